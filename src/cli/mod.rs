@@ -1,0 +1,86 @@
+//! The command line: flags in, a job, a view out. Nothing else prints or exits.
+
+mod console;
+mod diff;
+mod export;
+mod fabric_args;
+mod generate;
+mod inspect;
+mod report;
+mod route;
+mod schedule;
+mod simulate;
+mod sweep;
+mod verify;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use console::Console;
+
+/// Deadlock-free InfiniBand routing: compute it, prove it, deploy it with OpenSM, simulate it.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 yes; 1 the answer is no (a credit loop, lost pairs, a difference); 2 could not run."
+)]
+struct Cli {
+    /// Print one JSON object instead of text
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Inspect(inspect::Args),
+    Route(route::Args),
+    Verify(verify::Args),
+    Generate(generate::Args),
+    Diff(diff::Args),
+    Export(export::Args),
+    Schedule(schedule::Args),
+    Simulate(simulate::Args),
+    Sweep(sweep::Args),
+    Report(report::Args),
+}
+
+/// What a command that could run found out.
+#[derive(Clone, Copy, PartialEq)]
+enum Answer {
+    Yes,
+    No,
+}
+
+impl From<bool> for Answer {
+    fn from(yes: bool) -> Answer {
+        if yes { Answer::Yes } else { Answer::No }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let console = Console::new(cli.json);
+    let answer = match cli.command {
+        Command::Inspect(args) => args.run(&console),
+        Command::Route(args) => args.run(&console),
+        Command::Verify(args) => args.run(&console),
+        Command::Generate(args) => args.run(&console),
+        Command::Diff(args) => args.run(&console),
+        Command::Export(args) => args.run(&console),
+        Command::Schedule(args) => args.run(&console),
+        Command::Simulate(args) => args.run(&console),
+        Command::Sweep(args) => args.run(&console),
+        Command::Report(args) => args.run(&console),
+    };
+    match answer {
+        Ok(Answer::Yes) => ExitCode::SUCCESS,
+        Ok(Answer::No) => ExitCode::from(1),
+        Err(error) => {
+            console.error(error);
+            ExitCode::from(2)
+        }
+    }
+}

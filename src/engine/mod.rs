@@ -1,0 +1,3 @@
+//! The routing algorithms.
+
+pub(crate) mod multicast;

@@ -1,0 +1,1 @@
+//! Multicast trees that are safe beside the unicast routes.

@@ -1,0 +1,3 @@
+//! One module per file format, reader beside writer.
+
+pub(crate) mod simulation;

@@ -1,0 +1,1 @@
+//! Verifies a folder, or tables from elsewhere.

@@ -1,0 +1,1 @@
+//! Compares two fabrics or two routings.

@@ -1,0 +1,1 @@
+//! Writes a fabric for other programs.

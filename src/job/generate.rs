@@ -1,0 +1,1 @@
+//! Makes a fabric from a preset.

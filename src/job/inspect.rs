@@ -1,0 +1,1 @@
+//! Says what a fabric is, and what is wrong with its cabling.

@@ -1,0 +1,1 @@
+//! Routes the fabric that a running subnet manager sees.

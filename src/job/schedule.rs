@@ -1,0 +1,1 @@
+//! Groups a batch of messages for injection.

@@ -1,0 +1,1 @@
+//! The JSON object of `inspect`, `route` and `verify`.

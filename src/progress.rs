@@ -1,0 +1,6 @@
+//! How a long job tells its caller where it is.
+
+/// Called with a stage's name, the steps done, and the steps in all (0 when unknown).
+pub(crate) type Progress<'a> = &'a (dyn Fn(&str, usize, usize) + Sync);
+
+pub(crate) const SILENT: Progress<'static> = &|_, _, _| {};

@@ -1,0 +1,9 @@
+//! Text, HTML and SVG views of results.
+
+pub(crate) mod diff;
+pub(crate) mod html;
+pub(crate) mod inspect;
+pub(crate) mod plot;
+pub(crate) mod route;
+pub(crate) mod simulation;
+pub(crate) mod verify;

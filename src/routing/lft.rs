@@ -1,0 +1,71 @@
+//! The linear forwarding tables of all switches.
+
+use rayon::prelude::*;
+
+use crate::error::{Error, Result};
+use crate::fabric::{Lid, Port, SwitchId};
+
+/// Five times the tables of the largest three-level fat-tree that fits a subnet.
+const MAX_ENTRIES: usize = 1_000_000_000;
+
+/// Destination-major: a LID's column holds every switch's port, and is the unit of parallel work.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Lft {
+    switches: usize,
+    entries: Vec<u8>,
+}
+
+impl Lft {
+    /// Tables with no route, for LIDs 0 to `top`.
+    pub fn new(switches: usize, top: Lid) -> Result<Lft> {
+        let size = switches * (top.index() + 1);
+        if size > MAX_ENTRIES {
+            return Err(Error::Refused(format!(
+                "{switches} switches with LIDs up to {top} make {size} table entries; the limit is {MAX_ENTRIES}"
+            )));
+        }
+        // Zeroed pages come untouched, so the page faults are shared among the threads.
+        let mut entries = vec![0; size];
+        entries.par_chunks_mut(1 << 20).for_each(|chunk| chunk.fill(Port::NO_ROUTE.0));
+        Ok(Lft { switches, entries })
+    }
+
+    /// The highest LID that has a column.
+    pub fn top(&self) -> Lid {
+        Lid((self.entries.len() / self.switches - 1) as u16)
+    }
+
+    /// `Port::NO_ROUTE` above `top`.
+    #[inline]
+    pub fn get(&self, switch: SwitchId, lid: Lid) -> Port {
+        let entry = self.entries.get(lid.index() * self.switches + switch.index());
+        entry.map_or(Port::NO_ROUTE, |&port| Port(port))
+    }
+
+    #[inline]
+    pub fn set(&mut self, switch: SwitchId, lid: Lid, port: Port) {
+        self.entries[lid.index() * self.switches + switch.index()] = port.0;
+    }
+
+    /// By switch, the port towards `lid`.
+    #[inline]
+    pub fn column(&self, lid: Lid) -> &[u8] {
+        &self.entries[lid.index() * self.switches..][..self.switches]
+    }
+
+    #[inline]
+    pub fn column_mut(&mut self, lid: Lid) -> &mut [u8] {
+        &mut self.entries[lid.index() * self.switches..][..self.switches]
+    }
+
+    /// All columns, by LID from 0, to be shared out among threads.
+    pub fn columns_mut(&mut self) -> Vec<&mut [u8]> {
+        self.entries.chunks_exact_mut(self.switches).collect()
+    }
+}
+
+impl std::fmt::Debug for Lft {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Lft({} switches, LIDs to {})", self.switches, self.top())
+    }
+}

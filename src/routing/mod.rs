@@ -1,0 +1,82 @@
+//! What a subnet manager programs into a fabric, whoever computed it.
+
+mod lanes;
+mod lft;
+mod multicast;
+mod path_sl;
+mod port_sets;
+mod sl2vl;
+
+pub(crate) use lanes::{Arbitration, Lanes, ReservedLane};
+pub(crate) use lft::Lft;
+pub(crate) use multicast::MulticastGroup;
+pub(crate) use path_sl::PathSl;
+pub(crate) use port_sets::{PortSets, Restriction};
+pub(crate) use sl2vl::{Sl, Sl2Vl, SwitchSl2Vl, Vl, VlMap};
+
+use crate::fabric::{EndpointId, Fabric, Guid, Lid, Links, Node, SwitchId};
+
+/// The tables of one `Fabric`, indexed by its ids, and what the engine knew of its shape.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Routing {
+    pub lft: Lft,
+    pub sl2vl: Sl2Vl,
+    /// `None` when every path is on SL 0.
+    pub path_sl: Option<PathSl>,
+    pub arbitration: Arbitration,
+    pub lanes: Lanes,
+    pub multicast: Vec<MulticastGroup>,
+    /// All hosts, in the order that makes shifts cheapest.
+    pub host_order: Vec<EndpointId>,
+    /// By switch: its dragonfly group, pod or KNS row. Empty when there are none.
+    pub groups: Vec<u32>,
+    /// By switch: its level in a tree, leaves at 0. Empty for other shapes.
+    pub levels: Vec<u8>,
+    /// By switch: its place in the total order that up/down routes obey, the root at 0.
+    /// Empty when the routes follow no such order.
+    pub ranks: Vec<u32>,
+    /// Which alternative ports multipath routing may take.
+    pub restriction: Restriction,
+    /// Ports that were routed before and are absent now. Their LIDs stay reserved.
+    pub absent: Vec<(Guid, Lid)>,
+    /// The engine that made the tables. Empty for tables from elsewhere.
+    pub engine: String,
+    /// The preset that the engine ran with, as TOML, so that a repair can follow it.
+    pub preset: String,
+}
+
+impl Routing {
+    /// Forwarding tables alone: every SL on VL 0, and hosts ordered switch by switch.
+    pub fn new(fabric: &Fabric, lft: Lft) -> Routing {
+        Routing {
+            lft,
+            sl2vl: Sl2Vl::uniform(VlMap::ZERO),
+            path_sl: None,
+            arbitration: Arbitration::even(1),
+            lanes: Lanes::default(),
+            multicast: Vec::new(),
+            host_order: fabric.switch_ids().flat_map(|s| fabric.hosts_of(s)).collect(),
+            groups: Vec::new(),
+            levels: Vec::new(),
+            ranks: Vec::new(),
+            restriction: Restriction::default(),
+            absent: Vec::new(),
+            engine: String::new(),
+            preset: String::new(),
+        }
+    }
+
+    /// The SL that the subnet manager gives a source for a destination LID.
+    #[inline]
+    pub fn sl(&self, fabric: &Fabric, source: Node, destination: Lid) -> Sl {
+        let table = self.path_sl.as_ref();
+        table.map_or(Sl(0), |table| table.get(fabric.node_index(source), destination))
+    }
+
+    /// The links that a packet crosses, in order. It ends where the tables leave the switch
+    /// graph, delivered or not, and at the latest after as many links as there are switches.
+    pub fn path<'a>(&'a self, links: &'a Links, from: SwitchId, to: Lid) -> impl Iterator<Item = usize> + 'a {
+        let step = move |switch| links.at(switch, self.lft.get(switch, to));
+        std::iter::successors(step(from), move |&link| step(links[link].to)).take(links.switch_count())
+    }
+}

@@ -1,0 +1,209 @@
+//! The ports among which multipath routing may choose.
+//!
+//! On a tree, a packet that is still climbing may take any up port that is as close to the
+//! destination as the table's. Elsewhere it may take a cable parallel to the table's.
+
+use itertools::Itertools;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::Routing;
+use crate::fabric::{Fabric, Lid, Links, Node, Port, SwitchId};
+
+/// Limits on the choice, so that one congested destination does not spread everywhere.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Restriction {
+    /// The stages that may choose, leaves being stage 1. Empty means all.
+    pub stages: Vec<u8>,
+    /// One in `delta` of the ports may be chosen; which ones depends on the destination.
+    pub delta: u8,
+}
+
+impl Default for Restriction {
+    fn default() -> Restriction {
+        Restriction { stages: Vec::new(), delta: 1 }
+    }
+}
+
+impl Restriction {
+    pub fn allows_stage(&self, level: u8) -> bool {
+        self.stages.is_empty() || self.stages.contains(&(level + 1))
+    }
+}
+
+pub(crate) struct PortSets {
+    /// By LID: the row of `set_of` for the switch that the LID hangs on.
+    row_of: Vec<u32>,
+    /// By row, then switch: an index into `sets`.
+    set_of: Vec<u32>,
+    /// Per set, by table port: the ports that may stand in for it, itself included.
+    sets: Vec<Vec<Vec<Port>>>,
+    switches: usize,
+}
+
+const NO_ROW: u32 = u32::MAX;
+
+impl PortSets {
+    pub fn new(fabric: &Fabric, routing: &Routing, restriction: &Restriction) -> PortSets {
+        let links = Links::new(fabric);
+        let leaves: Vec<SwitchId> =
+            fabric.switch_ids().filter(|&s| fabric.hosts_of(s).next().is_some()).collect();
+        let is_tree = !routing.levels.is_empty() && !routing.ranks.is_empty();
+        let mut sets = PortSets {
+            row_of: vec![NO_ROW; fabric.top_lid().index() + 1],
+            set_of: Vec::new(),
+            sets: Vec::new(),
+            switches: fabric.switch_count(),
+        };
+        for (row, &leaf) in leaves.iter().enumerate() {
+            for lid in fabric.hosts_of(leaf).flat_map(|host| fabric.lids(Node::Endpoint(host))) {
+                sets.row_of[lid.index()] = if is_tree { row as u32 } else { 0 };
+            }
+        }
+        if is_tree {
+            sets.add_tree(fabric, &links, routing, restriction, &leaves);
+        } else {
+            sets.add_parallel(fabric, &links, routing, restriction);
+        }
+        sets
+    }
+
+    /// The ports that a switch may use towards a LID, given the table's `port`, which is one of
+    /// them. Empty when there is no choice.
+    #[inline]
+    pub fn choices(&self, switch: SwitchId, lid: Lid, port: Port) -> &[Port] {
+        match self.row_of.get(lid.index()) {
+            Some(&row) if row != NO_ROW => {
+                let set = self.set_of[row as usize * self.switches + switch.index()];
+                self.sets[set as usize].get(port.index()).map_or(&[], Vec::as_slice)
+            }
+            _ => &[],
+        }
+    }
+
+    /// Whether any switch has a choice.
+    pub fn is_empty(&self) -> bool {
+        self.sets.iter().all(Vec::is_empty)
+    }
+
+    fn add_parallel(&mut self, fabric: &Fabric, links: &Links, routing: &Routing, restriction: &Restriction) {
+        for switch in fabric.switch_ids() {
+            // Only cables that SL2VL treats alike at both ends are interchangeable.
+            let kind = |link: &&crate::fabric::Link| match &routing.sl2vl {
+                super::Sl2Vl::Uniform(_) => (link.to, 0, 0),
+                super::Sl2Vl::PerPort { switches, .. } => (
+                    link.to,
+                    switches[switch.index()].output_class[link.port.index()],
+                    switches[link.to.index()].input_class[link.far_port.index()],
+                ),
+            };
+            let mut set = Vec::new();
+            for (_, trunk) in &links.leaving(switch).iter().sorted_by_key(kind).chunk_by(kind) {
+                spread(&trunk.map(|link| link.port).collect_vec(), restriction.delta, &mut set);
+            }
+            self.set_of.push(self.sets.len() as u32);
+            self.sets.push(set);
+        }
+    }
+
+    fn add_tree(
+        &mut self,
+        fabric: &Fabric,
+        links: &Links,
+        routing: &Routing,
+        restriction: &Restriction,
+        leaves: &[SwitchId],
+    ) {
+        let climb = Climb::new(fabric, links, routing);
+        let mut known: FxHashMap<Vec<Port>, u32> = FxHashMap::default();
+        for batch in leaves.chunks(64) {
+            let rows: Vec<_> = batch.par_iter().map(|&leaf| climb.towards(leaf, restriction)).collect();
+            for ports in rows.into_iter().flatten() {
+                let id = known.entry(ports).or_insert_with_key(|ports| {
+                    let mut set = Vec::new();
+                    spread(ports, restriction.delta, &mut set);
+                    self.sets.push(set);
+                    self.sets.len() as u32 - 1
+                });
+                self.set_of.push(*id);
+            }
+        }
+    }
+}
+
+/// Deals `ports` into `delta` hands, and gives each port its own hand.
+fn spread(ports: &[Port], delta: u8, set: &mut Vec<Vec<Port>>) {
+    let delta = usize::from(delta.max(1));
+    for (i, port) in ports.iter().enumerate() {
+        let hand: Vec<Port> = ports.iter().copied().skip(i % delta).step_by(delta).collect();
+        if hand.len() > 1 {
+            set.resize(set.len().max(port.index() + 1), Vec::new());
+            set[port.index()] = hand;
+        }
+    }
+}
+
+/// The up ports of a tree, in an order that is the same for all switches of a level.
+struct Climb<'a> {
+    routing: &'a Routing,
+    /// By switch: each up port and where it leads.
+    up: Vec<Vec<(Port, SwitchId)>>,
+    top_down: Vec<SwitchId>,
+}
+
+impl<'a> Climb<'a> {
+    fn new(fabric: &Fabric, links: &Links, routing: &'a Routing) -> Climb<'a> {
+        let level = |s: SwitchId| routing.levels[s.index()];
+        let top_down = fabric.switch_ids().sorted_by_key(|&s| std::cmp::Reverse(level(s))).collect_vec();
+        // A switch's lowest-numbered summit names its plane, so equal hands mean equal planes.
+        let mut plane: Vec<SwitchId> = fabric.switch_ids().collect();
+        let mut up = vec![Vec::new(); plane.len()];
+        for &switch in &top_down {
+            let climbing = links.leaving(switch).iter().filter(|link| level(link.to) > level(switch));
+            let mut ports = climbing.map(|link| (link.port, link.to)).collect_vec();
+            ports.sort_by_key(|&(_, to)| (plane[to.index()], to));
+            plane[switch.index()] = ports.first().map_or(switch, |&(_, to)| plane[to.index()]);
+            up[switch.index()] = ports;
+        }
+        Climb { routing, up, top_down }
+    }
+
+    /// By switch, the up ports from which every table and every further choice leads to `leaf`
+    /// by a shortest climb and descent.
+    fn towards(&self, leaf: SwitchId, restriction: &Restriction) -> Vec<Vec<Port>> {
+        const FAR: u32 = u32::MAX / 2;
+        let rank = |s: SwitchId| self.routing.ranks[s.index()];
+        let mut hops = vec![FAR; self.up.len()];
+        // By switch: whether its way on may climb the total order, which rules out entering it
+        // by a hop that descends that order.
+        let mut rises = vec![false; self.up.len()];
+        hops[leaf.index()] = 0;
+        for &switch in self.top_down.iter().rev() {
+            if hops[switch.index()] < FAR {
+                for &(_, to) in &self.up[switch.index()] {
+                    hops[to.index()] = hops[switch.index()] + 1;
+                    rises[to.index()] |= rank(switch) < rank(to);
+                }
+            }
+        }
+        let mut choices = vec![Vec::new(); self.up.len()];
+        for &switch in &self.top_down {
+            if hops[switch.index()] < FAR {
+                continue;
+            }
+            let legal = |&&(_, to): &&(Port, SwitchId)| rank(to) < rank(switch) || !rises[to.index()];
+            let up = &self.up[switch.index()];
+            let nearest = up.iter().filter(legal).map(|&(_, to)| hops[to.index()]).min();
+            let Some(nearest) = nearest.filter(|&hops| hops < FAR) else { continue };
+            let best = up.iter().filter(legal).filter(|&&(_, to)| hops[to.index()] == nearest).collect_vec();
+            hops[switch.index()] = nearest + 1;
+            rises[switch.index()] = best.iter().any(|&&(_, to)| rank(to) < rank(switch));
+            if restriction.allows_stage(self.routing.levels[switch.index()]) {
+                choices[switch.index()] = best.iter().map(|&&(port, _)| port).collect();
+            }
+        }
+        choices
+    }
+}
