@@ -1,1 +1,5 @@
 //! What hosts send.
+
+mod units;
+
+pub(crate) use units::{Bytes, Picos};
