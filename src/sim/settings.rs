@@ -1,0 +1,206 @@
+//! The settings of a run, as a scenario writes them. Rates are in Gb/s.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Bytes, Picos};
+use crate::fabric::Gbps;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    /// By default 1 ms, or as long as a finite workload takes.
+    pub duration: Option<Picos>,
+    /// The start of `duration` that is not measured: by default a fifth, or none of a finite workload.
+    pub warmup: Option<Picos>,
+    /// How long messages may take to finish after `duration`, while streams create no more.
+    pub drain: Picos,
+    pub cc: Cc,
+    /// By default none, unless another mechanism needs it.
+    pub adaptive: Option<Adaptive>,
+    /// By default the one that `cc` was designed with.
+    pub detector: Option<Detector>,
+    pub isolation: Isolation,
+    /// By default credits, unless `cc` was designed for PFC.
+    pub flow_control: Option<FlowControl>,
+    pub link: LinkSettings,
+    pub switch: SwitchSettings,
+    pub adapter: AdapterSettings,
+    pub measure: MeasureSettings,
+}
+
+/// An enum that a flag or a scenario names.
+macro_rules! choice {
+    ($(#[$meta:meta])* $name:ident { $($(#[$inner:meta])* $variant:ident = $text:literal,)* }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        $(#[$meta])*
+        pub(crate) enum $name {
+            $($(#[$inner])* #[serde(rename = $text)] $variant,)*
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(match self { $($name::$variant => $text,)* })
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> std::result::Result<$name, String> {
+                match text {
+                    $($text => Ok($name::$variant),)*
+                    _ => Err(format!("choose one of {}", [$($text),*].join(", "))),
+                }
+            }
+        }
+    };
+}
+
+choice!(
+    /// Congestion control.
+    #[derive(Default)]
+    Cc {
+        #[default]
+        None = "none",
+        Ib = "ib",
+        Dcqcn = "dcqcn",
+        Timely = "timely",
+        Hpcc = "hpcc",
+        Recc = "recc",
+        Srp = "srp",
+        Smsrp = "smsrp",
+        Lhrp = "lhrp",
+        Hybrid = "hybrid",
+    }
+);
+
+choice!(
+    /// How a switch picks among the ports that lead to a destination.
+    Adaptive {
+        None = "none",
+        Free = "free",
+        Restricted = "restricted",
+        Oblivious = "oblivious",
+    }
+);
+
+choice!(
+    /// How a switch decides that a packet causes congestion.
+    Detector {
+        None = "none",
+        Fecn = "fecn",
+        Red = "red",
+        Threshold = "threshold",
+        Ecp = "ecp",
+    }
+);
+
+choice!(
+    /// What switches do about the flows that cause congestion.
+    #[derive(Default)]
+    Isolation {
+        #[default]
+        None = "none",
+        Arn = "arn",
+        Notify = "notify",
+        Isolate = "isolate",
+    }
+);
+
+choice!(FlowControl {
+    Credits = "credits",
+    Pfc = "pfc",
+});
+
+choice!(
+    /// How an input buffer orders its packets.
+    Queues {
+        Voq = "voq",
+        Fifo = "fifo",
+    }
+);
+
+choice!(
+    /// Which of a destination's 2^LMC LIDs a source uses.
+    Paths {
+        First = "first",
+        Flow = "flow",
+        Message = "message",
+        Packet = "packet",
+    }
+);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct LinkSettings {
+    /// Replaces the rates of the dump.
+    pub rate: Option<Gbps>,
+    /// Replaces the rates of the cables to hosts, `rate` included.
+    pub host_rate: Option<Gbps>,
+    pub delay: Picos,
+    /// The delay of cables between the routing's groups.
+    pub global_delay: Option<Picos>,
+    pub mtu: Bytes,
+    pub header: Bytes,
+}
+
+impl Default for LinkSettings {
+    fn default() -> LinkSettings {
+        LinkSettings {
+            rate: None,
+            host_rate: None,
+            delay: Picos::ns(50),
+            global_delay: None,
+            mtu: Bytes(4096),
+            header: Bytes(26),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct SwitchSettings {
+    /// Per input port and VL.
+    pub buffer: Option<Bytes>,
+    pub queues: Queues,
+    /// How many times its own link's rate an input can feed the crossbar.
+    pub speedup: f64,
+    pub delay: Picos,
+}
+
+impl Default for SwitchSettings {
+    fn default() -> SwitchSettings {
+        SwitchSettings { buffer: None, queues: Queues::Voq, speedup: 2.0, delay: Picos::ns(100) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct AdapterSettings {
+    /// The messages of one stream that may wait at their source.
+    pub backlog: u32,
+    pub paths: Paths,
+}
+
+impl Default for AdapterSettings {
+    fn default() -> AdapterSettings {
+        AdapterSettings { backlog: 64, paths: Paths::Flow }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct MeasureSettings {
+    /// The step of the time series; by default there are 25 to 50 steps.
+    pub interval: Option<Picos>,
+    /// How many links to list.
+    pub links: usize,
+    /// Message sizes at which slowdown is split into bands.
+    pub sizes: Vec<Bytes>,
+}
+
+impl Default for MeasureSettings {
+    fn default() -> MeasureSettings {
+        MeasureSettings { interval: None, links: 10, sizes: Vec::new() }
+    }
+}
