@@ -13,4 +13,5 @@ pub(crate) use model::Model;
 pub(crate) use results::Results;
 pub(crate) use settings::Settings;
 pub(crate) use source::{Class, Message, Outbox, Plan, Rank, Terminals, Workload};
-pub(crate) use units::{Bytes, Picos};
+
+use crate::traffic::{Bytes, Picos};
