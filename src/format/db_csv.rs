@@ -1,0 +1,160 @@
+//! `ibdiagnet2.db_csv`: sections of comma-separated rows, of which three describe the fabric.
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::input::{Line, Lines};
+use super::survey::{At, Id, Kind, Record, Survey};
+use super::token::{decimal, hex, outermost};
+use crate::error::{Error, Result};
+use crate::fabric::{Guid, Lid, LinkRate, Speed};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Section {
+    Nodes,
+    Ports,
+    Links,
+}
+
+const SECTIONS: [(Section, &str, &[&str]); 3] = [
+    (Section::Nodes, "NODES", &["NodeGUID", "NodeType", "NumPorts"]),
+    (
+        Section::Ports,
+        "PORTS",
+        &["NodeGuid", "PortNum", "PortGuid", "LID", "LMC", "LinkWidthActv", "LinkSpeedActv"],
+    ),
+    (Section::Links, "LINKS", &["NodeGuid1", "PortNum1", "NodeGuid2", "PortNum2"]),
+];
+
+/// ibdiagnet's bit for each speed, fastest first: the extended speeds leave a legacy bit set too.
+const SPEEDS: [(u64, Speed); 9] = [
+    (0x100_0000, Speed::Xdr),
+    (0x800, Speed::Ndr),
+    (0x400, Speed::Hdr),
+    (0x200, Speed::Edr),
+    (0x100, Speed::Fdr),
+    (0x1_0000, Speed::Fdr10),
+    (4, Speed::Qdr),
+    (2, Speed::Ddr),
+    (1, Speed::Sdr),
+];
+const WIDTHS: [(u64, u8); 5] = [(1, 1), (2, 4), (4, 8), (8, 12), (16, 2)];
+
+pub(super) fn starts_record(line: &Line) -> bool {
+    line.text == b"START_NODES"
+}
+
+/// Reads on from the line after `START_NODES`.
+pub(super) fn read(lines: &mut Lines, survey: &mut Survey) -> Result<()> {
+    let mut reader = Reader { survey, nodes: FxHashMap::default() };
+    let mut done = vec![Section::Nodes];
+    reader.read_section(lines, SECTIONS[0])?;
+    while let Some(line) = lines.next()? {
+        let name = line.text.strip_prefix(b"START_");
+        if let Some(section) = SECTIONS.into_iter().find(|section| name == Some(section.1.as_bytes())) {
+            done.push(section.0);
+            reader.read_section(lines, section)?;
+        }
+    }
+    match SECTIONS.iter().find(|section| !done.contains(&section.0)) {
+        Some((_, name, _)) => Err(truncated(lines, &format!("there is no {name} section"))),
+        None => Ok(()),
+    }
+}
+
+fn truncated(lines: &Lines, sign: &str) -> Error {
+    Error::in_file(lines.path(), format!("{sign}: the file is incomplete and looks truncated"))
+}
+
+struct Reader<'a> {
+    survey: &'a mut Survey,
+    nodes: FxHashMap<u64, (u32, Kind)>,
+}
+
+impl Reader<'_> {
+    fn read_section(
+        &mut self,
+        lines: &mut Lines,
+        (section, name, wanted): (Section, &str, &[&str]),
+    ) -> Result<()> {
+        // Columns count from the right, because a description comes first and may hold commas.
+        let mut columns: Vec<usize> = Vec::new();
+        let mut width = 0;
+        while let Some(line) = lines.next()? {
+            if line.starts_with("END_") {
+                return Ok(());
+            }
+            let fields = line.text.rsplit(|&byte| byte == b',').collect_vec();
+            if columns.is_empty() {
+                let column =
+                    |name: &&str| fields.iter().position(|f| f.eq_ignore_ascii_case(name.as_bytes()));
+                let found: Option<_> = wanted.iter().map(column).collect();
+                columns =
+                    found.ok_or_else(|| line.malformed(&format!("the columns {}", wanted.join(", "))))?;
+                width = fields.len();
+                continue;
+            }
+            let values: Option<Vec<u64>> =
+                columns.iter().map(|&column| number(fields.get(column)?)).collect();
+            let fits = fields.len() == width || (section == Section::Nodes && fields.len() > width);
+            let values =
+                values.filter(|_| fits).ok_or_else(|| line.malformed(&format!("a row of {name}")))?;
+            self.read_row(&line, section, &values)?;
+        }
+        Err(truncated(lines, &format!("the {name} section has no end")))
+    }
+
+    fn read_row(&mut self, line: &Line, section: Section, values: &[u64]) -> Result<()> {
+        match (section, values) {
+            (Section::Nodes, &[guid, kind, ports]) => {
+                let kind = match kind {
+                    1 => Kind::Adapter,
+                    2 => Kind::Switch,
+                    3 => Kind::Router,
+                    _ => return Err(line.malformed("a NodeType of 1, 2 or 3")),
+                };
+                let node = self.survey.mention(Id::Guid(kind, Guid(guid)), line)?;
+                let name =
+                    String::from_utf8_lossy(outermost(line.text, b'"').unwrap_or_default().1).into_owned();
+                let ports = Some(u8::try_from(ports).unwrap_or(u8::MAX));
+                self.nodes.insert(guid, (node, kind));
+                self.survey.define(node, Record { kind, guid: Guid(guid), name, ports }, line)
+            }
+            (Section::Ports, &[node, port, guid, lid, lmc, width, speed]) => {
+                let (at, kind) = self.port(line, node, port)?;
+                let end = self.survey.end(at);
+                end.rate = rate(width, speed);
+                if kind != Kind::Switch || port == 0 {
+                    let (lid, lmc) = (lid.try_into().unwrap_or(0), lmc.try_into().unwrap_or(u8::MAX));
+                    (end.guid, end.lid, end.lmc) = (Some(Guid(guid)), Lid(lid), lmc);
+                }
+                Ok(())
+            }
+            (Section::Links, &[node, port, far_node, far_port]) => {
+                let (near, far) = (self.port(line, node, port)?.0, self.port(line, far_node, far_port)?.0);
+                self.survey.cable(near, far, line)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn port(&self, line: &Line, guid: u64, port: u64) -> Result<(At, Kind)> {
+        let unknown = || line.error(format!("{} is not in NODES: the file is incomplete", Guid(guid)));
+        let &(node, kind) = self.nodes.get(&guid).ok_or_else(unknown)?;
+        let port = port.try_into().map_err(|_| line.error(format!("there is no port {port}")))?;
+        Ok((At { node, port }, kind))
+    }
+}
+
+fn number(field: &[u8]) -> Option<u64> {
+    if field == b"N/A" {
+        return Some(0);
+    }
+    let (rest, number) = if field.starts_with(b"0x") { hex(field) } else { decimal(field) }.ok()?;
+    rest.is_empty().then_some(number)
+}
+
+fn rate(width: u64, speed: u64) -> Option<LinkRate> {
+    let width = WIDTHS.iter().find(|known| known.0 == width)?.1;
+    Some(LinkRate { width, speed: SPEEDS.iter().find(|known| known.0 & speed != 0)?.1 })
+}

@@ -1,0 +1,178 @@
+//! Reads a fabric in whichever form its content shows.
+
+use std::path::Path;
+
+use nom::Parser;
+use nom::bytes::complete::tag;
+use nom::multi::separated_list1;
+
+use super::input::{Line, Lines, MIB};
+use super::survey::{Origin, Survey};
+use super::token::{after, decimal, hex, split};
+use super::{db_csv, ibnetdiscover, node_name_map, port_list, subnet_lst};
+use crate::error::{Error, Result};
+use crate::fabric::{Fabric, Guid, Position};
+
+/// A full subnet takes about 30 MiB as a dump, and some hundreds as ibdiagnet's database.
+const LIMIT: u64 = 2048 * MIB;
+const MAX_TIMEOUTS: usize = 100_000;
+/// Where OpenSM and ibdiagnet keep the fabric in their output folders.
+const IN_FOLDER: [&str; 4] = ["opensm-subnet.lst", "ibdiagnet2.db_csv", "ibdiagnet2.lst", "ibdiagnet.lst"];
+const ADVICE: &str = "save the fabric with `ibnetdiscover > FILE`";
+
+/// A fabric as it was found.
+#[derive(Debug)]
+pub(crate) struct Dump {
+    /// With the LIDs of the file, valid or not.
+    pub fabric: Fabric,
+    /// What was skipped or unknown.
+    pub notes: Vec<String>,
+    /// The ports behind which a neighbour did not answer.
+    pub timeouts: Vec<Position>,
+}
+
+impl Fabric {
+    /// Reads the output of `ibnetdiscover`, an ibsim net file, or the `.lst` or `.db_csv` file of
+    /// OpenSM or ibdiagnet. It may be compressed with gzip or xz; `-` is standard input.
+    pub fn read(path: impl AsRef<Path>) -> std::result::Result<Fabric, Error> {
+        Ok(read_fabric(path.as_ref(), None)?.fabric)
+    }
+}
+
+pub(crate) fn read_fabric(path: &Path, node_name_map: Option<&Path>) -> Result<Dump> {
+    let file = match path.is_dir() {
+        true => IN_FOLDER.iter().map(|name| path.join(name)).find(|file| file.exists()).ok_or_else(|| {
+            Error::in_file(path, format!("this is a folder, and holds none of {}", IN_FOLDER.join(", ")))
+        })?,
+        false => path.to_owned(),
+    };
+    let mut dump = parse(Lines::open(&file, LIMIT)?)?;
+    if let Some(map) = node_name_map
+        && node_name_map::apply(map, &mut dump.fabric)? == 0
+    {
+        dump.notes.push(format!("{} names no node of this fabric", map.display()));
+    }
+    Ok(dump)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    Records,
+    Ports,
+    Links,
+    Database,
+}
+
+impl Form {
+    fn of(line: &Line) -> Option<Form> {
+        let forms: [(Form, fn(&Line) -> bool); 4] = [
+            (Form::Records, ibnetdiscover::Reader::starts_record),
+            (Form::Ports, port_list::starts_record),
+            (Form::Links, subnet_lst::starts_record),
+            (Form::Database, db_csv::starts_record),
+        ];
+        forms.into_iter().find(|(_, starts)| starts(line)).map(|(form, _)| form)
+    }
+}
+
+pub(super) fn parse(mut lines: Lines) -> Result<Dump> {
+    let mut survey = Survey::new(lines.path());
+    let mut records = ibnetdiscover::Reader::new();
+    let mut skipped = Skipped::default();
+    let mut form = None;
+    while let Some(line) = lines.next()? {
+        form = form.or_else(|| Form::of(&line));
+        match form {
+            Some(Form::Database) => break,
+            Some(Form::Ports) if port_list::starts_record(&line) => port_list::read(&line, &mut survey)?,
+            Some(Form::Links) if line.starts_with("{") => subnet_lst::read(&line, &mut survey)?,
+            None | Some(Form::Records) if records.read(&line, &mut survey)? => {}
+            _ if line.starts_with("#") || read_directed_route(&line, &mut survey) => {}
+            _ => skipped.add(&line)?,
+        }
+    }
+    let two_sided = match form {
+        None => return Err(Error::in_file(lines.path(), format!("{}; {ADVICE}", skipped.guess()))),
+        Some(Form::Database) => {
+            db_csv::read(&mut lines, &mut survey)?;
+            return survey.finish(false);
+        }
+        Some(Form::Records) => !records.has_names,
+        Some(Form::Ports) => true,
+        Some(Form::Links) => survey.has_two_sided_cable(),
+    };
+    if let Some((line, text)) = skipped.first {
+        let count = skipped.count;
+        let note = format!("skipped {count} line(s) that are no part of a dump, from line {line}: `{text}`");
+        survey.notes.push(note);
+    }
+    survey.finish(two_sided)
+}
+
+/// The progress lines of `-s`, and the complaints about nodes that did not answer.
+fn read_directed_route(line: &Line, survey: &mut Survey) -> bool {
+    let Some((_, address)) = split(line.text, "DR path ") else { return false };
+    let route = split(address, "dlid").map_or(address, |(_, rest)| split(rest, ";").unwrap_or_default().1);
+    let Ok((rest, route)) = separated_list1(tag(","), decimal::<u8>).parse(route) else { return false };
+    if rest.starts_with(b" -> ") {
+        // The first switch serves as the origin, because `-p` does not give an adapter's node GUID.
+        if let (None, Some(switch)) = (survey.origin, after(rest, "new Switch {", hex)) {
+            survey.origin = Some(Origin { node: Guid(switch), hops: route.len() - 1 });
+        }
+        return true;
+    }
+    let is_timeout = line.contains("timed out") || line.contains("failed");
+    if is_timeout && survey.timeouts.len() < MAX_TIMEOUTS {
+        survey.timeouts.push((line.number, route[1..].to_vec()));
+    }
+    is_timeout
+}
+
+/// The lines that no reader knew: banners and prompts, or a file of another kind.
+#[derive(Default)]
+struct Skipped {
+    count: usize,
+    first: Option<(usize, String)>,
+    looks_like: Option<&'static str>,
+}
+
+impl Skipped {
+    fn add(&mut self, line: &Line) -> Result<()> {
+        if let [b'<' | b'>', b' ' | b'\t', rest @ ..] = line.text
+            && ["[", "vendid=", "Switch", "Ca"].iter().any(|start| rest.starts_with(start.as_bytes()))
+        {
+            return Err(line.error(format!("this looks like the output of `ibnetdiscover --diff`; {ADVICE}")));
+        }
+        self.count += 1;
+        self.first.get_or_insert_with(|| (line.number, line.excerpt()));
+        // A file shows its kind early, and a large one should not be searched to its end.
+        if self.looks_like.is_none() && self.count < 100 {
+            self.looks_like = kind_of(line);
+        }
+        Ok(())
+    }
+
+    fn guess(&self) -> String {
+        match (self.looks_like, self.count) {
+            (Some(kind), _) => format!("this looks like {kind}"),
+            (None, 0) => "it is empty: there is no node in it".into(),
+            (None, _) => "this is no fabric dump: it has no Switch or Ca record".into(),
+        }
+    }
+}
+
+fn kind_of(line: &Line) -> Option<&'static str> {
+    Some(if line.text.contains(&0) {
+        "a binary file"
+    } else if line.contains(" ports ") && line.contains(" devid ") {
+        "the output of `ibnetdiscover -l`, which lists nodes but no cables"
+    } else if line.contains("]==(") || line.contains("] ==(") {
+        "the output of `iblinkinfo`, which lacks the GUIDs of the far ends"
+    } else if line.starts_with("Unicast lids") || line.contains("dump_ucast_routes") {
+        "forwarding tables, which `verify FABRIC --lfts` takes"
+    } else if line.starts_with("START_") {
+        "an ibdiagnet database that was truncated before its nodes"
+    } else {
+        return None;
+    })
+}

@@ -1,0 +1,48 @@
+//! The node-name map of infiniband-diags: lines of `0xGUID "name"`.
+
+use std::path::Path;
+
+use itertools::Itertools;
+use nom::Parser;
+use nom::character::complete::space1;
+use rustc_hash::FxHashMap;
+
+use super::input::{Lines, MIB};
+use super::token::{hex, quoted, words};
+use crate::error::Result;
+use crate::fabric::{Fabric, Guid, Node};
+
+/// Renames the nodes whose node GUID, or else port GUID, the map lists. Returns how many.
+pub(super) fn apply(path: &Path, fabric: &mut Fabric) -> Result<usize> {
+    let names = read(path)?;
+    let mut renamed = 0;
+    for node in fabric.nodes() {
+        let guid = match node {
+            Node::Switch(switch) => fabric[switch].guid,
+            Node::Endpoint(endpoint) => fabric[endpoint].node_guid,
+        };
+        if let Some(name) = names.get(&guid).or_else(|| names.get(&fabric.port_guid(node))) {
+            fabric.rename(node, name.clone());
+            renamed += 1;
+        }
+    }
+    Ok(renamed)
+}
+
+fn read(path: &Path) -> Result<FxHashMap<Guid, String>> {
+    let mut names = FxHashMap::default();
+    let mut lines = Lines::open(path, 64 * MIB)?;
+    while let Some(line) = lines.next()? {
+        if line.starts_with("#") {
+            continue;
+        }
+        let entry = (hex, space1).parse(line.text).ok().and_then(|(rest, (guid, _))| match quoted(rest) {
+            Ok((_, name)) => Some((guid, name)),
+            Err(_) => Some((guid, words(rest).exactly_one().ok().filter(|name| !name.contains(&b'"'))?)),
+        });
+        let (guid, name) = entry.ok_or_else(|| line.malformed("`0xGUID \"name\"`"))?;
+        // Of two entries for one GUID, infiniband-diags keeps the first.
+        names.entry(Guid(guid)).or_insert_with(|| String::from_utf8_lossy(name).into_owned());
+    }
+    Ok(names)
+}

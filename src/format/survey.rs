@@ -1,0 +1,415 @@
+//! What a dump says about nodes and cables, whatever its form, checked against itself.
+
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::input::Line;
+use super::{Dump, one_line};
+use crate::error::{Error, Result};
+use crate::fabric::{
+    Builder, Endpoint, EndpointKind, Fabric, Guid, Lid, LinkRate, Peer, Port, Position, Switch, SwitchId,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Kind {
+    Switch,
+    Adapter,
+    Router,
+}
+
+/// How a dump refers to a node.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Id {
+    Guid(Kind, Guid),
+    Name(String),
+}
+
+/// A node's own record.
+pub(super) struct Record {
+    pub kind: Kind,
+    pub guid: Guid,
+    pub name: String,
+    /// `None` where the form does not say, so that the highest port seen counts.
+    pub ports: Option<u8>,
+}
+
+/// One port. Port 0 carries a switch's GUID and LID.
+#[derive(Clone, Copy, Default)]
+pub(super) struct End {
+    pub guid: Option<Guid>,
+    pub lid: Lid,
+    pub lmc: u8,
+    pub rate: Option<LinkRate>,
+    peer: Option<At>,
+    /// The line that gave `peer`, from this side if `listed`.
+    line: u32,
+    listed: bool,
+}
+
+/// A port of a node of the survey.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct At {
+    pub node: u32,
+    pub port: u8,
+}
+
+struct Entry {
+    id: Id,
+    record: Option<Record>,
+    /// The line of the record, or of the first mention while there is none.
+    line: usize,
+    ends: Vec<End>,
+}
+
+/// A query that got no answer: its line, and the port by which it left each node.
+type Timeout = (usize, Vec<u8>);
+
+/// Where the directed routes of a dump start.
+#[derive(Clone, Copy)]
+pub(super) struct Origin {
+    pub node: Guid,
+    /// The hops that every route has taken when it is at `node`.
+    pub hops: usize,
+}
+
+pub(super) struct Survey {
+    path: PathBuf,
+    entries: Vec<Entry>,
+    by_id: FxHashMap<Id, u32>,
+    pub origin: Option<Origin>,
+    pub timeouts: Vec<Timeout>,
+    pub notes: Vec<String>,
+}
+
+impl Survey {
+    pub fn new(path: &Path) -> Survey {
+        let (entries, by_id, timeouts, notes) = Default::default();
+        Survey { path: path.to_owned(), entries, by_id, origin: None, timeouts, notes }
+    }
+
+    /// The node's number, whether or not its record has come yet.
+    pub fn mention(&mut self, id: Id, line: &Line) -> Result<u32> {
+        if let Some(&node) = self.by_id.get(&id) {
+            return Ok(node);
+        }
+        if self.entries.len() == Lid::MAX_UNICAST.index() {
+            return Err(line.error(format!(
+                "there are more nodes than the {} unicast LIDs of a subnet, and each needs one",
+                Lid::MAX_UNICAST
+            )));
+        }
+        let node = self.entries.len() as u32;
+        self.by_id.insert(id.clone(), node);
+        self.entries.push(Entry { id, record: None, line: line.number, ends: Vec::new() });
+        Ok(node)
+    }
+
+    pub fn record(&self, node: u32) -> Option<&Record> {
+        self.entries[node as usize].record.as_ref()
+    }
+
+    pub fn define(&mut self, node: u32, record: Record, line: &Line) -> Result<()> {
+        if record.ports > Some(Port::MAX.0) {
+            return Err(line.error(format!("a node has at most {} ports", Port::MAX)));
+        }
+        if self.record(node).is_some() {
+            let (label, first) = (self.label(node), self.entries[node as usize].line);
+            return Err(line.error(format!(
+                "{label} already has a record, on line {first}: two nodes share one GUID, \
+                 or the file holds two dumps"
+            )));
+        }
+        let entry = &mut self.entries[node as usize];
+        (entry.record, entry.line) = (Some(record), line.number);
+        Ok(())
+    }
+
+    pub fn end(&mut self, at: At) -> &mut End {
+        let ends = &mut self.entries[at.node as usize].ends;
+        if ends.len() <= usize::from(at.port) {
+            ends.resize(usize::from(at.port) + 1, End::default());
+        }
+        &mut ends[usize::from(at.port)]
+    }
+
+    /// Notes that `line`, speaking for `near`, has it cabled to `far`.
+    pub fn cable(&mut self, near: At, far: At, line: &Line) -> Result<()> {
+        if near == far {
+            return Err(line.error(format!("{} is cabled to itself", self.port_label(near))));
+        }
+        for (at, peer) in [(near, far), (far, near)] {
+            if !(1..=Port::MAX.0).contains(&at.port) {
+                return Err(line.error(format!("{} cannot hold a cable", self.port_label(at))));
+            }
+            let end = self.end(at);
+            if let Some(other) = end.peer.filter(|&other| other != peer) {
+                let first = end.line;
+                let [at, peer, other] = [at, peer, other].map(|at| self.port_label(at));
+                return Err(line.error(format!(
+                    "{at} is cabled to {peer} here, but to {other} on line {first}; \
+                     take the dump again while no cable is being moved"
+                )));
+            }
+            if !end.listed {
+                (end.peer, end.line, end.listed) = (Some(peer), line.number as u32, at == near);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn set_guid(&mut self, at: At, guid: Guid, line: &Line) -> Result<()> {
+        let end = self.end(at);
+        let first = end.line;
+        match end.guid.replace(guid) {
+            Some(other) if other != guid => {
+                let at = self.port_label(at);
+                Err(line.error(format!("{at} has GUID {guid} here, but {other} on line {first}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether any cable between two nodes is listed from both ends.
+    pub fn has_two_sided_cable(&self) -> bool {
+        self.cables().any(|(at, end, far)| at.node != far.node && end.listed && self.at(far).listed)
+    }
+
+    /// With `two_sided`, every cable must have been listed from both ends.
+    pub fn finish(mut self, two_sided: bool) -> Result<Dump> {
+        self.check_records()?;
+        self.check_ports(two_sided)?;
+        self.check_guids()?;
+        let builder = self.collect();
+        let fabric = builder.build().map_err(|fault| Error::in_file(&self.path, fault.to_string()))?;
+        let timeouts = self.place_timeouts(&fabric);
+        Ok(Dump { fabric, notes: self.notes, timeouts })
+    }
+
+    fn check_records(&self) -> Result<()> {
+        let mut missing = self.entries.iter().positions(|entry| entry.record.is_none());
+        let Some(first) = missing.next() else { return Ok(()) };
+        let more = match missing.count() {
+            0 => String::new(),
+            count => format!(" (nor have {count} more nodes)"),
+        };
+        Err(Error::at_line(
+            &self.path,
+            self.entries[first].line,
+            format!(
+                "a cable leads to {}, which has no record{more}: the dump is incomplete and looks \
+                 truncated; save all of `ibnetdiscover > FILE`",
+                self.label(first as u32)
+            ),
+        ))
+    }
+
+    fn check_ports(&self, two_sided: bool) -> Result<()> {
+        let error = |end: &End, message| Err(Error::at_line(&self.path, end.line as usize, message));
+        for (at, end, _) in self.cables() {
+            if let Some(ports) = self.record(at.node).and_then(|r| r.ports).filter(|&ports| at.port > ports) {
+                let (label, record) = (self.port_label(at), self.entries[at.node as usize].line);
+                return error(end, format!("there is no {label}: line {record} gives it {ports} ports"));
+            }
+        }
+        match self.cables().find(|(_, end, _)| two_sided && !end.listed) {
+            Some((at, end, far)) => error(
+                end,
+                format!(
+                    "{} is cabled to {}, but the record of that node, on line {}, lacks the cable: \
+                     the dump is incomplete, truncated or edited",
+                    self.port_label(far),
+                    self.port_label(at),
+                    self.entries[at.node as usize].line
+                ),
+            ),
+            None => Ok(()),
+        }
+    }
+
+    fn check_guids(&self) -> Result<()> {
+        let (mut nodes, mut ports) = (Vec::new(), Vec::new());
+        for (node, entry, record) in self.records() {
+            nodes.push((record.guid, entry.line, node));
+            if record.kind == Kind::Switch {
+                ports.push((switch_address(entry, record).0, entry.line, node));
+            } else {
+                let cabled = entry.ends.iter().enumerate().filter(|(_, end)| end.peer.is_some());
+                ports.extend(
+                    cabled.map(|(port, end)| (port_guid(record, port, end), end.line as usize, node)),
+                );
+            }
+        }
+        for mut guids in [nodes, ports] {
+            guids.sort_unstable();
+            if let Some((a, b)) = guids.iter().tuple_windows().find(|(a, b)| a.0 == b.0) {
+                let (first, second) = (self.label(a.2), self.label(b.2));
+                let message = format!("GUID {} of {second} is also that of {first}, on line {}", a.0, a.1);
+                return Err(Error::at_line(&self.path, b.1, message));
+            }
+        }
+        Ok(())
+    }
+
+    fn collect(&mut self) -> Builder {
+        let mut builder = Builder::default();
+        let mut switch_of = vec![None; self.entries.len()];
+        for (node, entry, record) in self.records().filter(|(.., record)| record.kind == Kind::Switch) {
+            let (port_guid, lid) = switch_address(entry, record);
+            let ports = record.ports.unwrap_or(entry.ends.len().saturating_sub(1) as u8);
+            let switch = Switch { guid: record.guid, port_guid, name: record.name.clone(), lid, ports };
+            switch_of[node as usize] = Some(builder.add_switch(switch));
+        }
+        let position = |at: At| Some(Position { switch: switch_of[at.node as usize]?, port: Port(at.port) });
+        let mut attached: Vec<bool> = switch_of.iter().map(Option::is_some).collect();
+        let mut lmcs = Vec::new();
+        for (at, end, far) in self.cables() {
+            let (Some(position_far), Some(record)) = (position(far), self.record(at.node)) else { continue };
+            let rates = [end.rate, self.at(far).rate].into_iter().flatten();
+            let rate = rates.min_by(|a, b| a.gbps().0.total_cmp(&b.gbps().0).then(a.cmp(b)));
+            match position(at) {
+                Some(near) if at < far => builder.cables.push((near, position_far, rate)),
+                Some(_) => {}
+                None => {
+                    attached[at.node as usize] = true;
+                    lmcs.push(end.lmc);
+                    builder.endpoints.push((endpoint(record, at.port, end, position_far), rate));
+                }
+            }
+        }
+        let lmcs = lmcs.into_iter().sorted_unstable().dedup_with_count().collect_vec();
+        builder.lmc = lmcs.iter().max().map_or(0, |&(_, lmc)| lmc);
+        if lmcs.len() > 1 {
+            self.notes.push(format!("the ports differ in LMC; taking the most common, {}", builder.lmc));
+        }
+        self.note_gaps(&builder, &attached);
+        builder
+    }
+
+    fn note_gaps(&mut self, builder: &Builder, attached: &[bool]) {
+        let loose = attached.iter().positions(|attached| !attached).collect_vec();
+        if let Some(&first) = loose.first() {
+            let (count, first) = (loose.len(), self.label(first as u32));
+            self.notes
+                .push(format!("left out {count} adapter(s) with no cable to a switch, such as {first}"));
+        }
+        let rates = builder.cables.iter().map(|cable| cable.2).chain(builder.endpoints.iter().map(|e| e.1));
+        let unknown = rates.filter(Option::is_none).count();
+        if unknown > 0 {
+            let all = builder.cables.len() + builder.endpoints.len();
+            self.notes.push(format!("the rate of {unknown} of {all} cables is unknown"));
+        }
+    }
+
+    fn place_timeouts(&mut self, fabric: &Fabric) -> Vec<Position> {
+        let (mut placed, mut unplaced) = (Vec::new(), Vec::new());
+        for (line, route) in &self.timeouts {
+            match self.origin.and_then(|origin| last_hop(fabric, origin, route)) {
+                Some(position) => placed.push(position),
+                None => unplaced.push(line),
+            }
+        }
+        if let Some(line) = unplaced.first() {
+            self.notes.push(format!(
+                "{} queries timed out on routes that the dump does not show, the first on line {line}; \
+                 nodes may be missing",
+                unplaced.len()
+            ));
+        }
+        placed.into_iter().sorted().dedup().collect()
+    }
+
+    fn records(&self) -> impl Iterator<Item = (u32, &Entry, &Record)> {
+        (0..).zip(&self.entries).filter_map(|(node, entry)| Some((node, entry, entry.record.as_ref()?)))
+    }
+
+    /// Each cable twice: one end, what is known of it, and the other end.
+    fn cables(&self) -> impl Iterator<Item = (At, &End, At)> {
+        (0..).zip(&self.entries).flat_map(|(node, entry)| {
+            let ends = (0..=u8::MAX).zip(&entry.ends);
+            ends.filter_map(move |(port, end)| Some((At { node, port }, end, end.peer?)))
+        })
+    }
+
+    fn at(&self, at: At) -> &End {
+        &self.entries[at.node as usize].ends[usize::from(at.port)]
+    }
+
+    fn label(&self, node: u32) -> String {
+        let entry = &self.entries[node as usize];
+        let id = match &entry.id {
+            Id::Name(name) => return one_line(name),
+            Id::Guid(kind, guid) => format!("{}-{:016x}", kind.letter(), guid.0),
+        };
+        match &entry.record {
+            Some(record) if !record.name.is_empty() => format!("{} ({id})", one_line(&record.name)),
+            _ => id,
+        }
+    }
+
+    fn port_label(&self, at: At) -> String {
+        format!("{} port {}", self.label(at.node), at.port)
+    }
+}
+
+impl Kind {
+    pub fn letter(self) -> char {
+        match self {
+            Kind::Switch => 'S',
+            Kind::Adapter => 'H',
+            Kind::Router => 'R',
+        }
+    }
+}
+
+fn switch_address(entry: &Entry, record: &Record) -> (Guid, Lid) {
+    let port = entry.ends.first().copied().unwrap_or_default();
+    (port.guid.unwrap_or(record.guid), port.lid)
+}
+
+/// Where the dump has none, the GUID that ibsim would give.
+fn port_guid(record: &Record, port: usize, end: &End) -> Guid {
+    end.guid.unwrap_or(Guid(record.guid.0.wrapping_add(port as u64)))
+}
+
+fn endpoint(record: &Record, port: u8, end: &End, position: Position) -> Endpoint {
+    let kind = match record.kind {
+        Kind::Router => EndpointKind::Router,
+        _ if record.name.contains("Aggregation Node") => EndpointKind::Aggregation,
+        _ => EndpointKind::Host,
+    };
+    Endpoint {
+        kind,
+        node_guid: record.guid,
+        port_guid: port_guid(record, port.into(), end),
+        port: Port(port),
+        name: record.name.clone(),
+        lid: end.lid,
+        position,
+    }
+}
+
+/// The switch port by which a directed route leaves last, or leaves the known fabric.
+fn last_hop(fabric: &Fabric, origin: Origin, route: &[u8]) -> Option<Position> {
+    let route = route.get(origin.hops..)?;
+    let on_switch = fabric.switches().iter().position(|switch| switch.guid == origin.node);
+    let (mut switch, route) = match on_switch {
+        Some(index) => (SwitchId::new(index), route),
+        None => {
+            let (&port, route) = route.split_first()?;
+            let is_origin = |e: &&Endpoint| e.node_guid == origin.node && e.port == Port(port);
+            (fabric.endpoints().iter().find(is_origin)?.position.switch, route)
+        }
+    };
+    let mut last = None;
+    for &port in route {
+        let at = Position { switch, port: Port(port) };
+        last = Some(at).filter(|_| (1..=fabric[switch].ports).contains(&port));
+        match fabric.cable(at).map(|cable| cable.peer) {
+            Some(Peer::Switch(far)) => switch = far.switch,
+            _ => break,
+        }
+    }
+    last
+}
