@@ -1,0 +1,145 @@
+//! All routes to one LID, in an order in which traffic can be pushed along them.
+
+use crate::fabric::{Fabric, Links, Position};
+
+pub(super) const NO_LINK: u32 = u32::MAX;
+
+/// Where each port of each switch leads, for any byte that a table may hold.
+pub(super) struct Exits {
+    stride: usize,
+    /// The next switch and the link to it.
+    exits: Vec<(u32, u32)>,
+}
+
+impl Exits {
+    pub fn new(fabric: &Fabric, links: &Links) -> Exits {
+        // The last entry of each row stands for all ports that the switch does not have.
+        let stride = fabric.switches().iter().map(|s| usize::from(s.ports)).max().unwrap_or(0) + 2;
+        let mut exits = vec![(0, NO_LINK); fabric.switch_count() * stride];
+        for (index, link) in links.all().iter().enumerate() {
+            exits[link.from.index() * stride + link.port.index()] = (link.to.0, index as u32);
+        }
+        Exits { stride, exits }
+    }
+
+    #[inline]
+    pub fn step(&self, from: u32, port: u8) -> Step {
+        let (to, link) = self.exits[from as usize * self.stride + usize::from(port).min(self.stride - 1)];
+        Step { from, to, link }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Step {
+    pub from: u32,
+    pub to: u32,
+    pub link: u32,
+}
+
+/// Hop counts from here up mean that packets do not arrive.
+const LOST: u32 = 1 << 30;
+const WALKING: u32 = u32::MAX - 1;
+const UNKNOWN: u32 = u32::MAX;
+
+pub(super) struct RouteTree {
+    /// The switches that forward to another, each after its next hop unless it is in a loop.
+    pub steps: Vec<Step>,
+    /// The switches at which packets leave the switch graph, delivered or not.
+    pub ends: Vec<u32>,
+    /// The steps of each forwarding loop, in the direction of travel.
+    pub loops: Vec<Vec<Step>>,
+    /// By switch: the links to the destination.
+    hops: Vec<u32>,
+    previous: Vec<Step>,
+    trail: Vec<Step>,
+}
+
+impl RouteTree {
+    pub fn new(switches: usize) -> RouteTree {
+        RouteTree {
+            steps: Vec::new(),
+            ends: (0..switches as u32).collect(),
+            loops: Vec::new(),
+            hops: vec![UNKNOWN; switches],
+            previous: Vec::new(),
+            trail: Vec::new(),
+        }
+    }
+
+    pub fn build(&mut self, exits: &Exits, column: &[u8], target: Position) {
+        let mut previous = std::mem::replace(&mut self.steps, std::mem::take(&mut self.previous));
+        let previous_ends = std::mem::take(&mut self.ends);
+        self.steps.clear();
+        self.loops.clear();
+        self.hops.fill(UNKNOWN);
+        for from in previous_ends {
+            self.walk(exits, column, target, from);
+        }
+        // The last destination's order nearly always suits this one, so few switches need a walk.
+        for &Step { from, .. } in &previous {
+            let step = exits.step(from, column[from as usize]);
+            let beyond = self.hops[step.to as usize];
+            if self.hops[from as usize] != UNKNOWN {
+                continue;
+            }
+            if step.link != NO_LINK && beyond != UNKNOWN {
+                self.hops[from as usize] = beyond + 1;
+                self.steps.push(step);
+            } else {
+                self.walk(exits, column, target, from);
+            }
+        }
+        previous.clear();
+        self.previous = previous;
+    }
+
+    fn walk(&mut self, exits: &Exits, column: &[u8], target: Position, mut at: u32) {
+        while self.hops[at as usize] == UNKNOWN {
+            let step = exits.step(at, column[at as usize]);
+            if step.link == NO_LINK {
+                let arrives = at == target.switch.0 && column[at as usize] == target.port.0;
+                self.hops[at as usize] = if arrives { 0 } else { LOST };
+                self.ends.push(at);
+            } else {
+                self.hops[at as usize] = WALKING;
+                self.trail.push(step);
+                at = step.to;
+            }
+        }
+        let mut hops = self.hops[at as usize];
+        if hops == WALKING {
+            hops = LOST;
+            self.loops.push(self.trail.iter().copied().skip_while(|step| step.from != at).collect());
+        }
+        while let Some(step) = self.trail.pop() {
+            hops += 1;
+            self.hops[step.from as usize] = hops;
+            self.steps.push(step);
+        }
+    }
+
+    #[inline]
+    pub fn hops(&self, switch: usize) -> Option<u32> {
+        Some(self.hops[switch]).filter(|&hops| hops < LOST)
+    }
+
+    pub fn delivers_all(&self) -> bool {
+        self.loops.is_empty() && matches!(self.ends[..], [end] if self.hops[end as usize] == 0)
+    }
+
+    /// The most hops from any switch whose weight is not zero. Those must all deliver.
+    pub fn longest(&self, weights: &[u32]) -> u32 {
+        let hops = self.hops.iter().zip(weights);
+        hops.map(|(&hops, &weight)| if weight == 0 { 0 } else { hops }).max().unwrap_or(0)
+    }
+
+    /// Visits each step after those that feed it. A loop is then gone round twice more: once
+    /// for traffic to reach all of it, and once for that traffic to leave each switch.
+    #[inline]
+    pub fn downstream(&self, mut visit: impl FnMut(Step)) {
+        self.steps.iter().rev().for_each(|&step| visit(step));
+        for steps in &self.loops {
+            steps.iter().chain(steps).for_each(|&step| visit(step));
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Whether old and new tables are safe while the switches are being updated.
+//!
+//! A packet can follow old entries and then new ones, so an acyclic union of the two dependency
+//! graphs proves nothing. Each destination is tested with both ports allowed at every switch
+//! that is changing.
+
+use rayon::prelude::*;
+
+use super::choices::Choices;
+use super::planes::{Planes, SlChoice};
+use super::{Dependencies, Subject, survey};
+use crate::fabric::{Fabric, Lid, Node, Port, SwitchId};
+use crate::progress::SILENT;
+use crate::routing::{Lft, Routing};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Transition {
+    /// With all switches updated at once, in any order.
+    pub forwarding_loop: bool,
+    pub credit_loop: bool,
+    /// Where there is a loop: sets of switches to update one after another, each in any order.
+    /// `None` when no safe order was found.
+    pub stages: Option<Vec<Vec<SwitchId>>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Holds {
+    Old,
+    Either,
+    New,
+}
+
+/// The search for an order gives up after looking at this many table entries and links.
+const EFFORT: usize = 400_000_000;
+
+/// `old` holds the former tables under the ids and LIDs of `fabric`.
+pub(crate) fn transition(fabric: &Fabric, old: &Lft, new: &Routing, any_sl: bool) -> Transition {
+    let subject = Subject::new(fabric, new);
+    let planes = Planes::new(&subject, if any_sl { SlChoice::Any } else { SlChoice::Path });
+    let stays = |&node: &Node| fabric.lids(node).all(|lid| old.column(lid) == new.lft.column(lid));
+    let (steady, changed): (Vec<Node>, Vec<Node>) = subject.destinations().into_iter().partition(stays);
+    let changed: Vec<_> =
+        changed.into_iter().flat_map(|node| fabric.lids(node).map(move |lid| (node, lid))).collect();
+    let mut holds = vec![Holds::New; fabric.switch_count()];
+    for &(_, lid) in &changed {
+        let ports = old.column(lid).iter().zip(new.lft.column(lid));
+        ports
+            .zip(&mut holds)
+            .filter(|((old, new), _)| old != new)
+            .for_each(|(_, holds)| *holds = Holds::Either);
+    }
+    let base = survey::run_on(&subject, &planes, &steady, SILENT).0.adapters;
+    let trial = Trial { subject: &subject, planes: &planes, old, changed, base };
+    let (forwarding_loop, credit_loop) = trial.loops(&holds);
+    let stages = if forwarding_loop || credit_loop { trial.order(holds) } else { None };
+    Transition { forwarding_loop, credit_loop, stages }
+}
+
+struct Trial<'a> {
+    subject: &'a Subject<'a>,
+    planes: &'a Planes,
+    old: &'a Lft,
+    changed: Vec<(Node, Lid)>,
+    /// The dependencies of the destinations whose routes stay.
+    base: Dependencies,
+}
+
+impl Trial<'_> {
+    /// Whether there can be a forwarding loop, and whether a credit loop among adapters.
+    fn loops(&self, holds: &[Holds]) -> (bool, bool) {
+        let subject = self.subject;
+        let (graph, flat) = (self.base.union(&self.base), self.planes.is_flat(subject));
+        let looping = self.changed.par_iter().map_init(Choices::default, |choices, &(target, lid)| {
+            choices.fill(subject, |switch| {
+                let (old, new) = (self.old.get(switch, lid), subject.routing.lft.get(switch, lid));
+                match holds[switch.index()] {
+                    Holds::Old => [old, Port::NO_ROUTE],
+                    Holds::Either if old != new => [old, new],
+                    _ => [new, Port::NO_ROUTE],
+                }
+            });
+            if matches!(target, Node::Endpoint(_)) {
+                choices.add_to(&graph, subject, self.planes, flat, target, lid);
+            }
+            choices.has_forwarding_loop(subject)
+        });
+        (looping.reduce(|| false, |a, b| a || b), !graph.is_acyclic(&subject.links))
+    }
+
+    /// Greedy: each stage takes as many of the waiting switches as halving finds to be safe.
+    fn order(&self, mut holds: Vec<Holds>) -> Option<Vec<Vec<SwitchId>>> {
+        let switches = self.subject.fabric.switch_ids();
+        let mut waiting: Vec<SwitchId> = switches.filter(|s| holds[s.index()] == Holds::Either).collect();
+        waiting.iter().for_each(|switch| holds[switch.index()] = Holds::Old);
+        let cost = self.changed.len() * holds.len() + self.subject.links.len() * self.planes.vls * 16;
+        let mut trials = EFFORT / cost.max(1);
+        let mut stages = Vec::new();
+        while !waiting.is_empty() {
+            let mut parts = vec![&waiting[..]];
+            while let Some(part) = parts.pop() {
+                trials = trials.checked_sub(1)?;
+                part.iter().for_each(|switch| holds[switch.index()] = Holds::Either);
+                if self.loops(&holds) != (false, false) {
+                    part.iter().for_each(|switch| holds[switch.index()] = Holds::Old);
+                    parts.extend(part.chunks(part.len().div_ceil(2)).filter(|half| half.len() < part.len()));
+                }
+            }
+            let (stage, rest): (Vec<_>, Vec<_>) =
+                waiting.iter().partition(|s| holds[s.index()] == Holds::Either);
+            if stage.is_empty() {
+                return None;
+            }
+            stage.iter().for_each(|switch: &SwitchId| holds[switch.index()] = Holds::New);
+            stages.push(stage);
+            waiting = rest;
+        }
+        Some(stages)
+    }
+}
