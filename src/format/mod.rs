@@ -1,20 +1,32 @@
 //! One module per file format, reader beside writer.
 
+pub(crate) mod bundle;
 mod db_csv;
 mod dump;
+pub(crate) mod guid2lid;
+mod holders;
+pub(crate) mod host_order;
 pub(crate) mod ibnetdiscover;
 mod input;
+pub(crate) mod lfts;
+pub(crate) mod mfts;
+mod names;
 mod node_name_map;
+pub(crate) mod opensm_conf;
+pub(crate) mod path_sl;
 mod port_list;
+pub(crate) mod qos_policy;
 pub(crate) mod simulation;
+pub(crate) mod sl2vl;
 mod subnet_lst;
 mod survey;
 mod token;
 
 pub(crate) use dump::{Dump, read_fabric};
+pub(crate) use holders::Holders;
 pub(crate) use input::{Line, Lines, MIB, read_text};
+use names::quoted_name;
+pub(crate) use names::{host_name, one_line};
 
-/// A user's text, made unable to end a line or to steer a terminal.
-pub(crate) fn one_line(text: &str) -> String {
-    text.replace(char::is_control, " ")
-}
+/// The tables of a full subnet take 14 GiB in OpenSM's layout, and its path SLs 65 GiB.
+pub(crate) const TABLE_LIMIT: u64 = 128 * 1024 * MIB;

@@ -7,20 +7,18 @@ use nom::Parser;
 use nom::character::complete::space1;
 use rustc_hash::FxHashMap;
 
+use super::holders::node_guid;
 use super::input::{Lines, MIB};
 use super::token::{hex, quoted, words};
 use crate::error::Result;
-use crate::fabric::{Fabric, Guid, Node};
+use crate::fabric::{Fabric, Guid};
 
 /// Renames the nodes whose node GUID, or else port GUID, the map lists. Returns how many.
 pub(super) fn apply(path: &Path, fabric: &mut Fabric) -> Result<usize> {
     let names = read(path)?;
     let mut renamed = 0;
     for node in fabric.nodes() {
-        let guid = match node {
-            Node::Switch(switch) => fabric[switch].guid,
-            Node::Endpoint(endpoint) => fabric[endpoint].node_guid,
-        };
+        let guid = node_guid(fabric, node);
         if let Some(name) = names.get(&guid).or_else(|| names.get(&fabric.port_guid(node))) {
             fabric.rename(node, name.clone());
             renamed += 1;

@@ -1,0 +1,75 @@
+//! `routing.bundle`: a fabric and all its tables. `docs/formats.md` describes the layout.
+
+mod columns;
+mod parts;
+mod sections;
+#[cfg(test)]
+mod tests;
+mod validate;
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Write};
+use std::path::Path;
+
+use crate::error::{Error, Result};
+use crate::fabric::Fabric;
+use crate::routing::Routing;
+
+pub(crate) struct Bundle {
+    pub fabric: Fabric,
+    pub routing: Routing,
+    /// The CRC-32 in the file's last four bytes.
+    pub checksum: u32,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("this is no routing bundle; `lanewright route` writes one")]
+    Foreign,
+    #[error("this bundle is from a newer lanewright: {0}")]
+    Newer(String),
+    #[error("the bundle is damaged: {0}; run `lanewright route` again")]
+    Damaged(String),
+    #[error(transparent)]
+    Io(io::Error),
+}
+
+fn damaged(cause: impl ToString) -> Fault {
+    Fault::Damaged(cause.to_string())
+}
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Fault {
+        if error.kind() == io::ErrorKind::UnexpectedEof {
+            damaged("it is truncated")
+        } else {
+            Fault::Io(error)
+        }
+    }
+}
+
+/// Refuses a routing that `read` would refuse.
+pub(crate) fn write(fabric: &Fabric, routing: &Routing, out: &mut dyn Write) -> io::Result<()> {
+    validate::check(fabric, routing).map_err(io::Error::other)?;
+    let mut sections = sections::Writer::new(out)?;
+    parts::write(fabric, routing, &mut sections)?;
+    columns::write(fabric, routing, &mut sections)?;
+    sections.finish()
+}
+
+pub(crate) fn read(path: &Path) -> Result<Bundle> {
+    let file = File::open(path).map_err(Error::io(path))?;
+    decode(&mut BufReader::new(file)).map_err(|fault| match fault {
+        Fault::Io(error) => Error::io(path)(error),
+        fault => Error::in_file(path, fault.to_string()),
+    })
+}
+
+fn decode(input: &mut dyn Read) -> std::result::Result<Bundle, Fault> {
+    let mut sections = sections::Reader::new(input)?;
+    let (fabric, parts) = parts::read(&mut sections)?;
+    let routing = parts.with(columns::read(&fabric, &mut sections)?);
+    let checksum = sections.finish()?;
+    validate::check(&fabric, &routing).map_err(damaged)?;
+    Ok(Bundle { fabric, routing, checksum })
+}

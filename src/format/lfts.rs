@@ -1,0 +1,242 @@
+//! Unicast forwarding tables as text: OpenSM's `opensm-lfts.dump`, which is also what it loads,
+//! the output of `dump_fts` and `ibroute`, and the `.fdbs` files of OpenSM and ibdiagnet.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use itertools::Itertools;
+use memchr::memmem::Finder;
+use nom::Parser;
+use nom::combinator::{opt, value};
+use nom::sequence::preceded;
+use rayon::prelude::*;
+
+use super::input::{Line, Lines};
+use super::quoted_name;
+use super::token::{after, decimal, hex, word};
+use crate::error::Result;
+use crate::fabric::{Fabric, Guid, Lid, Port};
+use crate::progress::Progress;
+use crate::routing::Lft;
+
+/// Rows hold no description: that halves the file, and no node's text can pose as a `portguid`.
+const ROW: usize = "0x0000 000 # portguid 0x0000000000000000\n".len();
+const PORT_COLUMN: usize = "0x0000 ".len();
+/// The switches whose entries for one LID share a cache line.
+const BATCH: usize = 64;
+
+/// Each thread writes whole tables, at offsets that are known beforehand.
+pub(crate) fn write(fabric: &Fabric, lft: &Lft, file: &File, progress: Progress) -> io::Result<()> {
+    let owners = fabric.lid_owners().into_iter().zip(0..);
+    let owned = owners.filter_map(|(owner, lid)| Some((Lid(lid), fabric.port_guid(owner?)))).collect_vec();
+    let template: String =
+        owned.iter().map(|(lid, guid)| format!("{:#06x} 000 # portguid {guid}\n", lid.0)).collect();
+    let top = fabric.top_lid();
+    let trailer = format!("{top} lids dumped\n");
+    let mut rows = vec![0u16; fabric.switch_count()];
+    for &(lid, _) in &owned {
+        rows.iter_mut()
+            .zip(lft.column(lid))
+            .for_each(|(rows, &port)| *rows += u16::from(port != Port::NO_ROUTE.0));
+    }
+    let mut end = 0;
+    let headers = fabric.switches().iter().zip(rows).map(|(switch, rows)| {
+        let name = quoted_name(&switch.name);
+        let header =
+            format!("Unicast lids [0-{top}] of switch Lid {} guid {} ('{name}'):\n", switch.lid, switch.guid);
+        let start = end;
+        end += (header.len() + usize::from(rows) * ROW + trailer.len()) as u64;
+        (start, header)
+    });
+    let headers = headers.collect_vec();
+    let done = AtomicUsize::new(0);
+    headers.par_chunks(BATCH).enumerate().try_for_each(|(batch, headers)| {
+        let mut entries = Vec::with_capacity(owned.len() * headers.len());
+        for &(lid, _) in &owned {
+            entries.extend_from_slice(&lft.column(lid)[batch * BATCH..][..headers.len()]);
+        }
+        let mut text = Vec::new();
+        for (switch, (start, header)) in headers.iter().enumerate() {
+            text.clear();
+            text.extend_from_slice(header.as_bytes());
+            append_rows(template.as_bytes(), entries[switch..].iter().step_by(headers.len()), &mut text);
+            text.extend_from_slice(trailer.as_bytes());
+            file.write_all_at(&text, *start)?;
+            progress("writing tables", done.fetch_add(1, Ordering::Relaxed), fabric.switch_count());
+        }
+        Ok(())
+    })
+}
+
+/// OpenSM rejects the whole file for a row with port 255, so those are left out.
+fn append_rows<'a>(template: &[u8], ports: impl Iterator<Item = &'a u8>, text: &mut Vec<u8>) {
+    for (row, &port) in template.as_chunks::<ROW>().0.iter().zip(ports) {
+        if port != Port::NO_ROUTE.0 {
+            let digits = text.len() + PORT_COLUMN;
+            text.extend_from_slice(row);
+            text[digits..][..3]
+                .copy_from_slice(&[port / 100, port / 10 % 10, port % 10].map(|digit| b'0' + digit));
+        }
+    }
+}
+
+/// One switch's table, as a file has it.
+#[derive(Default)]
+pub(crate) struct Table {
+    pub switch: Guid,
+    /// The line of its header.
+    pub line: usize,
+    /// By LID, up to the last that has a row.
+    pub rows: Vec<Option<Row>>,
+    /// The highest LID, by the header.
+    pub top: Option<Lid>,
+    /// It is in the layout of `dump_fts` and `ibroute`.
+    from_diags: bool,
+    trailer: Option<Trailer>,
+    repeated: Option<(Lid, usize)>,
+    row_count: usize,
+    last_line_cut: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Row {
+    pub port: Port,
+    /// Who holds the LID, where the row says.
+    pub holder: Option<Guid>,
+}
+
+#[derive(Clone, Copy)]
+struct Trailer {
+    /// OpenSM's own trailer gives the top LID instead.
+    rows: Option<usize>,
+}
+
+impl Table {
+    /// The LID that `dump_fts` and `ibroute` leave out when it is the top and a multiple of 64.
+    pub fn unlisted(&self) -> Option<Lid> {
+        self.top
+            .filter(|top| self.from_diags && top.0 > 0 && top.0 % 64 == 0 && self.rows.len() <= top.index())
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.trailer.is_some() && !self.last_line_cut
+    }
+
+    /// How the table shows that rows were lost, if it does. `longest` is the length of the longest
+    /// table, for the layouts whose headers give no top LID.
+    pub fn cut_off(&self, longest: usize) -> Option<String> {
+        let expected = self.top.map_or(longest, |top| top.index() + usize::from(self.unlisted().is_none()));
+        match self.trailer {
+            Some(Trailer { rows: Some(stated) }) if stated > self.row_count => {
+                Some(format!("has {} rows, but its last line counts {stated}", self.row_count))
+            }
+            None if self.rows.len() < expected.max(1) => Some(format!(
+                "stops at LID {} of {}",
+                self.rows.len().saturating_sub(1),
+                expected.saturating_sub(1)
+            )),
+            _ => None,
+        }
+    }
+
+    /// A LID that has several rows, and the line of the second.
+    pub fn repeated(&self) -> Option<(Lid, usize)> {
+        self.repeated
+    }
+
+    #[inline]
+    fn add(&mut self, lid: Lid, row: Row, line: usize) {
+        if self.rows.len() <= lid.index() {
+            self.rows.resize(lid.index() + 1, None);
+        }
+        if self.rows[lid.index()].replace(row).is_some() {
+            self.repeated.get_or_insert((lid, line));
+        }
+        self.row_count += 1;
+    }
+}
+
+pub(crate) fn is_header(line: &Line) -> bool {
+    line.starts_with("Unicast lids")
+}
+
+pub(crate) fn is_fdbs_header(line: &Line) -> bool {
+    line.contains("dump_ucast_routes:")
+}
+
+/// Hands over one table at a time, with the bytes read so far. Returns how many there were.
+pub(crate) fn read(lines: &mut Lines, mut visit: impl FnMut(&Table, u64)) -> Result<usize> {
+    let finder = Finder::new("portguid 0x");
+    let mut table = Table::default();
+    // Rows of multicast tables and of further private tables are passed over.
+    let (mut tables, mut is_open, mut is_other) = (0, false, false);
+    loop {
+        let bytes_read = lines.bytes_read();
+        let Some(line) = lines.next()? else { break };
+        if line.starts_with("0x") && is_open {
+            read_row(&line, &finder, &mut table)?;
+        } else if is_header(&line) || is_fdbs_header(&line) {
+            let Some(next) = header(&line)? else { break };
+            if tables > 0 {
+                visit(&table, bytes_read);
+            }
+            table.rows.clear();
+            table = Table { rows: table.rows, ..next };
+            (tables, is_open) = (tables + 1, true);
+        } else if line.starts_with("Multicast mlids")
+            || after(line.text, "PLFT_NUM:", decimal::<u8>) > Some(0)
+        {
+            (is_open, is_other) = (false, true);
+        } else if let Some(trailer) = trailer(&line, table.from_diags).filter(|_| is_open) {
+            (table.trailer, table.last_line_cut) = (Some(trailer), !line.terminated);
+        } else if !is_other && line.starts_with("0x") && line.contains("portguid") {
+            return Err(
+                line.error("a row comes before any switch's header: the start of the file is cut off")
+            );
+        }
+    }
+    if tables > 0 {
+        visit(&table, lines.bytes_read());
+    }
+    Ok(tables)
+}
+
+#[inline]
+fn read_row(line: &Line, finder: &Finder, table: &mut Table) -> Result<()> {
+    let port = decimal.or(value(Port::NO_ROUTE.0, word("UNREACHABLE")));
+    let parsed = (hex::<u16>, preceded(opt(word(":")), port)).parse(line.text).ok();
+    match parsed.filter(|(rest, _)| rest.first().is_none_or(u8::is_ascii_whitespace)) {
+        // What is left of a number that was cut is a number too.
+        Some(([], _)) | None if !line.terminated => table.last_line_cut = true,
+        Some((rest, (lid, port))) if Lid(lid) <= Lid::MAX_UNICAST => {
+            let digits = finder.find(rest).map(|at| &rest[at + finder.needle().len()..]);
+            let holder =
+                digits.filter(|digits| line.terminated || digits.len() > 16).and_then(|d| hex(d).ok());
+            let holder = holder.map(|(_, guid)| Guid(guid)).filter(|guid| guid.0 != 0);
+            table.add(Lid(lid), Row { port: Port(port), holder }, line.number);
+        }
+        _ => return Err(line.malformed("a unicast LID and a port up to 255, such as `0x0080 001`")),
+    }
+    Ok(())
+}
+
+/// `None` for a header in which the file ends.
+fn header(line: &Line) -> Result<Option<Table>> {
+    if !line.terminated {
+        return Ok(None);
+    }
+    let mark = if is_header(line) { " guid " } else { "Switch " };
+    let switch =
+        after(line.text, mark, hex).ok_or_else(|| line.malformed("a table's header, with a GUID"))?;
+    let in_hex = after(line.text, "lids [0x", preceded((hex::<u16>, word("-")), hex));
+    let top = in_hex.or_else(|| after(line.text, "lids [", preceded((decimal::<u16>, word("-")), decimal)));
+    let (top, from_diags) = (top.map(Lid), in_hex.is_some());
+    Ok(Some(Table { switch: Guid(switch), line: line.number, top, from_diags, ..Table::default() }))
+}
+
+fn trailer(line: &Line, from_diags: bool) -> Option<Trailer> {
+    let (_, (rows, ..)) = (decimal, opt(word("valid")), word("lids dumped")).parse(line.text).ok()?;
+    Some(Trailer { rows: from_diags.then_some(rows) })
+}

@@ -1,0 +1,35 @@
+//! Node descriptions, which anyone with root on a host can set, made safe for each kind of file.
+
+/// What a node's description can hold; a node-name map may give more.
+const MAX_DESCRIPTION: usize = 64;
+/// Adapters whose server has not named them describe themselves by their maker.
+const FACTORY_NAMES: [&str; 4] = ["Mellanox Technologies", "ConnectX", "QLogic Infiniband", "InfiniHost"];
+
+/// A user's text, made unable to end a line or to steer a terminal.
+pub(crate) fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// For the headers of table files, whose readers search whole lines for `0x`.
+pub(super) fn quoted_name(name: &str) -> String {
+    one_line(name).replace(['\'', '"'], "_").replace(" 0x", "_0x").chars().take(MAX_DESCRIPTION).collect()
+}
+
+/// The server in a description such as `node012 mlx5_0`, in the characters of a host name.
+pub(crate) fn host_name(description: &str) -> Option<String> {
+    let first = description.split_whitespace().next()?;
+    if FACTORY_NAMES.iter().any(|maker| description.contains(maker)) {
+        return None;
+    }
+    Some(plain_name(first))
+}
+
+/// A word that means nothing but itself to a shell, a host list or a configuration file.
+pub(crate) fn plain_name(text: &str) -> String {
+    let is_plain = |i: usize, c: char| c.is_ascii_alphanumeric() || (i > 0 && "-.".contains(c));
+    text.chars()
+        .take(MAX_DESCRIPTION)
+        .enumerate()
+        .map(|(i, c)| if is_plain(i, c) { c } else { '_' })
+        .collect()
+}

@@ -1,1 +1,0 @@
-//! The output folder of `route`.

@@ -1,0 +1,175 @@
+//! Replaces a folder as a whole: the new one is filled beside it, and the two trade places.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Access, CWD, RenameFlags};
+use rustix::io::Errno;
+
+use crate::error::{Error, Result};
+
+const PREFIX: &str = ".lanewright-staging-";
+
+/// Which files the program may replace in a folder.
+#[derive(Clone, Copy)]
+pub(super) struct Ownership {
+    pub is_ours: fn(&OsStr) -> bool,
+    /// Those among them that another program keeps there, and that move to the new folder.
+    pub kept: &'static [&'static str],
+}
+
+pub(super) struct Staging {
+    target: PathBuf,
+    path: PathBuf,
+    ownership: Ownership,
+    /// Its lock tells later runs that the folder is no leftover of a killed one.
+    folder: File,
+}
+
+/// The folder's absolute path, with links resolved, whether or not it exists yet.
+pub(super) fn resolve(dir: &Path) -> Result<PathBuf> {
+    let absolute = std::path::absolute(dir).map_err(Error::io(dir))?;
+    let resolved = absolute.ancestors().find_map(|ancestor| {
+        let rest = absolute.strip_prefix(ancestor).ok()?;
+        Some(ancestor.canonicalize().ok()?.join(rest).components().collect())
+    });
+    Ok(resolved.unwrap_or(absolute))
+}
+
+/// Fails unless `target`, a resolved path, can be replaced and holds nothing of anyone else's.
+pub(super) fn check(target: &Path, ownership: Ownership) -> Result<()> {
+    let refuse = |reason: &str| Err(Error::in_file(target, reason));
+    let Some(parent) = target.ancestors().skip(1).find(|ancestor| ancestor.exists()) else {
+        return refuse("this cannot be an output folder");
+    };
+    if !parent.is_dir() {
+        return Err(Error::in_file(parent, "this is a file, not a folder"));
+    }
+    if let Ok(metadata) = target.symlink_metadata() {
+        if !metadata.is_dir() {
+            return refuse("this is a file, not a folder");
+        }
+        for entry in fs::read_dir(target).map_err(Error::io(target))? {
+            let entry = entry.map_err(Error::io(target))?;
+            if !(ownership.is_ours)(&entry.file_name()) || entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                return refuse(&format!(
+                    "the output folder is replaced as a whole, and this one holds other files, such as {:?}; \
+                     move them away, or name a new folder",
+                    entry.file_name()
+                ));
+            }
+        }
+        let is_mounted = parent.metadata().is_ok_and(|parent| parent.dev() != metadata.dev());
+        if is_mounted || std::env::current_dir().is_ok_and(|here| here == target) {
+            return refuse("a mount point or the current folder cannot be replaced; name a folder inside it");
+        }
+        writable(target)?;
+    }
+    writable(parent)
+}
+
+fn writable(dir: &Path) -> Result<()> {
+    rustix::fs::access(dir, Access::WRITE_OK).map_err(|errno| Error::io(dir)(errno.into()))
+}
+
+impl Staging {
+    pub fn new(target: &Path, ownership: Ownership) -> Result<Staging> {
+        let parent = target.parent().unwrap_or(target);
+        let create = || {
+            fs::create_dir_all(parent)?;
+            let _turn = take_turn(parent)?;
+            sweep(parent, ownership);
+            let path = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)?.keep();
+            let folder = File::open(&path)?;
+            // Where folders cannot be locked, as on NFS, `sweep` takes none for a leftover.
+            drop(folder.try_lock());
+            Ok(Staging { target: target.to_owned(), path, ownership, folder })
+        };
+        create().map_err(Error::io(parent))
+    }
+
+    /// Writes a file through to the disk, so that a full one shows before the old folder goes.
+    pub fn file(&self, name: &str, write: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
+        let written =
+            File::create(self.path.join(name)).and_then(|file| write(&file).and_then(|()| file.sync_all()));
+        written.map_err(Error::io(&self.target.join(name)))
+    }
+
+    pub fn commit(self) -> Result<()> {
+        let parent = self.target.parent().unwrap_or(&self.target);
+        let turn = take_turn(parent).map_err(Error::io(parent))?;
+        check(&self.target, self.ownership)?;
+        self.swap().and_then(|()| turn.sync_all()).map_err(Error::io(&self.target))
+    }
+
+    /// Leaves the old folder, if there was one, at `self.path`.
+    fn swap(&self) -> io::Result<()> {
+        let Ok(old) = self.target.metadata() else {
+            self.folder.sync_all()?;
+            return fs::rename(&self.path, &self.target);
+        };
+        for name in self.ownership.kept.iter().filter(|name| self.target.join(name).exists()) {
+            fs::copy(self.target.join(name), self.path.join(name))?;
+        }
+        self.folder.set_permissions(old.permissions())?;
+        self.folder.sync_all()?;
+        match rustix::fs::renameat_with(CWD, &self.path, CWD, &self.target, RenameFlags::EXCHANGE) {
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => self.swap_in_two_steps(),
+            result => Ok(result?),
+        }
+    }
+
+    /// For file systems that cannot exchange. A kill between the steps leaves `NAME.previous-…`.
+    fn swap_in_two_steps(&self) -> io::Result<()> {
+        let mut prefix = self.target.file_name().unwrap_or_default().to_owned();
+        prefix.push(".previous-");
+        let aside = tempfile::Builder::new()
+            .prefix(&prefix)
+            .tempdir_in(self.path.parent().unwrap_or(&self.path))?
+            .keep();
+        fs::rename(&self.target, &aside)?;
+        match fs::rename(&self.path, &self.target) {
+            Ok(()) => fs::rename(&aside, &self.path),
+            Err(error) => fs::rename(&aside, &self.target).and(Err(error)),
+        }
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        remove(&self.path, self.ownership);
+    }
+}
+
+/// Keeps other runs out of `parent` for the few steps that must not interleave.
+fn take_turn(parent: &Path) -> io::Result<File> {
+    let folder = File::open(parent)?;
+    // Without locks the exchange is still atomic.
+    drop(folder.lock());
+    Ok(folder)
+}
+
+/// Removes what killed runs left behind.
+fn sweep(parent: &Path, ownership: Ownership) {
+    let entries = fs::read_dir(parent).into_iter().flatten().flatten();
+    for entry in entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())) {
+        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        if is_folder && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
+            remove(&entry.path(), ownership);
+        }
+    }
+}
+
+/// File by file, so that one which arrived at the last moment survives. What cannot be removed
+/// now is swept later.
+fn remove(dir: &Path, ownership: Ownership) {
+    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+        if (ownership.is_ours)(&entry.file_name()) {
+            drop(fs::remove_file(entry.path()));
+        }
+    }
+    drop(fs::remove_dir(dir));
+}
