@@ -2,7 +2,21 @@
 //!
 //! It does no I/O, and one seed gives one result.
 
+mod adapter;
+mod arbiter;
+mod flow_control;
+mod kernel;
+mod lanes;
+mod link;
+mod mechanisms;
+mod metrics;
 mod model;
+mod net;
+mod packet;
+mod slots;
+mod switch;
+mod table;
+mod wheel;
 pub(crate) mod results;
 pub(crate) mod settings;
 mod source;

@@ -1,45 +1,246 @@
 //! A fabric, its tables and the settings, checked against each other.
 
-use super::{Results, Settings, Terminals, Workload};
+use itertools::Itertools;
+
+use super::arbiter::Arbiter;
+use super::kernel::{Kernel, Window};
+use super::lanes::LanePlan;
+use super::link::{End, Wiring};
+use super::mechanisms::Chosen;
+use super::packet::{BLOCK, CONTROL_BYTES, blocks};
+use super::settings::{MAX_BUFFER, Queues};
+use super::table::{Id, LinkId};
+use super::{Bytes, Class, Picos, Plan, Rank, Results, Settings, Terminals, Workload};
 use crate::error::{Error, Result};
-use crate::fabric::{Fabric, LinkRate};
+use crate::fabric::{Fabric, Gbps, Lid, Node, Position, SwitchId};
 use crate::progress::Progress;
-use crate::routing::Routing;
+use crate::routing::{Routing, Sl, Sl2Vl, Vl};
+
+const DEFAULT_BUFFER: u64 = 128 << 10;
+const DEFAULT_DURATION: Picos = Picos::us(1_000);
+const MAX_CLASSES: usize = 1_000;
 
 /// All that the runs of one configuration share, whatever their workload and seed.
 pub(crate) struct Model<'a> {
-    terminals: Terminals,
-    routing: &'a Routing,
+    pub(super) fabric: &'a Fabric,
+    pub(super) routing: &'a Routing,
+    pub(super) settings: Settings,
+    pub(super) chosen: Chosen,
+    pub(super) wiring: Wiring,
+    pub(super) terminals: Terminals,
+    pub(super) lanes: LanePlan,
+    pub(super) arbiter: Arbiter,
+    pub(super) scale: Scale,
+    pub(super) notes: Vec<String>,
+    /// By rank: its lowest LID.
+    lids: Vec<Lid>,
+    served: u16,
+}
+
+/// The fabric's own measures, by which the mechanisms scale their defaults.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Scale {
+    /// The median rate of the hosts.
+    pub rate: Gbps,
+    /// Bytes per input port and VL.
+    pub buffer: u32,
+    /// The largest packet, headers included.
+    pub packet: u16,
+    pub packet_blocks: i32,
+    pub packet_time: Picos,
+    /// Of a packet and its acknowledgement on a longest route, in an empty fabric.
+    pub round_trip: Picos,
+    /// The switches on that route.
+    pub hops: usize,
+    /// One over the speed-up, in 65,536ths.
+    pub crossbar_share: u64,
+    pub node_delay: Picos,
 }
 
 impl<'a> Model<'a> {
     /// Refuses impossible settings by name.
     pub fn new(fabric: &'a Fabric, routing: &'a Routing, settings: &Settings) -> Result<Model<'a>> {
-        let link = &settings.link;
+        settings.check()?;
         let hosts = routing.host_order.clone();
-        let cabled = |host: &crate::fabric::EndpointId| {
-            fabric.cable(fabric[*host].position).and_then(|cable| cable.rate)
-        };
-        let rate = |host: &crate::fabric::EndpointId| {
-            link.host_rate.or(link.rate).unwrap_or(cabled(host).unwrap_or(LinkRate::EDR).gbps())
-        };
-        let rates = hosts.iter().map(rate).collect();
-        Ok(Model {
-            terminals: Terminals { hosts, rates, per_node: 1, mtu: link.mtu, header: link.header },
+        if hosts.is_empty() {
+            return Err(Error::Refused("the fabric has no host, so there is nothing to simulate".into()));
+        }
+        let mut notes = Vec::new();
+        let mut lanes = LanePlan::new(routing, settings.arbitration.as_ref());
+        let chosen = Chosen::new(settings, &mut lanes, &mut notes)?;
+        let wiring = Wiring::new(fabric, routing, &settings.link);
+        if wiring.unrated > 0 {
+            notes.push(format!("{} cables have no rate in the dump and run at {}", wiring.unrated, wiring.usual_rate));
+        }
+        let rates = wiring.uplinks.iter().map(|&link| wiring.links[link].pace.rate()).collect();
+        let terminals = Terminals { hosts, rates, per_node: 1, mtu: settings.link.mtu, header: settings.link.header };
+        let arbiter = lanes.arbiter();
+        let mut model = Model {
+            fabric,
             routing,
-        })
+            settings: settings.clone(),
+            lids: terminals.hosts.iter().map(|&host| fabric[host].lid).collect(),
+            served: arbiter.served() & ((1 << lanes.vls) - 1),
+            scale: Scale::default(),
+            chosen,
+            wiring,
+            terminals,
+            lanes,
+            arbiter,
+            notes,
+        };
+        model.scale = model.measure()?;
+        Ok(model)
     }
 
     pub fn terminals(&self) -> &Terminals {
         &self.terminals
     }
 
-    /// The routing with the lanes that the mechanisms add, if they add any, for the verifier.
-    pub fn extended_routing(&self) -> Option<&Routing> {
-        None
+    /// For the verifier: each lane that the mechanisms add, with the routing as its packets see it.
+    pub fn added_lanes(&self) -> impl Iterator<Item = (&'static str, Routing)> {
+        self.lanes.added.iter().map(|&(name, lane, _)| (name, self.lanes.routing(self.routing, lane)))
     }
 
-    pub fn run(&self, _workload: &mut dyn Workload, _seed: u64, _progress: Progress) -> Result<Results> {
-        Err(Error::Refused("the simulator has no kernel yet".into()))
+    pub fn run(&self, workload: &mut dyn Workload, seed: u64, progress: Progress) -> Result<Results> {
+        let plan = workload.plan();
+        let window = self.window(&plan)?;
+        if plan.classes.len() > MAX_CLASSES {
+            return Err(Error::Refused(format!("{} classes of traffic; the limit is {MAX_CLASSES}", plan.classes.len())));
+        }
+        plan.classes.iter().try_for_each(|class| self.check_class(class))?;
+        Kernel::new(self, workload, plan, window, seed).run(progress)
+    }
+
+    pub(super) fn window(&self, plan: &Plan) -> Result<Window> {
+        let duration = self.settings.duration.unwrap_or(if plan.finite { Picos::LIMIT } else { DEFAULT_DURATION });
+        let warmup = self.settings.warmup.unwrap_or(Picos(if plan.finite { 0 } else { duration.0 / 5 }));
+        if warmup >= duration {
+            return Err(Error::Refused(format!("a warmup of {warmup} leaves nothing of a duration of {duration} to measure")));
+        }
+        Ok(Window { warmup, duration })
+    }
+
+    fn measure(&self) -> Result<Scale> {
+        let (switch, wiring) = (&self.settings.switch, &self.wiring);
+        let packet = (self.terminals.mtu.0 + self.terminals.header.0).max(CONTROL_BYTES.into()) as u16;
+        let needed = |link: &super::link::Link| (link.delay() * 2 + switch.delay).carries(link.pace.rate()).0 + u64::from(packet);
+        let round_trip = wiring.cabled().map(|(_, link)| needed(link)).max().unwrap_or(0);
+        let buffer = switch.buffer.unwrap_or(Bytes((2 * round_trip).clamp(DEFAULT_BUFFER, MAX_BUFFER.0)));
+        if buffer.0 / u64::from(BLOCK) < blocks(packet).into() {
+            let least = u32::from(blocks(packet)) * BLOCK;
+            return Err(Error::Refused(format!(
+                "switch.buffer is {buffer}, less than one packet, which takes {least} bytes; raise it or lower link.mtu"
+            )));
+        }
+        let paces = wiring.uplinks.iter().map(|&link| wiring.links[link].pace).sorted().collect_vec();
+        let (round_trip, hops) = self.longest_route(packet);
+        let speedup = switch.speedup.unwrap_or(if switch.queues == Queues::Fifo { 1.0 } else { 2.0 });
+        Ok(Scale {
+            rate: paces[paces.len() / 2].rate(),
+            buffer: buffer.0 as u32 / BLOCK * BLOCK,
+            packet,
+            packet_blocks: blocks(packet).into(),
+            packet_time: paces[paces.len() / 2].time(packet),
+            round_trip,
+            hops,
+            crossbar_share: (65_536.0 / speedup) as u64,
+            node_delay: Picos::ZERO,
+        })
+    }
+
+    /// The longest round trip and the most switches, over the routes from a few hosts to all.
+    fn longest_route(&self, packet: u16) -> (Picos, usize) {
+        let (wiring, hosts) = (&self.wiring, self.routing.host_order.len());
+        let (mut longest, mut most) = (Picos(1), 1);
+        for (source, &lid) in (0..hosts).step_by(hosts.div_ceil(4)).cartesian_product(&self.lids) {
+            let (mut time, mut slowest, mut links) = (Picos::ZERO, Picos::ZERO, 0);
+            for link in self.route(wiring.host_link(source), lid).map(|link| &wiring.links[link]) {
+                time += link.delay() + if link.end == End::Switch { self.settings.switch.delay } else { Picos::ZERO };
+                slowest = slowest.max(link.pace.time(packet + CONTROL_BYTES));
+                links += 1;
+            }
+            (longest, most) = (longest.max(time * 2 + slowest), most.max(links - 1));
+        }
+        (longest, most)
+    }
+
+    /// Refuses a class whose SL some port discards or never serves. Where SLs differ by path,
+    /// a port may do so with SLs that never reach it, so those are checked as packets meet them.
+    fn check_class(&self, class: &Class) -> Result<()> {
+        let Some(sl) = class.sl.or(self.routing.path_sl.is_none().then_some(Sl(0))) else { return Ok(()) };
+        let refuse = |why: String| Err(Error::Refused(format!("class {:?} cannot run: {why}", class.name)));
+        if usize::from(sl.0) >= Sl::COUNT {
+            return refuse(format!("there is no SL {}; SLs end at 15", sl.0));
+        }
+        if let Some(&rank) = class.sources.iter().find(|&&rank| !self.serves(self.host_vl(rank, sl))) {
+            return refuse(self.unserved(self.wiring.uplink(rank), sl, self.host_vl(rank, sl)));
+        }
+        let Sl2Vl::PerPort { switches, .. } = &self.routing.sl2vl else { return Ok(()) };
+        for (switch, table) in self.fabric.switch_ids().zip(switches) {
+            if table.rows.iter().all(|row| self.serves(row.vl(sl))) {
+                continue;
+            }
+            let ports = self.fabric.cables_of(switch).map(|(port, _)| port);
+            for (input, port) in ports.clone().cartesian_product(ports).filter(|(input, port)| input != port) {
+                let vl = table.row(input, port).vl(sl);
+                if !self.serves(vl) {
+                    return refuse(self.unserved(LinkId::new(self.fabric.slot(Position { switch, port })), sl, vl));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn serves(&self, vl: Vl) -> bool {
+        self.served & 1 << (vl.0 & 15) != 0
+    }
+
+    #[cold]
+    pub(super) fn unserved(&self, link: LinkId, sl: Sl, vl: Vl) -> String {
+        let (device, port) = self.wiring.origin(self.fabric, link);
+        let fate = if vl == Vl::DROP { "where data is discarded" } else { "which has no weight in the arbitration tables" };
+        format!("{device} port {port} maps SL {} to VL {}, {fate}", sl.0, vl.0)
+    }
+
+    #[inline]
+    pub(super) fn lid(&self, rank: Rank) -> Lid {
+        self.lids[rank.index()]
+    }
+
+    #[inline]
+    pub(super) fn path_sl(&self, source: Rank, destination: Lid) -> Sl {
+        self.routing.sl(self.fabric, Node::Endpoint(self.terminals.hosts[source.index()]), destination)
+    }
+
+    /// The VL on which a rank's adapter sends an SL.
+    #[inline]
+    pub(super) fn host_vl(&self, rank: Rank, sl: Sl) -> Vl {
+        self.routing.sl2vl.endpoint_row(self.terminals.hosts[rank.index()]).vl(sl)
+    }
+
+    /// The VL on which the rank itself does.
+    #[inline]
+    pub(super) fn first_vl(&self, rank: Rank, sl: Sl) -> Vl {
+        self.host_vl(rank, sl)
+    }
+
+    pub(super) fn has_nodes(&self) -> bool {
+        false
+    }
+
+    pub(super) fn rank_label(&self, rank: Rank) -> String {
+        self.fabric.label(Node::Endpoint(self.terminals.hosts[rank.index()]))
+    }
+
+    /// The links by which the tables lead on from the far end of `link`, that one included.
+    pub(super) fn route(&self, link: LinkId, dlid: Lid) -> impl Iterator<Item = LinkId> {
+        let next = move |&link: &LinkId| {
+            let link = Some(&self.wiring.links[link]).filter(|link| link.end == End::Switch)?;
+            let port = self.routing.lft.get(SwitchId(link.device), dlid);
+            (1..=link.far_ports).contains(&port.0).then(|| link.output(port))
+        };
+        std::iter::successors(Some(link), next).take(u8::MAX.into())
     }
 }

@@ -1,9 +1,14 @@
 //! The settings of a run, as a scenario writes them. Rates are in Gb/s.
 
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Bytes, Picos};
+use crate::error::{Error, Result};
 use crate::fabric::Gbps;
+use crate::routing::Arbitration;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -14,7 +19,8 @@ pub(crate) struct Settings {
     pub warmup: Option<Picos>,
     /// How long messages may take to finish after `duration`, while streams create no more.
     pub drain: Picos,
-    pub cc: Cc,
+    /// By default none, unless `detector` is set.
+    pub cc: Option<Cc>,
     /// By default none, unless another mechanism needs it.
     pub adaptive: Option<Adaptive>,
     /// By default the one that `cc` was designed with.
@@ -25,7 +31,46 @@ pub(crate) struct Settings {
     pub link: LinkSettings,
     pub switch: SwitchSettings,
     pub adapter: AdapterSettings,
+    /// Replaces the routing's tables.
+    pub arbitration: Option<Arbitration>,
     pub measure: MeasureSettings,
+}
+
+/// With 254 ports, what waits for one output still fits 32 bits.
+pub(super) const MAX_BUFFER: Bytes = Bytes(16 << 20);
+pub(super) const MAX_DELAY: Picos = Picos::us(1_000);
+pub(super) const RATES: RangeInclusive<f64> = 0.1..=100_000.0;
+
+/// Refuses a value outside its range, by the name that it has in a scenario.
+pub(super) fn within<T: PartialOrd + Display>(name: &str, value: impl Into<Option<T>>, range: RangeInclusive<T>) -> Result<()> {
+    match value.into().filter(|value| !range.contains(value)) {
+        Some(value) => Err(Error::Refused(format!("{name} is {value}, but must be from {} to {}", range.start(), range.end()))),
+        None => Ok(()),
+    }
+}
+
+impl Settings {
+    pub(super) fn check(&self) -> Result<()> {
+        let (link, switch) = (&self.link, &self.switch);
+        within("duration", self.duration, Picos::ns(1)..=Picos::LIMIT)?;
+        within("link.rate", link.rate.map(|rate| rate.0), RATES)?;
+        within("link.host_rate", link.host_rate.map(|rate| rate.0), RATES)?;
+        within("link.delay", link.delay, Picos::ZERO..=MAX_DELAY)?;
+        within("link.global_delay", link.global_delay, Picos::ZERO..=MAX_DELAY)?;
+        within("link.mtu", link.mtu, Bytes(16)..=Bytes(16 << 10))?;
+        within("link.header", link.header, Bytes(0)..=Bytes(1 << 10))?;
+        within("switch.buffer", switch.buffer, Bytes(0)..=MAX_BUFFER)?;
+        within("switch.speedup", switch.speedup, 1.0..=256.0)?;
+        within("switch.delay", switch.delay, Picos::ZERO..=MAX_DELAY)?;
+        within("adapter.backlog", self.adapter.backlog, 1..=65_536)?;
+        within("measure.interval", self.measure.interval, Picos::ns(10)..=Picos::LIMIT)?;
+        within("the length of measure.sizes", self.measure.sizes.len(), 0..=64)?;
+        for table in self.arbitration.iter().flat_map(|tables| [&tables.high, &tables.low]) {
+            within("the length of an arbitration table", table.len(), 0..=64)?;
+            table.iter().try_for_each(|entry| within("a VL in arbitration", entry.0.0, 0..=14))?;
+        }
+        Ok(())
+    }
 }
 
 /// An enum that a flag or a scenario names.
@@ -58,9 +103,7 @@ macro_rules! choice {
 
 choice!(
     /// Congestion control.
-    #[derive(Default)]
     Cc {
-        #[default]
         None = "none",
         Ib = "ib",
         Dcqcn = "dcqcn",
@@ -160,17 +203,17 @@ impl Default for LinkSettings {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct SwitchSettings {
-    /// Per input port and VL.
+    /// Per input port and VL: by default 128 KiB, or twice a link's round trip if that is more.
     pub buffer: Option<Bytes>,
     pub queues: Queues,
-    /// How many times its own link's rate an input can feed the crossbar.
-    pub speedup: f64,
+    /// How many times its own link's rate an input can feed the crossbar: by default 2, or 1 for a FIFO.
+    pub speedup: Option<f64>,
     pub delay: Picos,
 }
 
 impl Default for SwitchSettings {
     fn default() -> SwitchSettings {
-        SwitchSettings { buffer: None, queues: Queues::Voq, speedup: 2.0, delay: Picos::ns(100) }
+        SwitchSettings { buffer: None, queues: Queues::Voq, speedup: None, delay: Picos::ns(100) }
     }
 }
 

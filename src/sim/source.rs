@@ -84,6 +84,7 @@ pub(crate) struct Outbox {
     pub(super) now: Picos,
     pub(super) messages: Vec<Message>,
     pub(super) timers: Vec<(Picos, u64)>,
+    pub(super) finished: bool,
 }
 
 impl Outbox {
@@ -99,6 +100,11 @@ impl Outbox {
     /// Has `Workload::timer` called with `token` at `time`, or at once if that has passed.
     pub fn wake_at(&mut self, time: Picos, token: u64) {
         self.timers.push((time, token));
+    }
+
+    /// Ends the run now, whatever is still on its way.
+    pub fn finish(&mut self) {
+        self.finished = true;
     }
 }
 

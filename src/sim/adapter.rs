@@ -1,0 +1,366 @@
+//! An adapter: a queue per flow, served in turn a packet at a time, and the receiving side.
+//!
+//! A flow exists only while it has messages, packets on their way or state worth keeping, so
+//! nothing is held per pair of hosts.
+
+use std::collections::hash_map::Entry;
+
+use rand::RngExt;
+
+use super::kernel::Kernel;
+use super::net::Event;
+use super::packet::{Kind, Lane, Packet, blocks};
+use super::settings::Paths;
+use super::switch::Offer;
+use super::table::{FlowId, LinkId, MessageId, PacketId};
+use super::{Bytes, Message, Picos, Rank};
+use crate::fabric::Lid;
+use crate::routing::{Sl, Vl};
+
+/// The messages of one class from one rank to another.
+#[derive(Clone, Copy, Debug)]
+#[repr(align(64))]
+pub(super) struct Flow {
+    /// Its next packet must not start before this, nor while it is `closed`.
+    pub not_before: Picos,
+    pub closed: bool,
+    pub lane: Lane,
+    pub source: Rank,
+    pub destination: Rank,
+    pub class: u16,
+    pub dlid: Lid,
+    pub sl: Sl,
+    /// The SL is its class's, not the path's.
+    pub own_sl: bool,
+    /// Its packets that exist, control packets included.
+    pub alive: u32,
+    /// The messages that are not wholly sent.
+    pub first: MessageId,
+    last: MessageId,
+    pub next: FlowId,
+    /// When the pending `Event::Flow` is due.
+    wake_at: Picos,
+    sent: u32,
+    /// One more than the highest sequence number delivered.
+    expected: u32,
+    routed_vl: Vl,
+    in_turn: bool,
+}
+
+const _: () = assert!(size_of::<Flow>() == 64);
+
+/// A message on its way.
+#[derive(Clone, Copy, Debug)]
+#[repr(align(64))]
+pub(super) struct Sending {
+    pub message: Message,
+    pub unsent: u64,
+    pub undelivered: u64,
+    next: MessageId,
+    /// `POSTED` if it came from no stream.
+    pub stream: u32,
+}
+
+impl Sending {
+    pub const POSTED: u32 = u32::MAX;
+
+    pub fn new(message: Message, stream: u32) -> Sending {
+        Sending { message, unsent: message.bytes.0, undelivered: message.bytes.0, next: MessageId::NONE, stream }
+    }
+}
+
+fn key(source: Rank, destination: Rank, class: u16) -> u64 {
+    u64::from(class) << 48 | u64::from(source.0) << 24 | u64::from(destination.0)
+}
+
+impl Kernel<'_> {
+    /// Appends a message that is due to its flow.
+    pub fn accept(&mut self, id: MessageId) {
+        let Message { source, destination, class, .. } = self.net.messages[id].message;
+        let net = &mut self.net;
+        let flow_id = match self.flow_ids.entry(key(source, destination, class)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(unknown) => {
+                let own_sl = self.classes[usize::from(class)].sl;
+                let flow = *unknown.insert(net.flows.insert(Flow {
+                    not_before: Picos::ZERO,
+                    closed: false,
+                    lane: Lane::ROUTED,
+                    source,
+                    destination,
+                    class,
+                    dlid: Lid::NONE,
+                    sl: own_sl.unwrap_or_default(),
+                    own_sl: own_sl.is_some(),
+                    alive: 0,
+                    first: MessageId::NONE,
+                    last: MessageId::NONE,
+                    next: FlowId::NONE,
+                    wake_at: Picos::NEVER,
+                    sent: 0,
+                    expected: 0,
+                    routed_vl: Vl(0),
+                    in_turn: false,
+                }));
+                self.open(flow);
+                flow
+            }
+        };
+        let flow = &mut self.net.flows[flow_id];
+        match flow.first {
+            MessageId::NONE => flow.first = id,
+            _ => self.net.messages[flow.last].next = id,
+        }
+        flow.last = id;
+        self.place(flow_id);
+    }
+
+    fn open(&mut self, id: FlowId) {
+        self.address(id);
+        if let Some(rate) = &mut self.slots.rate {
+            rate.open(&self.net, id);
+        }
+        if let Some(transport) = &mut self.slots.transport {
+            transport.open(id);
+        }
+    }
+
+    /// Picks one of the destination's LIDs, and with it the SL.
+    fn address(&mut self, id: FlowId) {
+        let net = &mut self.net;
+        let (model, flow) = (net.model, &mut net.flows[id]);
+        let paths = 1u16 << model.fabric.lmc();
+        let path = match model.settings.adapter.paths {
+            _ if paths == 1 => 0,
+            Paths::First => 0,
+            Paths::Flow => {
+                let pair = key(flow.source, flow.destination, flow.class) ^ self.salt;
+                let mixed = pair.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+                ((mixed ^ mixed >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as u16 % paths
+            }
+            Paths::Message | Paths::Packet => net.rng.random_range(0..paths),
+        };
+        flow.dlid = Lid(model.lid(flow.destination).0 + path);
+        if !flow.own_sl {
+            flow.sl = model.path_sl(flow.source, flow.dlid);
+        }
+        flow.routed_vl = model.first_vl(flow.source, flow.sl);
+    }
+
+    pub fn wake_flow(&mut self, id: FlowId) {
+        if self.net.flows[id].wake_at == self.net.now {
+            self.net.flows[id].wake_at = Picos::NEVER;
+            self.place(id);
+        }
+    }
+
+    /// Puts a flow where it belongs: in its VL's turn, on a timer, or out of existence.
+    fn place(&mut self, id: FlowId) {
+        let net = &mut self.net;
+        if net.flows[id].in_turn {
+            return;
+        }
+        if net.flows[id].first == MessageId::NONE {
+            return self.retire(id);
+        }
+        if let Some(transport) = &mut self.slots.transport {
+            transport.steer(net, id);
+        }
+        if let Some(admission) = &mut self.slots.admission {
+            admission.steer(net, id);
+        }
+        let flow = &mut net.flows[id];
+        let link = net.model.wiring.uplink(flow.source);
+        if flow.closed {
+            return;
+        }
+        if flow.not_before > net.now.max(net.links[link].busy_until) {
+            let time = flow.not_before;
+            return self.wake_flow_at(id, time);
+        }
+        let (sl, vl) = (flow.sl, net.model.lanes.vl(flow.routed_vl, flow.lane));
+        if !net.model.serves(vl) {
+            return net.fail(net.model.unserved(link, sl, vl));
+        }
+        (flow.in_turn, flow.next) = (true, FlowId::NONE);
+        let channel = net.channel_id(link, vl);
+        let channel = &mut net.channels[channel];
+        match channel.first_flow {
+            FlowId::NONE => channel.first_flow = id,
+            _ => net.flows[channel.last_flow].next = id,
+        }
+        channel.last_flow = id;
+        net.links[link].waiting |= 1 << vl.0;
+        net.wake(link, net.now);
+    }
+
+    fn wake_flow_at(&mut self, id: FlowId, time: Picos) {
+        if time < self.net.flows[id].wake_at {
+            self.net.flows[id].wake_at = time;
+            self.net.wheel.push(time, Event::Flow(id));
+        }
+    }
+
+    #[inline]
+    fn retire(&mut self, id: FlowId) {
+        let flow = &self.net.flows[id];
+        if flow.alive > 0 {
+            return;
+        }
+        let rests_at = self.slots.rate.as_ref().map_or(Picos::ZERO, |rate| rate.rests_at(&self.net, id));
+        if rests_at.max(flow.not_before) > self.net.now {
+            return self.wake_flow_at(id, rests_at.max(flow.not_before));
+        }
+        self.flow_ids.remove(&key(flow.source, flow.destination, flow.class));
+        self.net.flows[id].wake_at = Picos::NEVER;
+        self.net.flows.remove(id);
+    }
+
+    /// The flow whose turn it is, after sending away those that were held back while they waited.
+    pub fn offer_flow(&mut self, link: LinkId, vl: Vl) -> Offer {
+        loop {
+            let net = &self.net;
+            let channel = net.channel(link, vl);
+            let id = channel.first_flow;
+            if id == FlowId::NONE {
+                return Offer::Nothing;
+            }
+            let flow = &net.flows[id];
+            if !flow.closed && flow.not_before <= net.now && net.model.lanes.vl(flow.routed_vl, flow.lane) == vl {
+                let blocks = blocks(self.next_packet(flow).1);
+                return if channel.room < blocks.into() { Offer::NoRoom } else { Offer::Flow { flow: id, blocks } };
+            }
+            self.leave_turn(link, vl);
+            self.place(id);
+        }
+    }
+
+    /// The payload and the size of a flow's next packet.
+    #[inline]
+    fn next_packet(&self, flow: &Flow) -> (u64, u16) {
+        let terminals = &self.net.model.terminals;
+        let payload = self.net.messages[flow.first].unsent.min(terminals.mtu.0);
+        (payload, (payload + terminals.header.0) as u16)
+    }
+
+    #[inline]
+    fn leave_turn(&mut self, link: LinkId, vl: Vl) {
+        let net = &mut self.net;
+        let channel = net.channel_id(link, vl);
+        let channel = &mut net.channels[channel];
+        let flow = &mut net.flows[channel.first_flow];
+        (flow.in_turn, channel.first_flow) = (false, flow.next);
+        if !channel.is_wanted() {
+            net.links[link].waiting &= !(1 << vl.0);
+        }
+    }
+
+    /// Sends the next packet of the flow whose turn it is.
+    pub fn inject(&mut self, link: LinkId, vl: Vl, flow_id: FlowId) {
+        self.leave_turn(link, vl);
+        let (payload, bytes) = self.next_packet(&self.net.flows[flow_id]);
+        let net = &mut self.net;
+        let flow = &mut net.flows[flow_id];
+        let message = flow.first;
+        let id = net.packets.insert(Packet {
+            flow: flow_id,
+            message,
+            sequence: flow.sent,
+            dlid: flow.dlid,
+            bytes,
+            sl: flow.sl,
+            lane: flow.lane,
+            out_vl: vl,
+            ..Packet::new(Kind::Data, net.model.wiring.nowhere, net.now)
+        });
+        flow.sent = flow.sent.wrapping_add(1);
+        flow.alive += 1;
+        net.counts.injected += 1;
+        let sending = &mut net.messages[message];
+        sending.unsent -= payload;
+        let (is_last, stream) = (sending.unsent == 0, sending.stream);
+        if is_last {
+            flow.first = sending.next;
+            if stream == Sending::POSTED {
+                net.wheel.push(net.now + net.links[link].pace.time(bytes), Event::Sent(message));
+            }
+        }
+        net.transmit(link, id);
+        if let Some(rate) = &mut self.slots.rate {
+            rate.sent(net, id);
+        }
+        if let Some(transport) = &mut self.slots.transport {
+            transport.sent(net, id);
+        }
+        match net.model.settings.adapter.paths {
+            Paths::Packet => self.address(flow_id),
+            Paths::Message if is_last => self.address(flow_id),
+            _ => {}
+        }
+        self.place(flow_id);
+        if is_last && stream != Sending::POSTED {
+            self.stream_sent(stream);
+        }
+    }
+
+    /// The last bit of a packet has reached a rank.
+    pub fn receive(&mut self, rank: Rank, id: PacketId) {
+        let net = &mut self.net;
+        let Packet { kind, flow, dlid, .. } = net.packets[id];
+        if kind == Kind::Notice {
+            return self.take_notice(id);
+        }
+        if dlid.0.wrapping_sub(net.model.lid(rank).0) >> net.model.fabric.lmc() != 0 {
+            let name = net.model.rank_label(rank);
+            return net.fail(format!("the tables deliver LID {dlid} to {name}, which does not hold it"));
+        }
+        net.release(id, net.now);
+        let mut completed = None;
+        match (kind, &mut self.slots.rate, &mut self.slots.transport) {
+            (Kind::Feedback, Some(rate), _) => rate.feedback(net, id),
+            (Kind::Transport(_), _, Some(transport)) => transport.signal(net, id),
+            _ => completed = self.deliver(id),
+        }
+        self.net.discard(id);
+        if kind != Kind::Data || self.net.flows[flow].first == MessageId::NONE {
+            self.place(flow);
+        }
+        if let Some(message) = completed {
+            self.complete(message);
+        }
+    }
+
+    /// Returns the message that the packet completes.
+    fn deliver(&mut self, id: PacketId) -> Option<MessageId> {
+        let net = &mut self.net;
+        let packet = net.packets[id];
+        let flow = &mut net.flows[packet.flow];
+        if (packet.sequence.wrapping_sub(flow.expected) as i32) < 0 {
+            net.counts.out_of_order += 1;
+        } else {
+            flow.expected = packet.sequence.wrapping_add(1);
+        }
+        net.counts.delivered += 1;
+        let terminals = &net.model.terminals;
+        let payload = u64::from(packet.bytes) - terminals.header.0;
+        let sending = &mut net.messages[packet.message];
+        sending.undelivered -= payload;
+        let (completes, message) = (sending.undelivered == 0, &sending.message);
+        self.meter.packet(message, packet.bytes.into(), payload, net.now - packet.time, net.measuring);
+        if completes {
+            let before = Bytes(terminals.wire_bytes(message.bytes).0 - u64::from(packet.bytes));
+            let slowest = net.model.wiring.paces[usize::from(packet.slowness)].rate();
+            self.meter.message(message, net.now, Picos(packet.transit.into()) + before.time_at(slowest));
+        }
+        if let Some(detector) = &mut self.slots.detector {
+            detector.delivered(net, id);
+        }
+        if let Some(rate) = &mut self.slots.rate {
+            rate.received(net, id);
+        }
+        if let Some(transport) = &mut self.slots.transport {
+            transport.received(net, id, completes);
+        }
+        completes.then_some(packet.message)
+    }
+}

@@ -1,0 +1,3 @@
+//! Link flow control.
+
+pub(super) mod credits;

@@ -1,0 +1,98 @@
+//! A histogram whose size depends on the range of its values, not on their number.
+
+use crate::sim::results::Distribution;
+
+/// Each doubling has 2^7 bins, so a percentile is off by at most 0.4%.
+const BITS: u32 = 7;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Histogram {
+    bins: Vec<u64>,
+    count: u64,
+    sum: u128,
+    /// Inverted, so that the default is right for an empty histogram.
+    not_min: u64,
+    max: u64,
+}
+
+impl Histogram {
+    #[inline]
+    pub fn record(&mut self, value: u64) {
+        let shift = (value | 1 << BITS).ilog2() - BITS;
+        let bin = ((shift as usize) << BITS) + (value >> shift) as usize;
+        if bin >= self.bins.len() {
+            self.bins.resize(bin + 1, 0);
+        }
+        self.bins[bin] += 1;
+        self.count += 1;
+        self.sum += u128::from(value);
+        self.not_min = self.not_min.max(!value);
+        self.max = self.max.max(value);
+    }
+
+    pub fn merge(&mut self, other: &Histogram) {
+        self.bins.resize(self.bins.len().max(other.bins.len()), 0);
+        self.bins.iter_mut().zip(&other.bins).for_each(|(bin, more)| *bin += more);
+        self.count += other.count;
+        self.sum += other.sum;
+        self.not_min = self.not_min.max(other.not_min);
+        self.max = self.max.max(other.max);
+    }
+
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The middle of the bin that holds the value of that rank.
+    fn percentile(&self, share: f64) -> u64 {
+        let mut rank = (share * self.count as f64).ceil() as u64;
+        let bin = self.bins.iter().position(|&count| {
+            rank = rank.saturating_sub(count);
+            rank == 0
+        });
+        let bin = bin.unwrap_or(0) as u64;
+        let shift = (bin >> BITS).saturating_sub(1);
+        let middle = ((bin - (shift << BITS)) << shift) + (1 << shift >> 1);
+        middle.clamp(!self.not_min, self.max)
+    }
+
+    /// In units of `unit`.
+    pub fn distribution(&self, unit: f64) -> Distribution {
+        if self.count == 0 {
+            return Distribution::default();
+        }
+        let at = |share| self.percentile(share) as f64 / unit;
+        Distribution {
+            mean: self.sum as f64 / self.count as f64 / unit,
+            p50: at(0.5),
+            p95: at(0.95),
+            p99: at(0.99),
+            p999: at(0.999),
+            max: self.max as f64 / unit,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn percentiles_agree_with_sorting() {
+        let mut rng = rand_pcg::Pcg64Mcg::seed_from_u64(1);
+        for bits in [3, 8, 20, 62] {
+            let mut values: Vec<u64> = (0..1000).map(|_| rng.random_range(0..1 << bits) >> rng.random_range(0..3)).collect();
+            let (mut histogram, mut other) = (Histogram::default(), Histogram::default());
+            values[..300].iter().for_each(|&value| histogram.record(value));
+            values[300..].iter().for_each(|&value| other.record(value));
+            histogram.merge(&other);
+            values.sort_unstable();
+            let found = histogram.distribution(1.0);
+            for (found, exact) in [(found.p50, values[499]), (found.p99, values[989]), (found.max, values[999])] {
+                assert!((found - exact as f64).abs() <= 0.004 * exact as f64, "{found} for {exact}");
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! A packet: one cache line, which also holds its links in the queues.
+
+use super::Picos;
+use super::table::{FlowId, LinkId, MessageId, PacketId};
+use crate::fabric::{Lid, Port};
+use crate::routing::{Sl, Vl};
+
+/// Flow control counts buffer space in blocks of this many bytes.
+pub(super) const BLOCK: u32 = 64;
+/// The size of an acknowledgement or a notice, headers included.
+pub(super) const CONTROL_BYTES: u16 = 64;
+
+/// Which slot a packet is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// Its place in the table is free, or it is kept at its source to be sent again.
+    Absent,
+    Data,
+    /// For rate control at the flow's source.
+    Feedback,
+    /// For admission at the next device.
+    Notice,
+    Transport(Signal),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Signal {
+    Ack,
+    Nack,
+    Reserve,
+    Grant,
+}
+
+/// The first VL of a lane that a mechanism adds, or the routing's own lanes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Lane(pub u8);
+
+impl Lane {
+    pub const ROUTED: Lane = Lane(0);
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(align(64))]
+pub(super) struct Packet {
+    /// When data left its source. Control packets carry a time of their own choosing.
+    pub time: Picos,
+    /// When it could first have left the switch that it is in.
+    pub arrived: Picos,
+    /// The packet behind it from the same input.
+    pub next: PacketId,
+    /// At the head of a virtual output queue: the head of the next one, and its own last packet.
+    pub next_head: PacketId,
+    pub tail: PacketId,
+    /// The link that it is on, or came by.
+    pub input: LinkId,
+    pub flow: FlowId,
+    pub message: MessageId,
+    /// Its place in the flow. Control packets carry a number of their own choosing.
+    pub sequence: u32,
+    /// The picoseconds that its way so far takes in an empty fabric.
+    pub transit: u32,
+    pub dlid: Lid,
+    /// Headers included.
+    pub bytes: u16,
+    /// The blocks that it frees in the buffer of `input` when it leaves.
+    pub charge: u16,
+    pub kind: Kind,
+    pub sl: Sl,
+    pub lane: Lane,
+    /// Its VL on `input`.
+    pub vl: Vl,
+    pub out_port: Port,
+    pub out_vl: Vl,
+    /// The switches that it has entered.
+    pub hops: u8,
+    /// The highest `Link::slowness` on its way.
+    pub slowness: u8,
+    /// FECN or ECN; on feedback, its echo.
+    pub marked: bool,
+    /// It is in a switch, so leaving takes its input's time.
+    pub crossing: bool,
+}
+
+const _: () = assert!(size_of::<Packet>() == 64);
+
+impl Packet {
+    /// A control packet of no flow, which holds no buffer.
+    #[inline]
+    pub fn new(kind: Kind, input: LinkId, time: Picos) -> Packet {
+        Packet {
+            time,
+            arrived: time,
+            next: PacketId::NONE,
+            next_head: PacketId::NONE,
+            tail: PacketId::NONE,
+            input,
+            flow: FlowId::NONE,
+            message: MessageId::NONE,
+            sequence: 0,
+            transit: 0,
+            dlid: Lid::NONE,
+            bytes: CONTROL_BYTES,
+            charge: 0,
+            kind,
+            sl: Sl(0),
+            lane: Lane::ROUTED,
+            vl: Vl(0),
+            out_port: Port::NO_ROUTE,
+            out_vl: Vl(0),
+            hops: 0,
+            slowness: 0,
+            marked: false,
+            crossing: false,
+        }
+    }
+}
+
+#[inline]
+pub(super) fn blocks(bytes: u16) -> u16 {
+    bytes.div_ceil(BLOCK as u16)
+}

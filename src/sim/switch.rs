@@ -1,0 +1,231 @@
+//! A switch: route, queue at the input, request, grant.
+//!
+//! Each output grants its VLs by the arbitration tables, and within a VL its inputs in turn.
+//! Sources are served by the same code, with flows in the place of inputs.
+
+use super::Picos;
+use super::kernel::Kernel;
+use super::link::End;
+use super::packet::{Kind, blocks};
+use super::table::{FlowId, LinkId, PacketId};
+use crate::fabric::{Node, Port, Position, SwitchId};
+use crate::routing::Vl;
+
+/// What one VL of a link has to send.
+#[derive(Clone, Copy)]
+pub(super) enum Offer {
+    Nothing,
+    NoRoom,
+    /// All inputs that request it are busy until then.
+    Later(Picos),
+    Packet { before: PacketId, head: PacketId, blocks: u16 },
+    Flow { flow: FlowId, blocks: u16 },
+}
+
+impl Kernel<'_> {
+    #[inline]
+    pub fn enter_switch(&mut self, input: LinkId, id: PacketId) {
+        let net = &mut self.net;
+        let switch = SwitchId(net.links[input].device);
+        let packet = &mut net.packets[id];
+        packet.hops = packet.hops.wrapping_add(1);
+        let (kind, hops) = (packet.kind, packet.hops);
+        if kind == Kind::Notice {
+            return self.take_notice(id);
+        }
+        let table = net.model.routing.lft.get(switch, packet.dlid);
+        let link = &net.links[input];
+        if table.0.wrapping_sub(1) >= link.far_ports || net.links[link.output(table)].end == End::Nothing || hops == 0 {
+            return self.lose(switch, id, table);
+        }
+        let port = if kind == Kind::Data { self.choose_port(switch, id, table) } else { table };
+        let vl = self.net.vl_towards(switch, &self.net.packets[id], port);
+        self.cross(id, port, vl);
+    }
+
+    #[inline]
+    fn choose_port(&mut self, switch: SwitchId, id: PacketId, table: Port) -> Port {
+        let admitted = self.slots.admission.as_mut().and_then(|slot| slot.admit(&mut self.net, switch, id, table));
+        match (admitted, &mut self.slots.forwarding) {
+            (Some(port), _) => port,
+            (None, Some(forwarding)) => forwarding.choose(&self.net, switch, id, table),
+            (None, None) => table,
+        }
+    }
+
+    /// Takes a packet that has been routed through its switch, at once if nothing is in its way.
+    #[inline]
+    pub fn cross(&mut self, id: PacketId, port: Port, vl: Vl) {
+        let net = &mut self.net;
+        let packet = &mut net.packets[id];
+        (packet.arrived, packet.out_port, packet.out_vl) = (net.now, port, vl);
+        let (input, bytes, kind) = (packet.input, packet.bytes, packet.kind);
+        let output = net.links[input].output(port);
+        if !net.model.serves(vl) {
+            return net.fail(net.model.unserved(output, net.packets[id].sl, vl));
+        }
+        if self.slots.transport.as_mut().is_some_and(|slot| slot.intercepts(net, output, id)) {
+            return;
+        }
+        net.packets[id].crossing = true;
+        let in_line = net.waits_in_line(id);
+        let (from, to) = (&net.links[input], &net.links[output]);
+        let is_clear = (to.busy_until.max(from.input_free) <= net.now) & (to.waiting == 0) & (to.pace >= from.pace);
+        if is_clear && !in_line && net.channel(output, vl).room >= blocks(bytes).into() {
+            return self.forward(output, id);
+        }
+        net.channel_mut(output, vl).queued += u32::from(bytes);
+        if !in_line {
+            net.request(id);
+        }
+        if let (Some(admission), Kind::Data) = (&mut self.slots.admission, kind) {
+            admission.queued(net, output, id);
+        }
+    }
+
+    /// Grants a link, which must be free, to whatever is next.
+    #[inline]
+    pub fn serve(&mut self, link: LinkId) {
+        let waiting = self.net.links[link].waiting;
+        let (vl, offer) = match waiting.count_ones() {
+            0 => return,
+            1 => {
+                let vl = Vl(waiting.trailing_zeros() as u8);
+                (vl, self.offer(link, vl))
+            }
+            _ => self.arbitrate(link, waiting),
+        };
+        match offer {
+            Offer::Nothing => {}
+            Offer::Later(time) => return self.net.wake(link, time),
+            Offer::NoRoom => {
+                let link = &mut self.net.links[link];
+                link.stalled_since = link.stalled_since.min(self.net.now);
+                return;
+            }
+            Offer::Packet { before, head, .. } => {
+                self.net.dequeue(link, before, head);
+                self.forward(link, head);
+                if self.slots.detector.is_some() {
+                    self.reject(link, vl);
+                }
+            }
+            Offer::Flow { flow, .. } => self.inject(link, vl, flow),
+        }
+        if self.net.links[link].waiting != 0 {
+            self.net.wake(link, self.net.now);
+        }
+    }
+
+    fn arbitrate(&mut self, link: LinkId, mut waiting: u16) -> (Vl, Offer) {
+        let (mut ready, mut sizes) = (0u16, [0; 16]);
+        let mut best = (Vl(0), Offer::Nothing);
+        while waiting != 0 {
+            let vl = Vl(waiting.trailing_zeros() as u8);
+            waiting &= waiting - 1;
+            let offer = self.offer(link, vl);
+            match (offer, best.1) {
+                (Offer::Packet { blocks, .. } | Offer::Flow { blocks, .. }, _) => {
+                    ready |= 1 << vl.0;
+                    sizes[usize::from(vl.0)] = blocks;
+                    best = (vl, offer);
+                }
+                (Offer::Later(time), Offer::Later(other)) if time < other => best = (vl, offer),
+                (Offer::Later(_), Offer::Nothing | Offer::NoRoom) | (Offer::NoRoom, Offer::Nothing) => best = (vl, offer),
+                _ => {}
+            }
+        }
+        if ready.count_ones() < 2 {
+            return best;
+        }
+        let vl = self.net.model.arbiter.pick(&mut self.turns[link], ready, &sizes);
+        (vl, self.offer(link, vl))
+    }
+
+    #[inline]
+    fn offer(&mut self, link: LinkId, vl: Vl) -> Offer {
+        let net = &self.net;
+        let channel = net.channel(link, vl);
+        if channel.first == PacketId::NONE {
+            return self.offer_flow(link, vl);
+        }
+        let (mut before, mut head, mut soonest) = (PacketId::NONE, channel.first, Picos::NEVER);
+        while head != PacketId::NONE {
+            let packet = &net.packets[head];
+            let blocks = blocks(packet.bytes);
+            // Small packets must not starve the one whose turn it is.
+            if channel.room < blocks.into() {
+                break;
+            }
+            let input_free = net.links[packet.input].input_free;
+            if input_free <= net.now {
+                return Offer::Packet { before, head, blocks };
+            }
+            soonest = soonest.min(input_free);
+            (before, head) = (head, packet.next_head);
+        }
+        if soonest == Picos::NEVER { Offer::NoRoom } else { Offer::Later(soonest) }
+    }
+
+    #[inline]
+    fn forward(&mut self, link: LinkId, id: PacketId) {
+        let packet = &self.net.packets[id];
+        if packet.crossing && packet.kind == Kind::Data {
+            if self.slots.detector.as_mut().is_some_and(|slot| slot.granted(&mut self.net, link, id)) {
+                self.net.packets[id].marked = true;
+            }
+            if let Some(rate) = &mut self.slots.rate {
+                rate.forwarded(&self.net, link, id);
+            }
+        }
+        self.net.transmit(link, id);
+    }
+
+    /// Shows the detector the request that is next in turn, and routes it again if that asks for it.
+    fn reject(&mut self, link: LinkId, vl: Vl) {
+        let net = &mut self.net;
+        let id = net.channel(link, vl).first;
+        let Some(detector) = self.slots.detector.as_mut().filter(|_| id != PacketId::NONE) else { return };
+        let packet = net.packets[id];
+        if !packet.crossing || packet.kind != Kind::Data || !detector.rejected(net, link, id) {
+            return;
+        }
+        let Some(forwarding) = &mut self.slots.forwarding else { return };
+        let switch = SwitchId(net.links[packet.input].device);
+        let port = forwarding.choose(net, switch, id, net.model.routing.lft.get(switch, packet.dlid));
+        let out_vl = net.vl_towards(switch, &packet, port);
+        if port == packet.out_port || !net.model.serves(out_vl) {
+            return;
+        }
+        net.dequeue(link, PacketId::NONE, id);
+        (net.packets[id].out_port, net.packets[id].out_vl) = (port, out_vl);
+        let output = net.output(&net.packets[id]);
+        detector.rerouted(net, output, id);
+        net.channel_mut(output, out_vl).queued += u32::from(packet.bytes);
+        net.request(id);
+    }
+
+    #[cold]
+    pub fn take_notice(&mut self, id: PacketId) {
+        self.net.release(id, self.net.now);
+        if let Some(admission) = &mut self.slots.admission {
+            admission.notice(&mut self.net, id);
+        }
+        self.net.discard(id);
+    }
+
+    #[cold]
+    fn lose(&mut self, switch: SwitchId, id: PacketId, port: Port) {
+        let (net, fabric) = (&self.net, self.net.model.fabric);
+        let packet = &net.packets[id];
+        let name = fabric.label(Node::Switch(switch));
+        let fault = match port {
+            _ if packet.hops == 0 => format!("the tables forward it in a loop through {name}"),
+            Port::NO_ROUTE => format!("{name} has no route to it"),
+            _ => format!("{} leads to no host or switch", fabric.port_label(Position { switch, port })),
+        };
+        let flow = &net.flows[packet.flow];
+        let (label, lid) = (net.flow_label(flow.source, flow.destination), packet.dlid);
+        self.net.fail(format!("a packet of {label} cannot reach LID {lid}: {fault}; `verify` lists all such pairs"));
+    }
+}

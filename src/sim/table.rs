@@ -1,0 +1,124 @@
+//! Vectors that are indexed by typed numbers.
+
+use std::marker::PhantomData;
+use std::ops::{Index, IndexMut};
+
+pub(super) trait Id: Copy {
+    fn new(index: usize) -> Self;
+    fn index(self) -> usize;
+}
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident),*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub(super) struct $name(pub u32);
+
+        impl $name {
+            pub const NONE: $name = $name(u32::MAX);
+        }
+
+        impl Id for $name {
+            #[inline]
+            fn new(index: usize) -> $name {
+                $name(index as u32)
+            }
+
+            #[inline]
+            fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+ids!(
+    /// One direction of a cable, together with the buffer at its far end.
+    LinkId,
+    /// One VL of a link.
+    ChannelId,
+    PacketId,
+    FlowId,
+    MessageId
+);
+
+#[derive(Clone, Debug)]
+pub(super) struct Table<I, T> {
+    items: Vec<T>,
+    free: Vec<u32>,
+    id: PhantomData<I>,
+}
+
+impl<I, T> Default for Table<I, T> {
+    fn default() -> Self {
+        Table { items: Vec::new(), free: Vec::new(), id: PhantomData }
+    }
+}
+
+impl<I: Id, T> Table<I, T> {
+    pub fn filled(len: usize, item: T) -> Self
+    where
+        T: Clone,
+    {
+        Table { items: vec![item; len], ..Table::default() }
+    }
+
+    /// Reuses the place freed last, which is likeliest to be in the cache.
+    #[inline]
+    pub fn insert(&mut self, item: T) -> I {
+        match self.free.pop() {
+            Some(index) => {
+                self.items[index as usize] = item;
+                I::new(index as usize)
+            }
+            None => {
+                self.items.push(item);
+                I::new(self.items.len() - 1)
+            }
+        }
+    }
+
+    /// The item stays readable until its place is reused.
+    #[inline]
+    pub fn remove(&mut self, id: I) {
+        self.free.push(id.index() as u32);
+    }
+
+    /// For a mechanism's own state beside another table: grows to hold `id`.
+    #[inline]
+    pub fn entry(&mut self, id: I) -> &mut T
+    where
+        T: Default,
+    {
+        if id.index() >= self.items.len() {
+            self.items.resize_with(id.index() + 1, T::default);
+        }
+        &mut self.items[id.index()]
+    }
+
+    /// The places in use.
+    pub fn len(&self) -> usize {
+        self.items.len() - self.free.len()
+    }
+
+    /// Every place, freed ones included.
+    pub fn iter(&self) -> impl Iterator<Item = (I, &T)> {
+        self.items.iter().enumerate().map(|(index, item)| (I::new(index), item))
+    }
+}
+
+impl<I: Id, T> Index<I> for Table<I, T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, id: I) -> &T {
+        &self.items[id.index()]
+    }
+}
+
+impl<I: Id, T> IndexMut<I> for Table<I, T> {
+    #[inline]
+    fn index_mut(&mut self, id: I) -> &mut T {
+        &mut self.items[id.index()]
+    }
+}
