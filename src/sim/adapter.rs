@@ -65,7 +65,13 @@ impl Sending {
     pub const POSTED: u32 = u32::MAX;
 
     pub fn new(message: Message, stream: u32) -> Sending {
-        Sending { message, unsent: message.bytes.0, undelivered: message.bytes.0, next: MessageId::NONE, stream }
+        Sending {
+            message,
+            unsent: message.bytes.0,
+            undelivered: message.bytes.0,
+            next: MessageId::NONE,
+            stream,
+        }
     }
 }
 
@@ -226,9 +232,16 @@ impl Kernel<'_> {
                 return Offer::Nothing;
             }
             let flow = &net.flows[id];
-            if !flow.closed && flow.not_before <= net.now && net.model.lanes.vl(flow.routed_vl, flow.lane) == vl {
+            if !flow.closed
+                && flow.not_before <= net.now
+                && net.model.lanes.vl(flow.routed_vl, flow.lane) == vl
+            {
                 let blocks = blocks(self.next_packet(flow).1);
-                return if channel.room < blocks.into() { Offer::NoRoom } else { Offer::Flow { flow: id, blocks } };
+                return if channel.room < blocks.into() {
+                    Offer::NoRoom
+                } else {
+                    Offer::Flow { flow: id, blocks }
+                };
             }
             self.leave_turn(link, vl);
             self.place(id);

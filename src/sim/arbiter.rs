@@ -37,7 +37,8 @@ struct Cursor {
 
 impl Weights {
     fn new(table: &[(Vl, u8)]) -> Weights {
-        let entries: Vec<_> = table.iter().copied().filter(|&(vl, weight)| weight > 0 && vl < Vl::DROP).collect();
+        let entries: Vec<_> =
+            table.iter().copied().filter(|&(vl, weight)| weight > 0 && vl < Vl::DROP).collect();
         Weights { vls: entries.iter().fold(0, |vls, entry| vls | 1 << entry.0.0), entries }
     }
 
@@ -50,7 +51,8 @@ impl Weights {
                 return vl;
             }
             let next = cursor.entry + 1;
-            *cursor = Cursor { entry: if usize::from(next) == self.entries.len() { 0 } else { next }, used: 0 };
+            *cursor =
+                Cursor { entry: if usize::from(next) == self.entries.len() { 0 } else { next }, used: 0 };
         }
     }
 }
@@ -97,7 +99,11 @@ mod tests {
     }
 
     fn tables(high_limit: u8) -> Arbitration {
-        Arbitration { high: vec![(Vl(3), 64)], low: vec![(Vl(0), 64), (Vl(1), 128), (Vl(2), 192)], high_limit }
+        Arbitration {
+            high: vec![(Vl(3), 64)],
+            low: vec![(Vl(0), 64), (Vl(1), 128), (Vl(2), 192)],
+            high_limit,
+        }
     }
 
     #[test]

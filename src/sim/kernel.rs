@@ -56,7 +56,13 @@ pub(super) struct Kernel<'a> {
 }
 
 impl<'a> Kernel<'a> {
-    pub fn new(model: &'a Model<'a>, workload: &'a mut dyn Workload, plan: Plan, window: Window, seed: u64) -> Kernel<'a> {
+    pub fn new(
+        model: &'a Model<'a>,
+        workload: &'a mut dyn Workload,
+        plan: Plan,
+        window: Window,
+        seed: u64,
+    ) -> Kernel<'a> {
         let mut net = Net::new(model, mechanisms::flow_control(model), seed);
         Kernel {
             slots: mechanisms::slots(&mut net, &plan.classes),
@@ -131,7 +137,9 @@ impl<'a> Kernel<'a> {
         let mut sum = 0;
         for event in net.wheel.upcoming() {
             sum ^= match event {
-                Event::Arrive(packet, link) => net.packets[packet].sequence ^ net.channel(link, Vl(0)).held ^ net.links[link].delay,
+                Event::Arrive(packet, link) => {
+                    net.packets[packet].sequence ^ net.channel(link, Vl(0)).held ^ net.links[link].delay
+                }
                 Event::Room(vl, link, _) => net.channel(link, vl).held,
                 Event::Serve(link) => net.channel(link, Vl(0)).held ^ net.links[link].delay,
                 _ => 0,
@@ -186,8 +194,12 @@ impl<'a> Kernel<'a> {
                 self.call(|workload, out| workload.timer(u64::from(high) << 32 | u64::from(low), out));
             }
             Event::Timer(Slot::Detector, ..) => slots.detector.iter_mut().for_each(|slot| slot.timer(net)),
-            Event::Timer(Slot::Admission, token, _) => slots.admission.iter_mut().for_each(|slot| slot.timer(net, token)),
-            Event::Timer(Slot::Transport, a, b) => slots.transport.iter_mut().for_each(|slot| slot.timer(net, (a, b))),
+            Event::Timer(Slot::Admission, token, _) => {
+                slots.admission.iter_mut().for_each(|slot| slot.timer(net, token))
+            }
+            Event::Timer(Slot::Transport, a, b) => {
+                slots.transport.iter_mut().for_each(|slot| slot.timer(net, (a, b)))
+            }
             Event::Sample => self.sample(progress),
             Event::WarmedUp => {
                 net.measuring = true;
@@ -205,11 +217,19 @@ impl<'a> Kernel<'a> {
     fn sample(&mut self, progress: Progress) {
         let (net, step) = (&mut self.net, self.meter.step());
         let total = if self.window.duration == Picos::LIMIT { 0 } else { self.window.duration.0 };
-        progress("simulating", (net.now.0 / 1_000).min(if total > 0 { total / 1_000 } else { u64::MAX }) as usize, (total / 1_000) as usize);
+        progress(
+            "simulating",
+            (net.now.0 / 1_000).min(if total > 0 { total / 1_000 } else { u64::MAX }) as usize,
+            (total / 1_000) as usize,
+        );
         self.meter.close_step(net.now);
         self.observer.sample(net);
         self.deadlock = metrics::deadlock(net, step);
-        let next = if self.deadlock.is_some() { (net.now, Event::Stop) } else { (net.now + self.meter.step(), Event::Sample) };
+        let next = if self.deadlock.is_some() {
+            (net.now, Event::Stop)
+        } else {
+            (net.now + self.meter.step(), Event::Sample)
+        };
         net.wheel.push(next.0, next.1);
     }
 
@@ -270,7 +290,9 @@ impl<'a> Kernel<'a> {
         let terminals = &self.net.model.terminals;
         if message.source.max(message.destination).index() >= terminals.count() {
             let (rank, count) = (message.source.max(message.destination).0, terminals.count());
-            return self.net.fail(format!("the workload names rank {rank}, but the fabric has {count} ranks"));
+            return self
+                .net
+                .fail(format!("the workload names rank {rank}, but the fabric has {count} ranks"));
         }
         self.meter.offered(message, terminals.wire_bytes(message.bytes));
         self.accept(id);

@@ -166,14 +166,18 @@ impl Wiring {
     pub fn new(fabric: &Fabric, routing: &Routing, settings: &LinkSettings) -> Wiring {
         let cables = || fabric.switch_ids().flat_map(|switch| fabric.cables_of(switch));
         let counts = cables().filter_map(|(_, cable)| cable.rate).counts();
-        let usual_rate = counts.into_iter().max_by_key(|&(rate, count)| (count, rate)).map_or(LinkRate::EDR, |c| c.0);
+        let usual_rate =
+            counts.into_iter().max_by_key(|&(rate, count)| (count, rate)).map_or(LinkRate::EDR, |c| c.0);
         let (first_host, hosts) = (fabric.slot_count(), routing.host_order.clone());
         let count = first_host + hosts.len() + 1;
         let slot = |at| LinkId::new(fabric.slot(at));
         let mut wiring = Wiring {
             links: Table::filled(count, Link::new(End::Nothing, 0, usual_rate.gbps(), Picos::ZERO)),
             reverse: Table::filled(count, LinkId::NONE),
-            port_zero: fabric.switch_ids().map(|switch| slot(fabric.position(Node::Switch(switch)))).collect(),
+            port_zero: fabric
+                .switch_ids()
+                .map(|switch| slot(fabric.position(Node::Switch(switch))))
+                .collect(),
             uplinks: (first_host..count - 1).map(LinkId::new).collect(),
             nowhere: LinkId::new(count - 1),
             paces: Vec::new(),

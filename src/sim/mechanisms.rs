@@ -13,11 +13,12 @@ use crate::error::Result;
 /// The mechanisms of a run, with nothing left to default.
 pub(super) struct Chosen {
     pub control_lane: Option<Lane>,
+    pub port_sets: Option<crate::routing::PortSets>,
 }
 
 impl Chosen {
     pub fn new(_settings: &Settings, _lanes: &mut LanePlan, _notes: &mut Vec<String>) -> Result<Chosen> {
-        Ok(Chosen { control_lane: None })
+        Ok(Chosen { control_lane: None, port_sets: None })
     }
 }
 

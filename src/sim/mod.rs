@@ -13,14 +13,14 @@ mod metrics;
 mod model;
 mod net;
 mod packet;
-mod slots;
-mod switch;
-mod table;
-mod wheel;
 pub(crate) mod results;
 pub(crate) mod settings;
+mod slots;
 mod source;
+mod switch;
+mod table;
 mod units;
+mod wheel;
 pub(crate) mod workload;
 
 pub(crate) use model::Model;

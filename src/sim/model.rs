@@ -14,10 +14,9 @@ use super::{Bytes, Class, Picos, Plan, Rank, Results, Settings, Terminals, Workl
 use crate::error::{Error, Result};
 use crate::fabric::{Fabric, Gbps, Lid, Node, Position, SwitchId};
 use crate::progress::Progress;
-use crate::routing::{Routing, Sl, Sl2Vl, Vl};
+use crate::routing::{PortSets, Routing, Sl, Sl2Vl, Vl};
 
 const DEFAULT_BUFFER: u64 = 128 << 10;
-const DEFAULT_DURATION: Picos = Picos::us(1_000);
 const MAX_CLASSES: usize = 1_000;
 
 /// All that the runs of one configuration share, whatever their workload and seed.
@@ -70,10 +69,14 @@ impl<'a> Model<'a> {
         let chosen = Chosen::new(settings, &mut lanes, &mut notes)?;
         let wiring = Wiring::new(fabric, routing, &settings.link);
         if wiring.unrated > 0 {
-            notes.push(format!("{} cables have no rate in the dump and run at {}", wiring.unrated, wiring.usual_rate));
+            notes.push(format!(
+                "{} cables have no rate in the dump and run at {}",
+                wiring.unrated, wiring.usual_rate
+            ));
         }
         let rates = wiring.uplinks.iter().map(|&link| wiring.links[link].pace.rate()).collect();
-        let terminals = Terminals { hosts, rates, per_node: 1, mtu: settings.link.mtu, header: settings.link.header };
+        let terminals =
+            Terminals { hosts, rates, per_node: 1, mtu: settings.link.mtu, header: settings.link.header };
         let arbiter = lanes.arbiter();
         let mut model = Model {
             fabric,
@@ -97,6 +100,11 @@ impl<'a> Model<'a> {
         &self.terminals
     }
 
+    /// For the verifier: the ports among which this run's switches choose, if they do.
+    pub fn port_sets(&self) -> Option<&PortSets> {
+        self.chosen.port_sets.as_ref()
+    }
+
     /// For the verifier: each lane that the mechanisms add, with the routing as its packets see it.
     pub fn added_lanes(&self) -> impl Iterator<Item = (&'static str, Routing)> {
         self.lanes.added.iter().map(|&(name, lane, _)| (name, self.lanes.routing(self.routing, lane)))
@@ -106,17 +114,21 @@ impl<'a> Model<'a> {
         let plan = workload.plan();
         let window = self.window(&plan)?;
         if plan.classes.len() > MAX_CLASSES {
-            return Err(Error::Refused(format!("{} classes of traffic; the limit is {MAX_CLASSES}", plan.classes.len())));
+            return Err(Error::Refused(format!(
+                "{} classes of traffic; the limit is {MAX_CLASSES}",
+                plan.classes.len()
+            )));
         }
         plan.classes.iter().try_for_each(|class| self.check_class(class))?;
         Kernel::new(self, workload, plan, window, seed).run(progress)
     }
 
     pub(super) fn window(&self, plan: &Plan) -> Result<Window> {
-        let duration = self.settings.duration.unwrap_or(if plan.finite { Picos::LIMIT } else { DEFAULT_DURATION });
-        let warmup = self.settings.warmup.unwrap_or(Picos(if plan.finite { 0 } else { duration.0 / 5 }));
+        let (duration, warmup) = (self.settings.duration(plan.finite), self.settings.warmup(plan.finite));
         if warmup >= duration {
-            return Err(Error::Refused(format!("a warmup of {warmup} leaves nothing of a duration of {duration} to measure")));
+            return Err(Error::Refused(format!(
+                "a warmup of {warmup} leaves nothing of a duration of {duration} to measure"
+            )));
         }
         Ok(Window { warmup, duration })
     }
@@ -124,7 +136,9 @@ impl<'a> Model<'a> {
     fn measure(&self) -> Result<Scale> {
         let (switch, wiring) = (&self.settings.switch, &self.wiring);
         let packet = (self.terminals.mtu.0 + self.terminals.header.0).max(CONTROL_BYTES.into()) as u16;
-        let needed = |link: &super::link::Link| (link.delay() * 2 + switch.delay).carries(link.pace.rate()).0 + u64::from(packet);
+        let needed = |link: &super::link::Link| {
+            (link.delay() * 2 + switch.delay).carries(link.pace.rate()).0 + u64::from(packet)
+        };
         let round_trip = wiring.cabled().map(|(_, link)| needed(link)).max().unwrap_or(0);
         let buffer = switch.buffer.unwrap_or(Bytes((2 * round_trip).clamp(DEFAULT_BUFFER, MAX_BUFFER.0)));
         if buffer.0 / u64::from(BLOCK) < blocks(packet).into() {
@@ -156,7 +170,8 @@ impl<'a> Model<'a> {
         for (source, &lid) in (0..hosts).step_by(hosts.div_ceil(4)).cartesian_product(&self.lids) {
             let (mut time, mut slowest, mut links) = (Picos::ZERO, Picos::ZERO, 0);
             for link in self.route(wiring.host_link(source), lid).map(|link| &wiring.links[link]) {
-                time += link.delay() + if link.end == End::Switch { self.settings.switch.delay } else { Picos::ZERO };
+                time += link.delay()
+                    + if link.end == End::Switch { self.settings.switch.delay } else { Picos::ZERO };
                 slowest = slowest.max(link.pace.time(packet + CONTROL_BYTES));
                 links += 1;
             }
@@ -182,10 +197,15 @@ impl<'a> Model<'a> {
                 continue;
             }
             let ports = self.fabric.cables_of(switch).map(|(port, _)| port);
-            for (input, port) in ports.clone().cartesian_product(ports).filter(|(input, port)| input != port) {
+            for (input, port) in ports.clone().cartesian_product(ports).filter(|(input, port)| input != port)
+            {
                 let vl = table.row(input, port).vl(sl);
                 if !self.serves(vl) {
-                    return refuse(self.unserved(LinkId::new(self.fabric.slot(Position { switch, port })), sl, vl));
+                    return refuse(self.unserved(
+                        LinkId::new(self.fabric.slot(Position { switch, port })),
+                        sl,
+                        vl,
+                    ));
                 }
             }
         }
@@ -200,7 +220,11 @@ impl<'a> Model<'a> {
     #[cold]
     pub(super) fn unserved(&self, link: LinkId, sl: Sl, vl: Vl) -> String {
         let (device, port) = self.wiring.origin(self.fabric, link);
-        let fate = if vl == Vl::DROP { "where data is discarded" } else { "which has no weight in the arbitration tables" };
+        let fate = if vl == Vl::DROP {
+            "where data is discarded"
+        } else {
+            "which has no weight in the arbitration tables"
+        };
         format!("{device} port {port} maps SL {} to VL {}, {fate}", sl.0, vl.0)
     }
 

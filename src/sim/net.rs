@@ -174,7 +174,8 @@ impl<'a> Net<'a> {
         self.requests(channel).flat_map(|id| {
             let packet = &self.packets[id];
             let fifo = self.fifos.as_ref().filter(|_| packet.crossing);
-            let behind = fifo.map_or(PacketId::NONE, |fifos| fifos[self.channel_id(packet.input, packet.vl)].first);
+            let behind =
+                fifo.map_or(PacketId::NONE, |fifos| fifos[self.channel_id(packet.input, packet.vl)].first);
             std::iter::once(id).chain(self.chain(behind))
         })
     }
@@ -218,7 +219,8 @@ impl<'a> Net<'a> {
         let channel = &mut self.channels[id];
         channel.held += u32::from(charge);
         if !self.spends && charge > 0 {
-            let buffer = Buffer { id, link: &self.links[link], channel, blocks: charge.into(), now: self.now };
+            let buffer =
+                Buffer { id, link: &self.links[link], channel, blocks: charge.into(), now: self.now };
             let change = self.flow_control.filled(buffer);
             self.signal(link, vl, change, self.now);
         }
@@ -234,7 +236,8 @@ impl<'a> Net<'a> {
         if charge > 0 {
             let channel = &mut self.channels[id];
             channel.held -= u32::from(charge);
-            let buffer = Buffer { id, link: &self.links[link], channel, blocks: charge.into(), now: self.now };
+            let buffer =
+                Buffer { id, link: &self.links[link], channel, blocks: charge.into(), now: self.now };
             let change = self.flow_control.drained(buffer);
             // A signal that does not count blocks must not be overtaken by the next.
             self.signal(link, vl, change, if self.spends { time } else { self.now });
@@ -391,7 +394,13 @@ impl<'a> Net<'a> {
             self.flows[flow].alive += 1;
         }
         let lane = self.model.chosen.control_lane.unwrap_or(Lane::ROUTED);
-        self.packets.insert(Packet { flow, dlid, sl, lane, ..Packet::new(kind, self.model.wiring.nowhere, self.now) })
+        self.packets.insert(Packet {
+            flow,
+            dlid,
+            sl,
+            lane,
+            ..Packet::new(kind, self.model.wiring.nowhere, self.now)
+        })
     }
 
     /// A new control packet for the source of a flow, yet to be sent.

@@ -42,14 +42,33 @@ pub(super) const MAX_DELAY: Picos = Picos::us(1_000);
 pub(super) const RATES: RangeInclusive<f64> = 0.1..=100_000.0;
 
 /// Refuses a value outside its range, by the name that it has in a scenario.
-pub(super) fn within<T: PartialOrd + Display>(name: &str, value: impl Into<Option<T>>, range: RangeInclusive<T>) -> Result<()> {
+pub(super) fn within<T: PartialOrd + Display>(
+    name: &str,
+    value: impl Into<Option<T>>,
+    range: RangeInclusive<T>,
+) -> Result<()> {
     match value.into().filter(|value| !range.contains(value)) {
-        Some(value) => Err(Error::Refused(format!("{name} is {value}, but must be from {} to {}", range.start(), range.end()))),
+        Some(value) => Err(Error::Refused(format!(
+            "{name} is {value}, but must be from {} to {}",
+            range.start(),
+            range.end()
+        ))),
         None => Ok(()),
     }
 }
 
+const DEFAULT_DURATION: Picos = Picos::us(1_000);
+
 impl Settings {
+    /// `Picos::LIMIT` for a finite workload that is left to finish.
+    pub fn duration(&self, finite: bool) -> Picos {
+        self.duration.unwrap_or(if finite { Picos::LIMIT } else { DEFAULT_DURATION })
+    }
+
+    pub fn warmup(&self, finite: bool) -> Picos {
+        self.warmup.unwrap_or(Picos(if finite { 0 } else { self.duration(finite).0 / 5 }))
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         let (link, switch) = (&self.link, &self.switch);
         within("duration", self.duration, Picos::ns(1)..=Picos::LIMIT)?;

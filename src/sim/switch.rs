@@ -18,8 +18,15 @@ pub(super) enum Offer {
     NoRoom,
     /// All inputs that request it are busy until then.
     Later(Picos),
-    Packet { before: PacketId, head: PacketId, blocks: u16 },
-    Flow { flow: FlowId, blocks: u16 },
+    Packet {
+        before: PacketId,
+        head: PacketId,
+        blocks: u16,
+    },
+    Flow {
+        flow: FlowId,
+        blocks: u16,
+    },
 }
 
 impl Kernel<'_> {
@@ -35,7 +42,10 @@ impl Kernel<'_> {
         }
         let table = net.model.routing.lft.get(switch, packet.dlid);
         let link = &net.links[input];
-        if table.0.wrapping_sub(1) >= link.far_ports || net.links[link.output(table)].end == End::Nothing || hops == 0 {
+        if table.0.wrapping_sub(1) >= link.far_ports
+            || net.links[link.output(table)].end == End::Nothing
+            || hops == 0
+        {
             return self.lose(switch, id, table);
         }
         let port = if kind == Kind::Data { self.choose_port(switch, id, table) } else { table };
@@ -45,7 +55,8 @@ impl Kernel<'_> {
 
     #[inline]
     fn choose_port(&mut self, switch: SwitchId, id: PacketId, table: Port) -> Port {
-        let admitted = self.slots.admission.as_mut().and_then(|slot| slot.admit(&mut self.net, switch, id, table));
+        let admitted =
+            self.slots.admission.as_mut().and_then(|slot| slot.admit(&mut self.net, switch, id, table));
         match (admitted, &mut self.slots.forwarding) {
             (Some(port), _) => port,
             (None, Some(forwarding)) => forwarding.choose(&self.net, switch, id, table),
@@ -70,7 +81,8 @@ impl Kernel<'_> {
         net.packets[id].crossing = true;
         let in_line = net.waits_in_line(id);
         let (from, to) = (&net.links[input], &net.links[output]);
-        let is_clear = (to.busy_until.max(from.input_free) <= net.now) & (to.waiting == 0) & (to.pace >= from.pace);
+        let is_clear =
+            (to.busy_until.max(from.input_free) <= net.now) & (to.waiting == 0) & (to.pace >= from.pace);
         if is_clear && !in_line && net.channel(output, vl).room >= blocks(bytes).into() {
             return self.forward(output, id);
         }
@@ -131,7 +143,9 @@ impl Kernel<'_> {
                     best = (vl, offer);
                 }
                 (Offer::Later(time), Offer::Later(other)) if time < other => best = (vl, offer),
-                (Offer::Later(_), Offer::Nothing | Offer::NoRoom) | (Offer::NoRoom, Offer::Nothing) => best = (vl, offer),
+                (Offer::Later(_), Offer::Nothing | Offer::NoRoom) | (Offer::NoRoom, Offer::Nothing) => {
+                    best = (vl, offer)
+                }
                 _ => {}
             }
         }
@@ -226,6 +240,8 @@ impl Kernel<'_> {
         };
         let flow = &net.flows[packet.flow];
         let (label, lid) = (net.flow_label(flow.source, flow.destination), packet.dlid);
-        self.net.fail(format!("a packet of {label} cannot reach LID {lid}: {fault}; `verify` lists all such pairs"));
+        self.net.fail(format!(
+            "a packet of {label} cannot reach LID {lid}: {fault}; `verify` lists all such pairs"
+        ));
     }
 }

@@ -108,7 +108,8 @@ impl<E: Copy + Ord> Wheel<E> {
         self.open.clear();
         let bucket = turn as usize % BUCKETS;
         self.bucket_bits[bucket / 64] &= !(1 << (bucket % 64));
-        let List { mut first, last } = std::mem::replace(&mut self.buckets[bucket], List { first: NONE, last: NONE });
+        let List { mut first, last } =
+            std::mem::replace(&mut self.buckets[bucket], List { first: NONE, last: NONE });
         while first != NONE {
             let is_last = first as usize / CHUNK == last as usize / CHUNK;
             for at in first as usize..if is_last { last as usize + 1 } else { first as usize + CHUNK } {

@@ -38,7 +38,8 @@ pub(in crate::sim) fn deadlock(net: &Net, patience: Picos) -> Option<Vec<FullBuf
     }
     while let Some(id) = doubted.pop() {
         let (link, channel) = (&net.links[net.link_and_vl(id).0], &net.channels[id]);
-        let is_frozen = |blocks| net.flow_control.is_frozen(Buffer { id, link, channel, blocks, now: net.now });
+        let is_frozen =
+            |blocks| net.flow_control.is_frozen(Buffer { id, link, channel, blocks, now: net.now });
         if stuck.get(&id).is_some_and(|&blocks| blocks == 0 || !is_frozen(blocks)) {
             stuck.remove(&id);
             for (buffer, packet) in buffers(id) {

@@ -6,7 +6,7 @@ use crate::sim::results::Distribution;
 const BITS: u32 = 7;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Histogram {
+pub(in crate::sim) struct Histogram {
     bins: Vec<u64>,
     count: u64,
     sum: u128,
@@ -83,14 +83,17 @@ mod tests {
     fn percentiles_agree_with_sorting() {
         let mut rng = rand_pcg::Pcg64Mcg::seed_from_u64(1);
         for bits in [3, 8, 20, 62] {
-            let mut values: Vec<u64> = (0..1000).map(|_| rng.random_range(0..1 << bits) >> rng.random_range(0..3)).collect();
+            let mut values: Vec<u64> =
+                (0..1000).map(|_| rng.random_range(0..1 << bits) >> rng.random_range(0..3)).collect();
             let (mut histogram, mut other) = (Histogram::default(), Histogram::default());
             values[..300].iter().for_each(|&value| histogram.record(value));
             values[300..].iter().for_each(|&value| other.record(value));
             histogram.merge(&other);
             values.sort_unstable();
             let found = histogram.distribution(1.0);
-            for (found, exact) in [(found.p50, values[499]), (found.p99, values[989]), (found.max, values[999])] {
+            for (found, exact) in
+                [(found.p50, values[499]), (found.p99, values[989]), (found.max, values[999])]
+            {
                 assert!((found - exact as f64).abs() <= 0.004 * exact as f64, "{found} for {exact}");
             }
         }

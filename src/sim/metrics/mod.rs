@@ -7,6 +7,7 @@ mod traffic;
 mod trees;
 
 pub(super) use deadlock::deadlock;
+pub(super) use histogram::Histogram;
 pub(super) use observer::Observer;
 pub(super) use traffic::Meter;
 

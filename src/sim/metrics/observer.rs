@@ -30,7 +30,9 @@ impl Reading {
         let usage = |link| Usage {
             busy: net.busy_time(link),
             stalled: net.stall_time(link),
-            paused: Picos(net.channels_of(link).map(|channel| net.flow_control.paused(channel, net.now).0).sum()),
+            paused: Picos(
+                net.channels_of(link).map(|channel| net.flow_control.paused(channel, net.now).0).sum(),
+            ),
         };
         Reading { time: net.now, links: net.link_ids().map(usage).collect() }
     }
@@ -84,7 +86,8 @@ impl Observer {
 
     pub fn report(&self, net: &Net, results: &mut Results) {
         let (wiring, fabric, measured) = (&net.model.wiring, net.model.fabric, &self.measured);
-        let links = wiring.cabled().filter_map(|(id, _)| Some((id, *measured.links.get(id.index())?))).collect_vec();
+        let links =
+            wiring.cabled().filter_map(|(id, _)| Some((id, *measured.links.get(id.index())?))).collect_vec();
         let paused: u64 = links.iter().map(|link| link.1.paused.0).sum();
         if !net.spends {
             results.counters.insert("pfc.pause_ns".into(), Picos(paused).as_ns());

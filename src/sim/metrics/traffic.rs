@@ -38,11 +38,18 @@ struct Cell {
 
 impl Cell {
     fn plus(self, other: Cell) -> Cell {
-        Cell { bytes: self.bytes + other.bytes, packets: self.packets + other.packets, latency: self.latency + other.latency }
+        Cell {
+            bytes: self.bytes + other.bytes,
+            packets: self.packets + other.packets,
+            latency: self.latency + other.latency,
+        }
     }
 
     fn sample(self, capacity: f64) -> Sample {
-        Sample { throughput: ratio(self.bytes as f64, capacity), mean_latency_ns: ratio(self.latency / 1e3, self.packets as f64) }
+        Sample {
+            throughput: ratio(self.bytes as f64, capacity),
+            mean_latency_ns: ratio(self.latency / 1e3, self.packets as f64),
+        }
     }
 }
 
@@ -119,7 +126,8 @@ impl Meter {
     #[inline]
     pub fn message(&mut self, message: &Message, now: Picos, ideal: Picos) {
         if now >= self.window.warmup {
-            let (time, band) = (now - message.created, self.sizes.partition_point(|&size| size < message.bytes));
+            let (time, band) =
+                (now - message.created, self.sizes.partition_point(|&size| size < message.bytes));
             let tally = self.tally(message);
             tally.completion.record(time.0);
             tally.slowdown[band].record((time.0 as f64 / ideal.0.max(1) as f64 * SLOWDOWN_UNIT) as u64);
@@ -154,7 +162,9 @@ impl Meter {
         }
         results.total = self.traffic(self.tallies.iter().flatten(), &senders, rate(&everyone), span);
         results.total.offered = offered;
-        for (scope, name) in ["inter_node", "intra_node"].into_iter().enumerate().filter(|_| net.model.has_nodes()) {
+        for (scope, name) in
+            ["inter_node", "intra_node"].into_iter().enumerate().filter(|_| net.model.has_nodes())
+        {
             let tallies = self.tallies.iter().map(|tallies| &tallies[scope]);
             results.scopes.insert(name.into(), self.traffic(tallies, &senders, rate(&everyone), span));
         }
@@ -173,15 +183,24 @@ impl Meter {
             Interval {
                 end_ns: end.as_ns(),
                 total: cells.iter().copied().fold(Cell::default(), Cell::plus).sample(rate * span),
-                classes: by_class.map(|((class, cell), rate)| (class.name.clone(), cell.sample(rate * span))).collect(),
+                classes: by_class
+                    .map(|((class, cell), rate)| (class.name.clone(), cell.sample(rate * span)))
+                    .collect(),
             }
         });
         intervals.collect()
     }
 
     /// Sums up tallies; `rate`, in bytes per picosecond, is what their throughput is a share of.
-    fn traffic<'a>(&self, tallies: impl Iterator<Item = &'a Tally>, sources: &[Rank], rate: f64, span: Picos) -> Traffic {
-        let mut sum = Tally { slowdown: vec![Histogram::default(); self.sizes.len() + 1], ..Tally::default() };
+    fn traffic<'a>(
+        &self,
+        tallies: impl Iterator<Item = &'a Tally>,
+        sources: &[Rank],
+        rate: f64,
+        span: Picos,
+    ) -> Traffic {
+        let mut sum =
+            Tally { slowdown: vec![Histogram::default(); self.sizes.len() + 1], ..Tally::default() };
         let mut slowdown = Histogram::default();
         for tally in tallies {
             sum.offered += tally.offered;
@@ -194,7 +213,8 @@ impl Meter {
             tally.slowdown.iter().for_each(|band| slowdown.merge(band));
         }
         let gbps = |bytes: u64| ratio(bytes as f64 * 8e3, span.0 as f64);
-        let each = sources.iter().map(|rank| gbps(sum.bytes.get(rank.index()).copied().unwrap_or(0))).collect_vec();
+        let each =
+            sources.iter().map(|rank| gbps(sum.bytes.get(rank.index()).copied().unwrap_or(0))).collect_vec();
         let (bytes, count) = (sum.bytes.iter().sum::<u64>(), sources.len() as f64);
         let bands = sum.slowdown.iter().enumerate().map(|(band, histogram)| SizeBand {
             up_to_bytes: self.sizes.get(band).map(|size| size.0),
@@ -211,7 +231,10 @@ impl Meter {
             completion_ns: sum.completion.distribution(1e3),
             slowdown: slowdown.distribution(SLOWDOWN_UNIT),
             slowdown_by_size: bands.filter(|_| !self.sizes.is_empty()).collect(),
-            fairness: ratio(each.iter().sum::<f64>().powi(2), count * each.iter().map(|x| x * x).sum::<f64>()),
+            fairness: ratio(
+                each.iter().sum::<f64>().powi(2),
+                count * each.iter().map(|x| x * x).sum::<f64>(),
+            ),
             slowest_source_gbps: each.iter().copied().reduce(f64::min).unwrap_or(0.0),
             fastest_source_gbps: each.iter().copied().fold(0.0, f64::max),
         }

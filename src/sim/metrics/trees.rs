@@ -52,10 +52,13 @@ pub(super) struct Forest {
 impl Forest {
     pub fn survey(&mut self, net: &Net, step: &Reading) {
         self.time += step.time;
-        let queue = |link| net.channels_of(link).map(|channel| net.channels[channel].queued).max().unwrap_or(0);
+        let queue =
+            |link| net.channels_of(link).map(|channel| net.channels[channel].queued).max().unwrap_or(0);
         let is_root = |link: &LinkId| {
             let usage = step.links[link.index()];
-            step.share(usage.busy) >= ROOT_BUSY && step.share(usage.stalled) < STALLED && queue(*link) >= net.model.scale.buffer / 2
+            step.share(usage.busy) >= ROOT_BUSY
+                && step.share(usage.stalled) < STALLED
+                && queue(*link) >= net.model.scale.buffer / 2
         };
         let roots = net.link_ids().filter(is_root).sorted_by_key(|&link| Reverse(queue(link)));
         let mut seen = FxHashSet::default();
@@ -98,7 +101,8 @@ impl Forest {
 fn keep_larger(kept: &mut (u32, Vec<Pair>), flows: FxHashMap<Pair, u32>) {
     if flows.len() as u32 >= kept.0 {
         kept.0 = flows.len() as u32;
-        let heaviest = flows.into_iter().k_smallest_by_key(NAMED_FLOWS, |&(pair, packets)| (Reverse(packets), pair));
+        let heaviest =
+            flows.into_iter().k_smallest_by_key(NAMED_FLOWS, |&(pair, packets)| (Reverse(packets), pair));
         kept.1 = heaviest.map(|flow| flow.0).collect();
     }
 }
@@ -112,11 +116,13 @@ impl Census {
         seen.extend(&channels);
         while let Some(channel) = channels.pop() {
             let link = net.link_and_vl(channel).0;
-            for packet in net.waiting_for(channel).map(|id| &net.packets[id]).filter(|p| p.kind == Kind::Data) {
+            for packet in net.waiting_for(channel).map(|id| &net.packets[id]).filter(|p| p.kind == Kind::Data)
+            {
                 let output = if packet.crossing { net.output(packet) } else { link };
                 census.count(net, root, output, packet.flow, packet.dlid);
                 let input = net.channel_id(packet.input, packet.vl);
-                let is_held = net.channels[input].is_wanted() && net.starved_since(packet.input, packet.vl, net.now - step.time);
+                let is_held = net.channels[input].is_wanted()
+                    && net.starved_since(packet.input, packet.vl, net.now - step.time);
                 if is_held && seen.insert(input) {
                     branches.insert(packet.input);
                     channels.push(input);
