@@ -13,6 +13,7 @@ pub(crate) mod scenario;
 pub(crate) mod schedule;
 pub(crate) mod summary;
 pub(crate) mod sweep;
+mod tally;
 
 use crate::fabric::Fabric;
 use crate::routing::Routing;

@@ -1,1 +1,157 @@
 //! A verdict as text.
+
+use std::fmt::{self, Display, Formatter};
+
+use crate::job::RoutedFabric;
+use crate::job::audit::{self, Blame, Evidence, LossGroup};
+use crate::verify::{Analysis, Cause, CreditLoop, Separation, Verdict};
+
+/// The places that are printed of each kind of loss; fewer where no host is affected.
+const PLACES: usize = 8;
+const MANAGEMENT_PLACES: usize = 3;
+
+/// Delivery, deadlock and load, with the causes of whatever fails.
+pub(crate) struct AnalysisView<'a> {
+    analysis: &'a Analysis,
+    losses: Vec<LossGroup>,
+}
+
+impl<'a> AnalysisView<'a> {
+    pub fn new(routed: &RoutedFabric, analysis: &'a Analysis) -> AnalysisView<'a> {
+        AnalysisView { analysis, losses: audit::explain(routed, &analysis.losses, &Evidence::default()) }
+    }
+
+    fn delivery(&self, f: &mut Formatter) -> fmt::Result {
+        let Verdict { undelivered_pairs, undelivered_management_pairs, .. } = self.analysis.verdict;
+        match (undelivered_pairs, undelivered_management_pairs) {
+            (0, 0) => row(f, "Delivery", "every LID is reached from everywhere")?,
+            (0, _) => row(f, "Delivery", "every host reaches every adapter")?,
+            (pairs, _) => {
+                row(f, "Delivery", format_args!("FAILS: {pairs} pair(s) of adapters are undelivered"))?
+            }
+        }
+        self.losses
+            .iter()
+            .filter(|group| group.routes > 0)
+            .try_for_each(|group| loss_group(f, group, PLACES))?;
+        if undelivered_management_pairs > 0 {
+            let pairs = undelivered_management_pairs;
+            row(
+                f,
+                "Switches",
+                format_args!("warning: {pairs} pair(s) of management traffic are undelivered"),
+            )?;
+        }
+        let mut harmless = self.losses.iter().filter(|group| group.routes == 0);
+        harmless.try_for_each(|group| loss_group(f, group, MANAGEMENT_PLACES))
+    }
+
+    fn deadlock(&self, f: &mut Formatter) -> fmt::Result {
+        let (verdict, vls) = (&self.analysis.verdict, self.analysis.vls);
+        let free = format!("no credit loop on {vls} VL{}", if vls == 1 { "" } else { "s" });
+        match (&verdict.cycle, verdict.any_sl) {
+            (Some(cycle), _) => credit_loop(f, "Deadlock", "FAILS: there is a credit loop", cycle)?,
+            (None, true) => row(f, "Deadlock", format_args!("{free}, whichever SLs applications pick"))?,
+            (None, false) => {
+                row(f, "Deadlock", format_args!("{free}, but only while every path keeps to its SL"))?
+            }
+        }
+        if let (None, Some(cycle)) = (&verdict.cycle, &verdict.switch_lids_cycle) {
+            credit_loop(
+                f,
+                "Switches",
+                "warning: traffic to and from switch LIDs can close a credit loop",
+                cycle,
+            )?;
+        }
+        let further = [
+            ("Multicast", "multicast", verdict.multicast_deadlock_free, &verdict.multicast_cycle),
+            (
+                "Multipath",
+                "a choice among the port sets",
+                verdict.adaptive_deadlock_free,
+                &verdict.adaptive_cycle,
+            ),
+        ];
+        further.into_iter().try_for_each(|(label, what, free, cycle)| match (free, cycle) {
+            (Some(true), _) => row(f, label, format_args!("{what} adds no credit loop")),
+            (_, Some(cycle)) if verdict.deadlock_free => {
+                credit_loop(f, label, &format!("warning: {what} can close a credit loop"), cycle)
+            }
+            _ => Ok(()),
+        })
+    }
+}
+
+impl Display for AnalysisView<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        self.delivery(f)?;
+        self.deadlock(f)?;
+        let load = &self.analysis.load;
+        let busiest =
+            format_args!("at most {} host pairs on a link; bisection {:.3}", load.max_load, load.bisection);
+        row(f, "Load", busiest)?;
+        let hops = format_args!(
+            "{:.2} links between switches on average, {} at most",
+            load.mean_hops, load.max_hops
+        );
+        row(f, "Paths", hops)
+    }
+}
+
+impl Display for Separation {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let figures = [
+            ("Queues", "destinations share a (link, VL)", &self.destinations_per_queue),
+            ("", "queues are touched by a destination", &self.queues_per_destination),
+            ("", "links are touched by a destination", &self.links_per_destination),
+        ];
+        figures.into_iter().try_for_each(|(label, what, spread)| {
+            row(f, label, format_args!("{:.1} {what} on average, {} at most", spread.mean, spread.max))
+        })
+    }
+}
+
+/// One line of a summary: a label, and its text in a column.
+pub(crate) fn row(f: &mut Formatter, label: &str, text: impl Display) -> fmt::Result {
+    writeln!(f, "{label:<11}{text}")
+}
+
+fn credit_loop(f: &mut Formatter, label: &str, headline: &str, cycle: &CreditLoop) -> fmt::Result {
+    row(f, label, format_args!("{headline}, in which each of {} channels waits for the next", cycle.len()))?;
+    cycle.iter().try_for_each(|hop| {
+        let traffic = format_args!("{} -> {} on SL {}", hop.source, hop.destination, hop.sl.0);
+        writeln!(f, "  {} port {}, VL {}: {traffic}", hop.switch, hop.port, hop.vl.0)
+    })
+}
+
+pub(super) fn headline(group: &LossGroup) -> String {
+    let cause = match group.cause {
+        Cause::NoLid => "no LID",
+        Cause::NoRoute => "no route",
+        Cause::DeadPort => "dead port",
+        Cause::WrongEndpoint => "wrong endpoint",
+        Cause::ForwardingLoop => "forwarding loop",
+        Cause::Vl15 => "dropped on VL 15",
+    };
+    let blame = match group.blame {
+        Blame::Routing => "a fault in the routing",
+        Blame::Stale => "stale tables: the cabling or the hosts have changed since they were made",
+        Blame::CutOff => "the capture is incomplete, so the switches may be right; take it again",
+    };
+    let routes = if group.routes > 0 { format!(", {} route(s) lost", group.routes) } else { String::new() };
+    format!(
+        "{cause}: {} entr{}{routes} ({blame})",
+        group.entries,
+        if group.entries == 1 { "y" } else { "ies" }
+    )
+}
+
+fn loss_group(f: &mut Formatter, group: &LossGroup, shown: usize) -> fmt::Result {
+    writeln!(f, "  {}", headline(group))?;
+    group.places.iter().take(shown).try_for_each(|place| writeln!(f, "    {}", place.message))?;
+    match group.place_count.saturating_sub(shown) {
+        0 => Ok(()),
+        more => writeln!(f, "    and at {more} more ports"),
+    }
+}

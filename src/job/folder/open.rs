@@ -10,6 +10,7 @@ use crate::error::{Error, Result};
 use crate::fabric::{Fabric, Lid, Node, Port, Position, SwitchId};
 use crate::format::{Holders, Lines, TABLE_LIMIT, guid2lid, lfts, opensm_conf, path_sl, qos_policy, sl2vl};
 use crate::job::RoutedFabric;
+use crate::job::tally::Tally;
 use crate::progress::Progress;
 use crate::routing::{Lft, Routing};
 
@@ -64,30 +65,6 @@ fn compare(file: File, path: &Path, opened: &mut Opened, progress: Progress) -> 
         File::Sl2Vl => adopt_sl2vl(fabric, routing, lines),
         File::PathSl => adopt_path_sl(fabric, routing, lines),
         File::HostOrder | File::Bundle | File::Summary => Ok(Vec::new()),
-    }
-}
-
-/// Differences of one kind: how many, and the first in words.
-#[derive(Default)]
-struct Tally {
-    count: u64,
-    first: String,
-}
-
-impl Tally {
-    fn add(&mut self, describe: impl FnOnce() -> String) {
-        if self.count == 0 {
-            self.first = describe();
-        }
-        self.count += 1;
-    }
-
-    fn sentence(self) -> Option<String> {
-        match self.count {
-            0 => None,
-            1 => Some(self.first),
-            count => Some(format!("{} (and {} more like it)", self.first, count - 1)),
-        }
     }
 }
 

@@ -1,1 +1,0 @@
-//! Verifies a folder, or tables from elsewhere.

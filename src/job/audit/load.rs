@@ -1,0 +1,143 @@
+//! Reads tables from elsewhere into a routing.
+
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+
+use super::files::{Content, Folder};
+use super::{Evidence, Flaw, FlawKind, unicast};
+use crate::error::{Error, Result};
+use crate::fabric::{Fabric, Node};
+use crate::format::{Holders, Lines, TABLE_LIMIT, mfts, path_sl, sl2vl};
+use crate::job::RoutedFabric;
+use crate::progress::Progress;
+use crate::routing::{Arbitration, Routing};
+
+/// Where the tables are. If `lfts` is a folder, the others are looked for in it too.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tables {
+    pub lfts: PathBuf,
+    pub sl2vl: Option<PathBuf>,
+    pub path_sl: Option<PathBuf>,
+    pub multicast: Option<PathBuf>,
+}
+
+pub(crate) struct Loaded {
+    pub routed: RoutedFabric,
+    pub evidence: Evidence,
+}
+
+struct Files {
+    lfts: Vec<PathBuf>,
+    sl2vl: Option<PathBuf>,
+    path_sl: Option<PathBuf>,
+    multicast: Vec<PathBuf>,
+}
+
+pub(crate) fn load(fabric: Fabric, tables: &Tables, progress: Progress) -> Result<Loaded> {
+    let mut evidence = Evidence::default();
+    let files = locate(tables, &mut evidence.notes)?;
+    let (fabric, lft) = unicast::read(fabric, &files.lfts, &mut evidence, progress)?;
+    let mut routing = Routing::new(&fabric, lft);
+    if let Some(path) = &files.sl2vl {
+        progress("reading SL2VL tables", 0, 0);
+        read_sl2vl(&fabric, path, &mut routing, &mut evidence)?;
+    }
+    if let Some(path) = &files.path_sl {
+        progress("reading path SLs", 0, 0);
+        read_path_sl(&fabric, path, &mut routing, &mut evidence)?;
+    }
+    let (holders, mut groups) = (Holders::new(&fabric), mfts::Groups::default());
+    for path in &files.multicast {
+        groups.read(&fabric, &holders, &mut Lines::open(path, TABLE_LIMIT)?)?;
+    }
+    if let Some(path) = files.multicast.first() {
+        evidence.add_strangers(path, groups.strangers.len());
+        routing.multicast = groups.finish();
+        if routing.multicast.is_empty() {
+            evidence.notes.push(format!("{} holds no multicast group of this fabric", path.display()));
+        }
+    }
+    Ok(Loaded { routed: RoutedFabric { fabric, routing }, evidence })
+}
+
+fn locate(tables: &Tables, notes: &mut Vec<String>) -> Result<Files> {
+    let Tables { lfts, sl2vl, path_sl, multicast } = tables.clone();
+    let multicast = match multicast {
+        Some(dir) if dir.is_dir() => Folder::scan(&dir)?.all(Content::Multicast),
+        file => Vec::from_iter(file),
+    };
+    if !lfts.is_dir() {
+        return Ok(Files { lfts: vec![lfts], sl2vl, path_sl, multicast });
+    }
+    let folder = Folder::scan(&lfts)?;
+    let given_or_found =
+        |given: Option<_>, content, flag| given.map_or_else(|| folder.only(content, flag), |f| Ok(Some(f)));
+    let files = Files {
+        lfts: folder.unicast(),
+        sl2vl: given_or_found(sl2vl, Content::Sl2Vl, "--sl2vl")?,
+        path_sl: given_or_found(path_sl, Content::PathSl, "--path-sl")?,
+        multicast: if multicast.is_empty() { folder.all(Content::Multicast) } else { multicast },
+    };
+    if files.lfts.is_empty() {
+        let advice = "save them with `dump_fts > FILE`, or let OpenSM dump them with -D 0x43";
+        return Err(Error::in_file(
+            &lfts,
+            format!("no file in this folder holds forwarding tables; {advice}"),
+        ));
+    }
+    let used = [&files.lfts[..], files.sl2vl.as_slice(), files.path_sl.as_slice(), &files.multicast];
+    let mut names = used.iter().filter_map(|paths| {
+        let name = paths.first()?.file_name()?.display();
+        Some(if paths.len() == 1 {
+            name.to_string()
+        } else {
+            format!("{name} and {} like it", paths.len() - 1)
+        })
+    });
+    notes.push(format!("reading {}", names.join(", ")));
+    Ok(files)
+}
+
+fn read_sl2vl(fabric: &Fabric, path: &Path, routing: &mut Routing, evidence: &mut Evidence) -> Result<()> {
+    let read = sl2vl::read(fabric, &mut Lines::open(path, TABLE_LIMIT)?)?;
+    if let Some(&first) = read.incomplete.first() {
+        let (count, first) = (read.incomplete.len(), fabric.label(Node::Switch(first)));
+        let message =
+            format!("{}: {count} switch(es) lack rows, such as {first}; taking VL 0", path.display());
+        evidence.flaws.push(Flaw { kind: FlawKind::Partial, message });
+    }
+    evidence.add_strangers(path, read.strangers);
+    routing.lanes.width = read.sl2vl.vls();
+    routing.arbitration = Arbitration::even(routing.lanes.width);
+    routing.sl2vl = read.sl2vl;
+    Ok(())
+}
+
+fn read_path_sl(fabric: &Fabric, path: &Path, routing: &mut Routing, evidence: &mut Evidence) -> Result<()> {
+    let mut read = path_sl::read(fabric, &mut Lines::open(path, TABLE_LIMIT)?)?;
+    if read.missing_host_paths > 0 {
+        let message = format!(
+            "{}: {} paths between hosts are missing; taking SL 0",
+            path.display(),
+            read.missing_host_paths
+        );
+        evidence.flaws.push(Flaw { kind: FlawKind::Partial, message });
+    }
+    evidence.add_strangers(path, read.strangers);
+    if let Some((lid, model)) = evidence.unlisted.zip(evidence.stand_in) {
+        read.table.destination_class[lid.index()] = read.table.destination_class[model.index()];
+    }
+    routing.path_sl = Some(read.table);
+    Ok(())
+}
+
+impl Evidence {
+    fn add_strangers(&mut self, path: &Path, count: usize) {
+        if count > 0 {
+            let message =
+                format!("{}: it has rows for {count} node(s) that the fabric lacks", path.display());
+            self.flaws.push(Flaw { kind: FlawKind::Stale, message });
+        }
+    }
+}
