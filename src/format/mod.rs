@@ -13,6 +13,7 @@ pub(crate) mod mfts;
 mod names;
 mod node_name_map;
 pub(crate) mod opensm_conf;
+mod output;
 pub(crate) mod path_sl;
 mod port_list;
 pub(crate) mod qos_policy;
@@ -27,6 +28,7 @@ pub(crate) use holders::Holders;
 pub(crate) use input::{Line, Lines, MIB, read_text};
 use names::quoted_name;
 pub(crate) use names::{host_name, one_line};
+pub(crate) use output::save;
 
 /// The tables of a full subnet take 14 GiB in OpenSM's layout, and its path SLs 65 GiB.
 pub(crate) const TABLE_LIMIT: u64 = 128 * 1024 * MIB;
