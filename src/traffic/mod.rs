@@ -1,5 +1,23 @@
-//! What hosts send.
+//! What hosts send: patterns, sizes, collectives, traces, and the grouping of batches.
 
+pub(crate) mod cams;
+mod class;
+mod collective;
+mod hosts;
+mod pattern;
+mod permutation;
+mod program;
+mod shmem;
+mod size;
+mod trace;
 mod units;
 
+pub(crate) use class::{Arrivals, Class, Files, Placement, Schedule, assign_hosts};
+pub(crate) use collective::{Algorithm, Collective};
+pub(crate) use hosts::{Directory, Hosts};
+pub(crate) use pattern::Pattern;
+pub(crate) use program::{Action, Milestone, Program, Task};
+pub(crate) use shmem::{Kernel, Operation, Shmem};
+pub(crate) use size::{Distribution, Size};
+pub(crate) use trace::{Party, Record, Trace};
 pub(crate) use units::{Bytes, Picos};

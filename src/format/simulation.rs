@@ -1,1 +1,0 @@
-//! The files that the simulator reads and writes.

@@ -1,0 +1,55 @@
+//! A flow-size distribution: lines of a size in bytes and the percentage of flows up to that size.
+
+use std::path::Path;
+
+use super::sheet::whole_number;
+use crate::error::{Error, Result};
+use crate::format::read_text;
+use crate::traffic::{Bytes, Distribution};
+
+pub(crate) fn read_flow_sizes(path: &Path) -> Result<Distribution> {
+    parse(path, &read_text(path)?)
+}
+
+pub(super) fn parse(path: &Path, text: &str) -> Result<Distribution> {
+    let mut points: Vec<(Bytes, f64)> = Vec::new();
+    let mut last_line = 0;
+    for (line, text) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+        let text = text.split('#').next().unwrap_or("").trim();
+        let is_title = points.is_empty() && text.trim_start_matches('"').starts_with(char::is_alphabetic);
+        if is_title || text.trim_matches([',', ';']).is_empty() {
+            continue;
+        }
+        let (size, share) = point(text).map_err(|fault| Error::at_line(path, line, fault))?;
+        if points.last().is_some_and(|last| size < last.0 || share < last.1) {
+            return Err(Error::at_line(path, line, "sizes and cumulative percentages must not fall"));
+        }
+        points.push((size, share));
+        last_line = line;
+    }
+    // Other collections of such files count to 1.
+    match points.last() {
+        Some(&(_, whole)) if whole == 100.0 || whole == 1.0 => {
+            Ok(Distribution::new(points.into_iter().map(|(size, share)| (size, share / whole)).collect()))
+        }
+        Some((_, end)) => {
+            Err(Error::at_line(path, last_line, format!("the distribution ends at {end}, not at 100")))
+        }
+        None => Err(Error::in_file(path, "it holds no line of a size and a cumulative percentage")),
+    }
+}
+
+fn point(text: &str) -> std::result::Result<(Bytes, f64), String> {
+    let malformed =
+        || format!("expected a size in bytes and a cumulative percentage, found {:?}", format!("{text:.80}"));
+    let split = |separators: &[char]| {
+        let cells =
+            text.split(separators).map(|cell| cell.trim_matches(['"', ',', '%'])).filter(|c| !c.is_empty());
+        itertools::Itertools::collect_tuple(cells)
+    };
+    let (size, share): (&str, &str) =
+        split(&[' ', '\t', ';']).or_else(|| split(&[','])).ok_or_else(malformed)?;
+    let size = whole_number(size).ok_or_else(malformed)??.to_string().parse()?;
+    let share = share.replace(',', ".").parse().ok().filter(|share| (0.0..=100.0).contains(share));
+    Ok((size, share.ok_or_else(malformed)?))
+}

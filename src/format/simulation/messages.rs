@@ -1,0 +1,152 @@
+//! A table of messages: source, destination, bytes, and perhaps a time.
+
+use std::path::Path;
+
+use csv::StringRecord;
+use rustc_hash::FxHashMap;
+
+use super::sheet::{self, whole_number};
+use crate::error::{Error, Result};
+use crate::format::read_text;
+use crate::traffic::{Bytes, Picos, Record, Trace};
+
+/// How many rows of titles and notes may stand above the header.
+const MAX_TITLE_ROWS: usize = 20;
+
+const SOURCE: [&str; 6] = ["source", "src", "from", "sender", "sourcerank", "srcrank"];
+const DESTINATION: [&str; 9] =
+    ["destination", "dst", "dest", "to", "receiver", "target", "destinationrank", "dstrank", "destrank"];
+const SIZE: [&str; 7] = ["bytes", "size", "sizebytes", "sizeb", "length", "messagesize", "messagebytes"];
+const TIME: [&str; 4] = ["starttime", "timestamp", "start", "time"];
+
+struct Columns {
+    source: usize,
+    destination: usize,
+    size: usize,
+    /// With the unit that the header gives, which may be empty.
+    time: Option<(usize, String)>,
+    width: usize,
+}
+
+impl Columns {
+    const PLAIN: Columns = Columns { source: 0, destination: 1, size: 2, time: None, width: 3 };
+
+    fn from_header(row: &StringRecord) -> Option<std::result::Result<Columns, String>> {
+        let simple = |title: &str| {
+            title.to_lowercase().replace(['µ', 'μ'], "u").replace(|c: char| !c.is_alphanumeric(), "")
+        };
+        let titles: Vec<String> = row.iter().map(simple).collect();
+        let all = |names: &[&str]| {
+            (0..titles.len()).filter(|&i| names.contains(&titles[i].as_str())).collect::<Vec<_>>()
+        };
+        let unit = |title: &str| {
+            let unit = TIME.iter().find_map(|name| title.strip_prefix(name))?;
+            ["", "ps", "ns", "us", "ms", "s"].contains(&unit).then(|| unit.to_owned())
+        };
+        let time = titles.iter().enumerate().find_map(|(column, title)| Some((column, unit(title)?)));
+        match (&all(&SOURCE)[..], &all(&DESTINATION)[..], &all(&SIZE)[..]) {
+            (&[source], &[destination], &[size]) => {
+                Some(Ok(Columns { source, destination, size, time, width: row.len() }))
+            }
+            ([], [], _) | ([], _, []) | (_, [], []) => None,
+            _ => Some(Err("the header needs one column each of source, destination and bytes".into())),
+        }
+    }
+}
+
+pub(crate) fn read_messages(path: &Path) -> Result<Trace> {
+    parse(path, &read_text(path)?)
+}
+
+pub(super) fn parse(path: &Path, text: &str) -> Result<Trace> {
+    let mut top = sheet::rows(path, text).take(MAX_TITLE_ROWS + 1).map_while(Result::ok).enumerate();
+    let header = top.find_map(|(place, (line, row))| Some((place, line, Columns::from_header(&row)?, row)));
+    let (skip, columns, header) = match header {
+        Some((place, line, columns, row)) => {
+            (place + 1, columns.map_err(|e| Error::at_line(path, line, e))?, Some(row))
+        }
+        None => (0, Columns::PLAIN, None),
+    };
+    let mut reader = Reader {
+        columns,
+        known: FxHashMap::default(),
+        trace: Trace { path: path.to_owned(), ..Trace::default() },
+    };
+    for row in sheet::rows(path, text).skip(skip) {
+        let (line, row) = row?;
+        // Files that were joined repeat their header.
+        if Some(&row) != header.as_ref() {
+            let hint = if header.is_some() {
+                ""
+            } else {
+                "; without a header, the columns are source,destination,bytes"
+            };
+            reader.add(line, &row).map_err(|fault| Error::at_line(path, line, fault + hint))?;
+        }
+    }
+    if reader.trace.records.is_empty() {
+        return Err(Error::in_file(path, "it holds no message; write rows of source,destination,bytes"));
+    }
+    Ok(reader.trace)
+}
+
+struct Reader {
+    columns: Columns,
+    known: FxHashMap<String, u32>,
+    trace: Trace,
+}
+
+impl Reader {
+    fn add(&mut self, line: usize, row: &StringRecord) -> std::result::Result<(), String> {
+        if row.iter().skip(self.columns.width).any(|cell| !cell.is_empty()) {
+            return Err(format!("this row has more than {} cells", self.columns.width));
+        }
+        let cell = |column: usize, name: &str| {
+            row.get(column).filter(|cell| !cell.is_empty()).ok_or_else(|| format!("this row has no {name}"))
+        };
+        let source = self.party(cell(self.columns.source, "source")?, line)?;
+        let destination = self.party(cell(self.columns.destination, "destination")?, line)?;
+        let size = size(cell(self.columns.size, "size")?)?;
+        let time = match &self.columns.time {
+            Some((column, unit)) => time(cell(*column, "time")?, unit)?,
+            None => Picos::ZERO,
+        };
+        self.trace.records.push(Record { time, source, destination, size });
+        Ok(())
+    }
+
+    fn party(&mut self, cell: &str, line: usize) -> std::result::Result<u32, String> {
+        if let Some(&party) = self.known.get(cell) {
+            return Ok(party);
+        }
+        let name = whole_number(cell).transpose()?.map_or_else(|| cell.to_owned(), |rank| rank.to_string());
+        let party = self.trace.parties.len() as u32;
+        self.trace.parties.push((name, line));
+        self.known.insert(cell.to_owned(), party);
+        Ok(party)
+    }
+}
+
+fn size(cell: &str) -> std::result::Result<Bytes, String> {
+    match whole_number(cell).transpose()? {
+        Some(bytes) if bytes <= Bytes::LIMIT.0 => Ok(Bytes(bytes)),
+        Some(bytes) => bytes.to_string().parse(),
+        None => cell.parse(),
+    }
+}
+
+fn time(cell: &str, unit: &str) -> std::result::Result<Picos, String> {
+    if cell.split_once(',').is_some_and(|(whole, rest)| whole != "0" && whole.len() <= 3 && rest.len() == 3) {
+        return Err(format!("{cell:?} may be a fraction or thousands; write it without the comma"));
+    }
+    let thousands = cell.contains('.') || cell.matches(',').count() > 1;
+    let cell = cell.replace(',', if thousands { "" } else { "." });
+    match cell.parse::<f64>() {
+        Ok(number) if unit.is_empty() && number != 0.0 => {
+            Err(format!("the time {cell} has no unit; call the column time_ns or time_us, or write {cell}ns"))
+        }
+        Ok(_) if unit.is_empty() => Ok(Picos::ZERO),
+        Ok(_) => format!("{cell}{unit}").parse(),
+        Err(_) => cell.parse(),
+    }
+}

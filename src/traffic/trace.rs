@@ -1,0 +1,65 @@
+//! A list of messages, with or without times.
+
+use std::path::PathBuf;
+
+use itertools::Itertools;
+
+use super::{Bytes, Directory, Picos};
+use crate::error::{Error, Result};
+use crate::fabric::EndpointId;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Trace {
+    pub path: PathBuf,
+    /// Each rank or host name that occurs, and the line where it first does.
+    pub parties: Vec<(String, usize)>,
+    /// In the order of the file.
+    pub records: Vec<Record>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Record {
+    pub time: Picos,
+    /// An index into `Trace::parties`.
+    pub source: u32,
+    pub destination: u32,
+    pub size: Bytes,
+}
+
+/// A sender or receiver, as a trace names it.
+pub(crate) enum Party {
+    Rank(usize),
+    Host(EndpointId),
+}
+
+impl Trace {
+    /// The time that all messages share, as those of a batch do.
+    pub fn start_of_batch(&self) -> Result<Picos> {
+        let time = self.records.iter().map(|record| record.time).all_equal_value();
+        time.map_err(|_| {
+            Error::in_file(&self.path, "its messages start at different times, so it is no batch to group")
+        })
+    }
+
+    /// What `find` makes of each party. A number is a rank, of which there are `ranks`.
+    pub fn place<T>(
+        &self,
+        directory: &Directory,
+        ranks: usize,
+        find: impl Fn(Party) -> Option<T>,
+    ) -> Result<Vec<T>> {
+        let place = |name: &str| {
+            let party = match name.parse::<usize>() {
+                Ok(rank) if rank < ranks => Party::Rank(rank),
+                Ok(rank) => {
+                    return Err(format!("rank {rank} has no host: there are {ranks} ranks, numbered from 0"));
+                }
+                Err(_) => Party::Host(directory.unique(name)?),
+            };
+            find(party).ok_or_else(|| format!("{name:?} serves no rank"))
+        };
+        let located =
+            |(name, line): &(String, usize)| place(name).map_err(|e| Error::at_line(&self.path, *line, e));
+        self.parties.iter().map(located).collect()
+    }
+}
