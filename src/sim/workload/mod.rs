@@ -1,1 +1,225 @@
-//! The workloads that feed the simulator.
+//! Classes of traffic, mixed into the one workload of a run.
+
+mod batch;
+mod collective;
+mod goal;
+mod incast;
+mod members;
+mod pace;
+mod replay;
+mod shmem;
+mod stream;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+
+use rand::SeedableRng;
+use rand_pcg::Pcg64Mcg;
+use serde_json::{Map, Value};
+
+use super::{Bytes, Message, Outbox, Picos, Plan, Rank, Settings, Terminals, Workload};
+use crate::error::{Error, Result};
+use crate::fabric::Fabric;
+use crate::routing::Routing;
+use crate::traffic::{self, Directory, Files, Pattern, Schedule};
+use members::Members;
+use stream::Streams;
+
+/// Where the classes of a run take place.
+#[derive(Clone, Copy)]
+pub(crate) struct Stage<'a> {
+    pub fabric: &'a Fabric,
+    pub routing: &'a Routing,
+    pub terminals: &'a Terminals,
+    pub settings: &'a Settings,
+    pub files: &'a Files,
+}
+
+/// What a class measured of itself, beyond what the simulator sees of its messages.
+pub(crate) type Findings = Map<String, Value>;
+
+/// Makes the messages of a class that reacts to arrivals.
+trait Driver {
+    fn start(&mut self, out: &mut Outlet);
+
+    fn timer(&mut self, token: u64, out: &mut Outlet);
+
+    fn sent(&mut self, _message: &Message, _out: &mut Outlet) {}
+
+    fn delivered(&mut self, message: &Message, out: &mut Outlet);
+
+    /// When the class ended, if it has.
+    fn end(&self) -> Option<Picos>;
+
+    /// After a run that ended at `now`.
+    fn findings(&self, _now: Picos) -> std::result::Result<Findings, String> {
+        Ok(Findings::new())
+    }
+}
+
+/// An `Outbox` that marks messages and timers as one class's.
+struct Outlet<'a> {
+    out: &'a mut Outbox,
+    class: u16,
+}
+
+const TOKEN_BITS: u32 = 48;
+
+impl Outlet<'_> {
+    fn now(&self) -> Picos {
+        self.out.now()
+    }
+
+    fn post(&mut self, source: Rank, destination: Rank, bytes: Bytes, tag: u64) {
+        self.post_at(self.now(), source, destination, bytes, tag);
+    }
+
+    fn post_at(&mut self, created: Picos, source: Rank, destination: Rank, bytes: Bytes, tag: u64) {
+        self.out.post(Message { source, destination, bytes, class: self.class, created, tag });
+    }
+
+    fn wake_at(&mut self, time: Picos, token: u64) {
+        self.out.wake_at(time, u64::from(self.class) << TOKEN_BITS | token);
+    }
+}
+
+/// A class, ready to run.
+struct Built<'a> {
+    driver: Option<Box<dyn Driver + 'a>>,
+    sources: Vec<Rank>,
+    offered: Option<f64>,
+    finite: bool,
+}
+
+impl<'a> Built<'a> {
+    fn driven(driver: impl Driver + 'a, sources: Vec<Rank>, finite: bool) -> Built<'a> {
+        Built { driver: Some(Box::new(driver)), sources, offered: None, finite }
+    }
+}
+
+pub(crate) struct Mix<'a> {
+    plan: Plan,
+    streams: Streams<'a>,
+    /// By class; `None` for one that consists of streams.
+    drivers: Vec<Option<Box<dyn Driver + 'a>>>,
+    classes: &'a [(String, traffic::Class)],
+    /// Beside endless traffic and with no duration set, the classes whose end ends the run.
+    awaited: Vec<usize>,
+}
+
+impl<'a> Mix<'a> {
+    const MAX_CLASSES: usize = 1000;
+
+    pub fn new(stage: Stage<'a>, classes: &'a [(String, traffic::Class)], seed: u64) -> Result<Mix<'a>> {
+        if classes.len() > Mix::MAX_CLASSES {
+            let count = classes.len();
+            return Err(Error::Refused(format!(
+                "{count} classes of traffic; the limit is {}",
+                Mix::MAX_CLASSES
+            )));
+        }
+        let directory = Directory::new(stage.fabric, &stage.routing.host_order);
+        let hosts = traffic::assign_hosts(classes, &directory, &mut Pcg64Mcg::seed_from_u64(seed))?;
+        let plan = Plan { finite: true, ..Plan::default() };
+        let mut mix =
+            Mix { plan, streams: Streams::new(stage), drivers: Vec::new(), classes, awaited: Vec::new() };
+        for ((name, class), hosts) in classes.iter().zip(hosts) {
+            // By name, so that adding a class leaves the traffic of the others as it was.
+            let seed = seed.rotate_left(32) ^ u64::from(crc32fast::hash(name.as_bytes()));
+            let added = Members::new(stage, class, hosts, seed)
+                .and_then(|members| mix.add(name, members, &directory));
+            added.map_err(|error| match error {
+                Error::Refused(reason) => Error::Refused(format!("class `{name}`: {reason}")),
+                located => located,
+            })?;
+        }
+        if mix.plan.finite || stage.settings.duration.is_some() {
+            mix.awaited.clear();
+        }
+        mix.plan.finite |= !mix.awaited.is_empty();
+        mix.plan.streams = mix.streams.len();
+        Ok(mix)
+    }
+
+    fn add(&mut self, name: &str, members: Members<'a>, directory: &Directory) -> Result<()> {
+        let (class, files, sl) = (members.class, members.stage.files, members.sl);
+        let unread = || Error::Refused("its file has not been read".into());
+        let built = match &class.pattern {
+            Pattern::Collective(algorithm) => collective::build(members, algorithm)?,
+            Pattern::Trace(path) => {
+                let trace = files.traces.get(path).ok_or_else(unread)?;
+                match class.schedule {
+                    Schedule::None => replay::build(members, trace, directory)?,
+                    Schedule::Cams => replay::build_batch(members, trace, directory)?,
+                }
+            }
+            Pattern::Goal(path) => goal::build(members, files.programs.get(path).ok_or_else(unread)?)?,
+            Pattern::Shmem(kernel) => shmem::build(members, *kernel)?,
+            Pattern::Incast(senders) => incast::build(members, *senders)?,
+            _ => self.streams.add(members, self.drivers.len() as u16)?,
+        };
+        let Built { driver, sources, offered, finite } = built;
+        self.plan.classes.push(super::Class { name: name.to_owned(), sl, sources, offered });
+        self.plan.finite &= finite;
+        self.awaited.extend((finite && driver.is_some()).then_some(self.drivers.len()));
+        self.drivers.push(driver);
+        Ok(())
+    }
+
+    /// By class, after a run that ended at `now`.
+    pub fn findings(&self, now: Picos) -> Result<BTreeMap<String, Findings>> {
+        let mut all = BTreeMap::new();
+        for ((name, class), driver) in self.classes.iter().zip(&self.drivers) {
+            let Some(driver) = driver else { continue };
+            let mut findings =
+                driver.findings(now).map_err(|why| Error::Refused(format!("class `{name}`: {why}")))?;
+            findings
+                .insert("elapsed_ns".into(), driver.end().map(|end| end.since(class.start).as_ns()).into());
+            all.insert(name.clone(), findings);
+        }
+        Ok(all)
+    }
+
+    fn drive(&mut self, class: u16, out: &mut Outbox, step: impl FnOnce(&mut dyn Driver, &mut Outlet)) {
+        if let Some(driver) = &mut self.drivers[usize::from(class)] {
+            step(driver.as_mut(), &mut Outlet { out, class });
+            if self.awaited.contains(&class.into()) && driver.end().is_some() {
+                self.awaited.retain(|&other| other != usize::from(class));
+                if self.awaited.is_empty() {
+                    out.finish();
+                }
+            }
+        }
+    }
+}
+
+impl Workload for Mix<'_> {
+    fn plan(&self) -> Plan {
+        self.plan.clone()
+    }
+
+    #[inline]
+    fn next(&mut self, stream: usize) -> Option<Message> {
+        self.streams.next(stream)
+    }
+
+    fn start(&mut self, out: &mut Outbox) {
+        for class in 0..self.drivers.len() {
+            self.drive(class as u16, out, |driver, out| driver.start(out));
+        }
+    }
+
+    fn timer(&mut self, token: u64, out: &mut Outbox) {
+        let (class, token) = ((token >> TOKEN_BITS) as u16, token & ((1 << TOKEN_BITS) - 1));
+        self.drive(class, out, |driver, out| driver.timer(token, out));
+    }
+
+    fn sent(&mut self, message: &Message, out: &mut Outbox) {
+        self.drive(message.class, out, |driver, out| driver.sent(message, out));
+    }
+
+    fn delivered(&mut self, message: &Message, out: &mut Outbox) {
+        self.drive(message.class, out, |driver, out| driver.delivered(message, out));
+    }
+}

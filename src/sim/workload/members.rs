@@ -1,0 +1,96 @@
+//! A class with its ranks, SL and sizes looked up.
+
+use itertools::Itertools;
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_pcg::Pcg64Mcg;
+use rustc_hash::FxHashMap;
+
+use super::Stage;
+use crate::error::{Error, Result};
+use crate::fabric::EndpointId;
+use crate::routing::Sl;
+use crate::sim::Rank;
+use crate::traffic::{Bytes, Class, Distribution, Placement, Size};
+
+pub(super) struct Members<'a> {
+    pub stage: Stage<'a>,
+    pub class: &'a Class,
+    /// In the order of the class's own ranks.
+    pub sources: Vec<Rank>,
+    pub destinations: Vec<Rank>,
+    pub sl: Option<Sl>,
+    pub rng: Pcg64Mcg,
+}
+
+impl<'a> Members<'a> {
+    pub fn new(
+        stage: Stage<'a>,
+        class: &'a Class,
+        hosts: [Vec<EndpointId>; 2],
+        seed: u64,
+    ) -> Result<Members<'a>> {
+        class.check().map_err(Error::Refused)?;
+        let mut rng = Pcg64Mcg::seed_from_u64(seed);
+        let ranks_of =
+            (0..).map(Rank).zip(&stage.terminals.hosts).map(|(rank, &host)| (host, rank)).into_group_map();
+        let [mut sources, destinations] = hosts
+            .map(|hosts| hosts.iter().filter_map(|host| ranks_of.get(host)).flatten().copied().collect_vec());
+        if sources.is_empty() || destinations.is_empty() {
+            return Err(Error::Refused("its hosts serve no accelerator".into()));
+        }
+        match class.placement {
+            Placement::Ordered => {}
+            Placement::Random => sources.shuffle(&mut rng),
+            Placement::Cyclic => {
+                let mut seen = FxHashMap::default();
+                sources.sort_by_cached_key(|rank| {
+                    let switch = stage.fabric[stage.terminals.hosts[rank.index()]].position.switch;
+                    *seen.entry(switch).and_modify(|turn| *turn += 1).or_insert(0)
+                });
+            }
+        }
+        Ok(Members { stage, class, sources, destinations, sl: sl_of(stage, class)?, rng })
+    }
+
+    pub fn host(&self, rank: Rank) -> EndpointId {
+        self.stage.terminals.hosts[rank.index()]
+    }
+
+    pub fn sizes(&self, default: Bytes) -> Result<Distribution> {
+        match &self.class.size {
+            None => Ok(Distribution::fixed(default)),
+            Some(Size::Known(sizes)) => Ok(sizes.clone()),
+            Some(Size::File(path)) => {
+                let sizes = self.stage.files.distributions.get(path).cloned();
+                sizes.ok_or_else(|| Error::in_file(path, "it has not been read"))
+            }
+        }
+    }
+
+    pub fn fixed_size(&self, default: Bytes) -> Result<Bytes> {
+        self.sizes(default)?
+            .only()
+            .ok_or_else(|| Error::Refused("this pattern takes one size, not a distribution".into()))
+    }
+
+    /// The class's `count`; `None` for no end.
+    pub fn count(&self, default: Option<u64>) -> Option<u64> {
+        self.class.count.or(default).filter(|&count| count > 0)
+    }
+}
+
+fn sl_of(stage: Stage, class: &Class) -> Result<Option<Sl>> {
+    let Some(name) = &class.lane else { return Ok(class.sl.map(Sl)) };
+    let reserved = &stage.routing.lanes.reserved;
+    match reserved.iter().find(|lane| &lane.name == name) {
+        Some(lane) => Ok(Some(lane.sl)),
+        None if reserved.is_empty() => Err(Error::Refused(format!(
+            "the routing reserves no lane, so none called {name:?}; route with a preset that does"
+        ))),
+        None => {
+            let known = reserved.iter().map(|lane| format!("{:?}", lane.name)).join(", ");
+            Err(Error::Refused(format!("the routing reserves no lane called {name:?}, only {known}")))
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! One-sided operations, sent one by one or gathered in a queue per destination.
+//!
+//! A rank's core pays for each operation and each message. The adapter carries out a lone
+//! operation; a queue's operations are applied by a helper thread at the target.
+
+use std::collections::BTreeMap;
+
+use super::{Built, Driver, Findings, Members, Outlet};
+use crate::error::{Error, Result};
+use crate::sim::metrics::Histogram;
+use crate::sim::{Message, Rank};
+use crate::traffic::{Bytes, Kernel, Picos, Shmem};
+
+const WORD: Bytes = Bytes(8);
+
+/// The two lowest bits of a timer's token; the others are a rank's place or a parcel's number.
+const RESUME: u64 = 0;
+const APPLIED: u64 = 1;
+const TIMEOUT: u64 = 2;
+
+struct Queues<'a> {
+    members: Members<'a>,
+    settings: Shmem,
+    kernel: Kernel,
+    size: Bytes,
+    /// What an operation adds to a message, and to the answer.
+    request: Bytes,
+    answer: Bytes,
+    /// The operations that fill a queue; below two, each goes alone.
+    capacity: usize,
+    count: Option<u64>,
+    cores: Vec<Core>,
+    /// By `Rank`: when its helper thread is free.
+    helper_free: Vec<Picos>,
+    parcels: Vec<Parcel>,
+    spare: Vec<usize>,
+    measured_from: Picos,
+    latency: Histogram,
+    completed: u64,
+    last_completion: Picos,
+}
+
+#[derive(Clone, Default)]
+struct Core {
+    free: Picos,
+    issued: u64,
+    /// By destination, the parcel that is being filled.
+    open: BTreeMap<Rank, usize>,
+    under_way: u32,
+    /// It sleeps until no more than this many parcels are under way.
+    blocked_above: Option<u32>,
+}
+
+/// The operations of one message.
+#[derive(Default)]
+struct Parcel {
+    place: usize,
+    destination: Rank,
+    /// When each was called.
+    calls: Vec<Picos>,
+    answered: bool,
+}
+
+pub(super) fn build(members: Members<'_>, kernel: Kernel) -> Result<Built<'_>> {
+    let settings = members.class.shmem.clone().unwrap_or_default();
+    let zero = [
+        settings.quiet_every,
+        settings.fence_every,
+        Some(settings.window.into()),
+        Some(settings.post_cost.0),
+    ];
+    if zero.contains(&Some(0))
+        || settings.push_cost == Picos::ZERO
+        || settings.copy_rate.0.is_nan()
+        || settings.copy_rate.0 <= 0.0
+    {
+        let keys = "`quiet_every`, `fence_every`, `window`, `post_cost`, `push_cost` and `copy_rate`";
+        return Err(Error::Refused(format!("{keys} must be above zero")));
+    }
+    if members.destinations.len() == 1 && members.sources.contains(&members.destinations[0]) {
+        return Err(Error::Refused("a source has no destination other than itself".into()));
+    }
+    let size = members.fixed_size(WORD)?;
+    let (data, answer) = settings.operation.unwrap_or(kernel.operation()).data(size);
+    let request = Bytes(data.0 + Shmem::DESCRIPTOR.0);
+    let (sources, count) = (members.sources.clone(), members.count(None));
+    let queues = Queues {
+        capacity: (settings.queue.0 / request.max(answer).0) as usize,
+        cores: vec![Core::default(); sources.len()],
+        helper_free: vec![Picos::ZERO; members.stage.terminals.count()],
+        measured_from: members.stage.settings.warmup(count.is_some()).max(members.class.start),
+        parcels: Vec::new(),
+        spare: Vec::new(),
+        latency: Histogram::default(),
+        completed: 0,
+        last_completion: Picos::ZERO,
+        members,
+        settings,
+        kernel,
+        size,
+        request,
+        answer,
+        count,
+    };
+    Ok(Built::driven(queues, sources, count.is_some()))
+}
+
+impl Queues<'_> {
+    fn aggregates(&self) -> bool {
+        self.capacity > 1
+    }
+
+    fn has_ended(&self, core: &Core) -> bool {
+        Some(core.issued) == self.count || self.members.class.stop.is_some_and(|stop| core.free >= stop)
+    }
+
+    fn issue(&mut self, place: usize, out: &mut Outlet) {
+        let Members { sources, destinations, rng, .. } = &mut self.members;
+        let targets = std::iter::repeat_with(|| destinations[self.kernel.target(destinations.len(), rng)]);
+        let destination = targets.into_iter().find(|&rank| rank != sources[place]).unwrap_or_default();
+        let core = &mut self.cores[place];
+        let parcel = *core.open.entry(destination).or_insert_with(|| {
+            self.spare.pop().unwrap_or_else(|| {
+                self.parcels.push(Parcel::default());
+                self.parcels.len() - 1
+            })
+        });
+        let entry = &mut self.parcels[parcel];
+        (entry.place, entry.destination, entry.answered) = (place, destination, false);
+        entry.calls.push(out.now());
+        core.issued += 1;
+        if self.capacity > 1 {
+            core.free += self.settings.push_cost + self.request.time_at(self.settings.copy_rate);
+        }
+        if entry.calls.len() >= self.capacity {
+            self.flush(parcel, out);
+        } else if let Some(timeout) = self.settings.timeout.filter(|_| entry.calls.len() == 1) {
+            out.wake_at(out.now() + timeout, (parcel as u64) << 2 | TIMEOUT);
+        }
+    }
+
+    fn flush(&mut self, parcel: usize, out: &mut Outlet) {
+        let Parcel { place, destination, ref calls, .. } = self.parcels[parcel];
+        let core = &mut self.cores[place];
+        core.open.remove(&destination);
+        core.free = core.free.max(out.now()) + self.settings.post_cost;
+        core.under_way += 1;
+        let bytes = Bytes(self.request.0 * calls.len() as u64);
+        out.post_at(core.free, self.members.sources[place], destination, bytes, parcel as u64);
+    }
+
+    fn resume(&mut self, place: usize, out: &mut Outlet) {
+        if self.cores[place].free > out.now() {
+            return out.wake_at(self.cores[place].free, (place as u64) << 2 | RESUME);
+        }
+        self.cores[place].free = out.now();
+        if !self.has_ended(&self.cores[place]) {
+            self.issue(place, out);
+        }
+        let core = &self.cores[place];
+        let due = |every: Option<u64>| every.is_some_and(|every| core.issued.is_multiple_of(every));
+        let (ended, quiet) = (self.has_ended(core), due(self.settings.quiet_every));
+        if ended || quiet || due(self.settings.fence_every) {
+            while let Some((_, &parcel)) = self.cores[place].open.first_key_value() {
+                self.flush(parcel, out);
+            }
+        }
+        let allowed = if quiet { 0 } else { self.settings.window - 1 };
+        if !ended && self.cores[place].under_way > allowed {
+            self.cores[place].blocked_above = Some(allowed);
+        } else if !ended {
+            self.schedule(place, out);
+        }
+    }
+
+    fn schedule(&mut self, place: usize, out: &mut Outlet) {
+        let (class, core) = (self.members.class, &self.cores[place]);
+        // Paced ranks take turns within the period.
+        let turn = core.issued as f64 + place as f64 / self.cores.len() as f64;
+        let due = class.start + class.every.unwrap_or_default().times(turn);
+        out.wake_at(due.max(core.free), (place as u64) << 2 | RESUME);
+    }
+
+    fn applied(&mut self, parcel: usize, out: &mut Outlet) {
+        let entry = &mut self.parcels[parcel];
+        if self.answer.0 == 0 {
+            return self.complete(parcel, out);
+        }
+        entry.answered = true;
+        let bytes = Bytes(self.answer.0 * entry.calls.len() as u64);
+        out.post(entry.destination, self.members.sources[entry.place], bytes, parcel as u64);
+    }
+
+    fn complete(&mut self, parcel: usize, out: &mut Outlet) {
+        let place = self.parcels[parcel].place;
+        for called in self.parcels[parcel].calls.drain(..).filter(|_| out.now() >= self.measured_from) {
+            self.latency.record(out.now().since(called).0);
+            self.completed += 1;
+        }
+        self.last_completion = out.now();
+        self.spare.push(parcel);
+        let core = &mut self.cores[place];
+        core.under_way -= 1;
+        if core.blocked_above.take_if(|allowed| core.under_way <= *allowed).is_some() {
+            self.schedule(place, out);
+        }
+    }
+
+    /// A parcel's number is used again, so its timer counts only if the first call is that old.
+    fn has_timed_out(&self, parcel: usize, now: Picos) -> bool {
+        let Parcel { place, destination, ref calls, .. } = self.parcels[parcel];
+        let old = |(&first, timeout): (&Picos, Picos)| first + timeout <= now;
+        self.cores[place].open.get(&destination) == Some(&parcel)
+            && calls.first().zip(self.settings.timeout).is_some_and(old)
+    }
+}
+
+impl Driver for Queues<'_> {
+    fn start(&mut self, out: &mut Outlet) {
+        (0..self.cores.len()).for_each(|place| self.schedule(place, out));
+    }
+
+    fn timer(&mut self, token: u64, out: &mut Outlet) {
+        let index = (token >> 2) as usize;
+        match token & 3 {
+            RESUME => self.resume(index, out),
+            APPLIED => self.applied(index, out),
+            _ if self.has_timed_out(index, out.now()) => self.flush(index, out),
+            _ => {}
+        }
+    }
+
+    fn delivered(&mut self, message: &Message, out: &mut Outlet) {
+        let parcel = message.tag as usize;
+        if self.parcels[parcel].answered {
+            self.complete(parcel, out);
+        } else if self.aggregates() {
+            let each = self.settings.apply_cost + self.size.time_at(self.settings.copy_rate);
+            let answering = if self.answer.0 > 0 { self.settings.post_cost } else { Picos::ZERO };
+            let free = &mut self.helper_free[message.destination.index()];
+            *free = (*free).max(out.now()) + each * self.parcels[parcel].calls.len() as u64 + answering;
+            out.wake_at(*free, message.tag << 2 | APPLIED);
+        } else {
+            self.applied(parcel, out);
+        }
+    }
+
+    fn end(&self) -> Option<Picos> {
+        let is_done = |core: &Core| self.has_ended(core) && core.under_way == 0 && core.open.is_empty();
+        self.cores.iter().all(is_done).then_some(self.last_completion)
+    }
+
+    fn findings(&self, now: Picos) -> std::result::Result<Findings, String> {
+        let measured = self.end().unwrap_or(now).since(self.measured_from);
+        let rank_ns = (measured.as_ns() * self.cores.len() as f64).max(1.0);
+        let operations = serde_json::json!({
+            "completed": self.completed,
+            "per_us": self.completed as f64 * 1e3 / rank_ns,
+            "gbps": self.completed as f64 * self.size.0 as f64 * 8.0 / rank_ns,
+            "latency_ns": self.latency.distribution(1e3),
+        });
+        Ok(Findings::from_iter([("operations".to_owned(), operations)]))
+    }
+}
