@@ -24,4 +24,6 @@ mod verify;
 pub use error::Error;
 pub use fabric::{Fabric, Guid, Lid, Port};
 pub use job::RoutedFabric;
+pub use job::scenario::{Comparison, Scenario};
+pub use job::schedule::Schedule;
 pub use verify::{Load, Verdict};

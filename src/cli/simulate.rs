@@ -1,13 +1,225 @@
 //! `lanewright simulate`.
 
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+
 use super::{Answer, Console};
 use crate::error::{Error, Result};
+use crate::job::folder;
+use crate::job::scenario::{self, Comparison, Scenario};
+use crate::report::plot::Svg;
+use crate::report::simulation::ComparisonView;
 
+/// Run traffic through tables, packet by packet
+///
+/// Give it a folder of `route`, a fabric with --lfts, or a scenario: a TOML file, or the name of a
+/// built-in one. Flags override the keys of a scenario in all of its runs. The exit status is 1
+/// if the fabric deadlocks.
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:
+  lanewright simulate routes --traffic uniform --load 0.5
+  lanewright simulate routes --traffic hotspot:0.1 --load 0.4 --cc ib --seeds 5 -o results
+  lanewright simulate routes --traffic ring-allreduce --size 16MiB --set switch.buffer=64KiB
+  lanewright simulate fabric.topo --lfts opensm-lfts.dump --traffic permutation --load 1
+  lanewright simulate scenarios/fat-tree-restrictions.toml")]
+pub(super) struct Args {
+    /// A folder of `route`, a fabric, or a scenario
+    #[arg(value_name = "DIR|FABRIC|SCENARIO", required_unless_present = "list")]
+    input: Option<PathBuf>,
+    #[command(flatten)]
+    keys: Keys,
+    /// Write JSON, CSV tables and SVG plots into this folder
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// Write the settings of `--cc ib` as OpenSM's cc_* options
+    #[arg(long, value_name = "FILE")]
+    opensm_cc: Option<PathBuf>,
+    /// List the built-in scenarios, or print the one that is named
+    #[arg(long)]
+    list: bool,
+}
+
+/// The flags that stand for keys of a scenario.
+#[derive(clap::Args)]
+pub(super) struct Keys {
+    /// Forwarding tables for FABRIC, from OpenSM or a live system; they may deadlock
+    #[arg(long, value_name = "FILE_OR_DIR")]
+    lfts: Option<String>,
+    /// SL2VL tables to go with --lfts
+    #[arg(long, value_name = "FILE", requires = "lfts")]
+    sl2vl: Option<String>,
+    /// Path SLs to go with --lfts
+    #[arg(long, value_name = "FILE", requires = "lfts")]
+    path_sl: Option<String>,
+    /// uniform (default), shift:N, permutation, adversarial, bit-complement, bit-reverse, shuffle,
+    /// transpose, tornado, next-group, hotspot:FRACTION[:DESTINATIONS], incast:SOURCES, all-to-all,
+    /// ring-allreduce, tree-allreduce, halo2d[:XxY], halo3d[:XxYxZ], trace:FILE, goal:FILE,
+    /// random-access, histogram, c1 to c5
+    #[arg(long, value_name = "PATTERN")]
+    traffic: Option<String>,
+    /// The share of line rate that each host offers, from 0 to 1 [default: 0.5]
+    #[arg(long, value_name = "L", allow_negative_numbers = true)]
+    load: Option<f64>,
+    /// Of a message: 64KiB, 1KB..1MB, web-search-like, or cdf:FILE [default: one packet]
+    #[arg(long)]
+    size: Option<String>,
+    /// The SL of the traffic [default: the routing's path SL]
+    #[arg(long)]
+    sl: Option<u8>,
+    /// Simulated time, such as 500us [default: 1ms, or until a collective or a trace ends]
+    #[arg(long, value_name = "TIME")]
+    duration: Option<String>,
+    /// The start of that time which is not measured [default: a fifth]
+    #[arg(long, value_name = "TIME")]
+    warmup: Option<String>,
+    /// The first seed [default: 1]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// How many seeds to run, for confidence intervals [default: 1]
+    #[arg(long, value_name = "COUNT")]
+    seeds: Option<u64>,
+    /// Congestion control: none, ib, dcqcn, timely, hpcc, recc, srp, smsrp, lhrp or hybrid
+    #[arg(long, value_name = "NAME")]
+    cc: Option<String>,
+    /// Routing among the ports that lead to a destination: none, free, restricted or oblivious
+    #[arg(long, value_name = "MODE")]
+    adaptive: Option<String>,
+    /// How switches find the packets that cause congestion: none, fecn, red, threshold or ecp
+    #[arg(long, value_name = "NAME")]
+    detector: Option<String>,
+    /// What switches do about such flows: none, arn, notify or isolate
+    #[arg(long, value_name = "NAME")]
+    isolation: Option<String>,
+    /// Set any key of a scenario, as in switch.buffer=64KiB; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
+    set: Vec<(String, String)>,
+    /// Run the scenario's large version
+    #[arg(long)]
+    full: bool,
+    /// Keep the runs whose name, or one of whose labels, fits; * matches anything; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    only: Vec<String>,
+}
+
+pub(super) fn key_and_value(text: &str) -> std::result::Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("write KEY=VALUE, as in switch.buffer=64KiB")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}
+
+impl Keys {
+    /// Whether `input` stands for one run on given tables, and not for a scenario.
+    fn is_tables(&self, input: &Path) -> bool {
+        let is_built_in = scenario::find_built_in(input).is_some() && !folder::is_routing(input);
+        (self.lfts.is_some() && !is_toml(input))
+            || (input.is_dir() && !is_built_in)
+            || folder::is_routing(input)
+    }
+
+    pub fn scenario(&self, input: &Path) -> Result<Scenario> {
+        let mut scenario = if self.is_tables(input) {
+            if input != "-" {
+                input.metadata().map_err(Error::io(input))?;
+            }
+            Scenario::default().set_text("fabric", &input.to_string_lossy())
+        } else if input.is_file() && !is_toml(input) {
+            let advice =
+                "a scenario's name ends in .toml; for a fabric, give --lfts FILE, or `route` it first";
+            return Err(Error::in_file(input, advice));
+        } else {
+            Scenario::open(input)?
+        };
+        let texts = [
+            ("routing.lfts", &self.lfts),
+            ("routing.sl2vl", &self.sl2vl),
+            ("routing.path_sl", &self.path_sl),
+            ("traffic.pattern", &self.traffic),
+            ("traffic.size", &self.size),
+            ("duration", &self.duration),
+            ("warmup", &self.warmup),
+            ("cc", &self.cc),
+            ("adaptive", &self.adaptive),
+            ("detector", &self.detector),
+            ("isolation", &self.isolation),
+        ];
+        for (key, text) in texts.into_iter().filter_map(|(key, text)| Some((key, text.as_ref()?))) {
+            scenario = scenario.set_text(key, text);
+        }
+        let counts = [("traffic.sl", self.sl.map(u64::from)), ("seed", self.seed), ("seeds", self.seeds)];
+        let counts = counts.into_iter().filter_map(|(key, count)| Some((key.to_owned(), count?.to_string())));
+        let load = self.load.map(|load| ("traffic.load".to_owned(), format!("{load:?}").to_lowercase()));
+        for (key, value) in counts.chain(load).chain(self.set.iter().cloned()) {
+            scenario = scenario.set(&key, &value);
+        }
+        Ok(scenario.choose(self.full, &self.only))
+    }
+}
+
+fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"))
+}
 
 impl Args {
-    pub fn run(self, _: &Console) -> Result<Answer> {
-        Err(Error::Refused("`simulate` is not available yet".into()))
+    pub fn run(self, console: &Console) -> Result<Answer> {
+        let Some(input) = self.input.as_deref().filter(|_| !self.list) else {
+            return list(self.input.as_deref(), console).map(|()| Answer::Yes);
+        };
+        let study = self.keys.scenario(input)?.study()?;
+        let options = self.opensm_cc.as_ref().map(|_| study.opensm_options()).transpose()?;
+        self.output.as_deref().map(scenario::check_folder).transpose()?;
+        let comparison = study.run(&console.progress())?;
+        if let Some((path, options)) = self.opensm_cc.as_ref().zip(options) {
+            scenario::write_file(path, options.as_bytes())?;
+        }
+        present(&comparison, self.keys.is_tables(input), self.output.as_deref(), console)
     }
+}
+
+/// Writes the files, and prints the result.
+pub(super) fn present(
+    comparison: &Comparison,
+    single: bool,
+    folder: Option<&Path>,
+    console: &Console,
+) -> Result<Answer> {
+    comparison.warnings.iter().for_each(|warning| console.warn(warning));
+    let results = comparison.runs.iter().flat_map(|run| &run.results);
+    let notes =
+        results.filter_map(|result| result["notes"].as_array()).flatten().filter_map(|note| note.as_str());
+    notes.unique().for_each(|note| console.note(note));
+    let json = if single && comparison.runs.len() == 1 { comparison.single() } else { comparison.json() };
+    if let Some(folder) = folder {
+        let plots = comparison
+            .charts()
+            .into_iter()
+            .map(|chart| (chart.file_name(), Svg(&chart).to_string().into_bytes()));
+        let sheets = comparison.sheets().map(|(name, content)| (name.to_owned(), content));
+        let files = [("results.json".to_owned(), format!("{json:#}\n").into_bytes())]
+            .into_iter()
+            .chain(sheets)
+            .chain(plots);
+        let mut names = Vec::new();
+        for (name, content) in files {
+            scenario::write_file(&folder.join(&name), &content)?;
+            names.push(name);
+        }
+        console.note(format!("wrote {} in {}", names.join(", "), folder.display()));
+    }
+    console.result(&json, || ComparisonView(comparison))?;
+    Ok(Answer::from(comparison.consistent && !comparison.deadlocked()))
+}
+
+fn list(name: Option<&Path>, console: &Console) -> Result<()> {
+    if let Some(name) = name {
+        let text =
+            scenario::find_built_in(name).ok_or_else(|| Error::in_file(name, "no such built-in scenario"))?;
+        return console.result(&serde_json::json!({"schema": 1, "text": text}), || text);
+    }
+    let scenarios = scenario::list()?;
+    let entries = scenarios
+        .iter()
+        .map(|(name, description)| serde_json::json!({"name": name, "description": description}));
+    console.result(&serde_json::json!({"schema": 1, "scenarios": entries.collect_vec()}), || {
+        scenarios.iter().map(|(name, description)| format!("{name:<22} {description}\n")).join("")
+    })
 }

@@ -1,0 +1,229 @@
+//! Scenarios: simulations described in TOML, with variants that are compared.
+
+mod chart;
+mod comparison;
+mod layers;
+mod network;
+mod output;
+mod run;
+mod runner;
+mod statistics;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use include_dir::{Dir, include_dir};
+use itertools::Itertools;
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+pub(crate) use chart::{Chart, Panel, Point};
+pub use comparison::Comparison;
+pub(crate) use comparison::{Outcome, Table};
+pub(crate) use output::{check_folder, write_file};
+pub(crate) use run::Run;
+pub(crate) use runner::{Bench, Trial};
+pub(crate) use statistics::Estimate;
+
+use super::preset;
+use crate::error::{Error, Result};
+use crate::format::read_text;
+use crate::progress::{Progress, SILENT};
+use layers::{Axis, Expansion, Source};
+
+static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
+
+/// A simulation described in TOML: a fabric, its routing, traffic, and variants to compare.
+///
+/// ```
+/// use lanewright::Scenario;
+///
+/// let text = "fabric = 'fat-tree-128'\nduration = '50us'\ngrid.traffic.load = [0.2, 0.4]";
+/// let comparison = Scenario::from_toml(text).set("traffic.pattern", "shift:8").run()?;
+/// let throughput = comparison.value("load=0.4", "throughput").unwrap();
+/// assert!((throughput - 0.4).abs() < 0.02);
+/// # Ok::<(), lanewright::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Scenario {
+    source: Source,
+    full: bool,
+    /// Each key, and its assignment in TOML.
+    settings: Vec<(String, String)>,
+    axes: Vec<(String, String)>,
+    only: Vec<String>,
+}
+
+/// A scenario with its variants and grids spelled out.
+pub(crate) struct Study {
+    pub description: String,
+    pub runs: Vec<Run>,
+    layout: comparison::Layout,
+    plots: Vec<chart::Plot>,
+}
+
+impl Scenario {
+    /// Reads the file at `path` or, if there is none, the built-in scenario of that name.
+    pub fn open(path: impl AsRef<Path>) -> std::result::Result<Scenario, Error> {
+        let path = path.as_ref();
+        let text = match find_built_in(path) {
+            Some(text) if !path.is_file() => text.to_owned(),
+            _ if path.exists() || path == Path::new("-") => read_text(path)?,
+            _ => return Err(Error::in_file(path, not_found(path))),
+        };
+        Ok(Scenario { source: Source { path: path.to_owned(), text }, ..Scenario::default() })
+    }
+
+    /// A scenario from its text. The files that it names are relative to the working folder.
+    pub fn from_toml(text: &str) -> Scenario {
+        Scenario { source: Source { path: "scenario".into(), text: text.to_owned() }, ..Scenario::default() }
+    }
+
+    /// Sets a dotted key in every run. A value that is not TOML is taken as a string.
+    #[must_use]
+    pub fn set(mut self, key: &str, value: &str) -> Scenario {
+        self.settings.push((key.to_owned(), layers::assignment(key, value)));
+        self
+    }
+
+    /// Runs every variant with every seed, on all cores.
+    pub fn run(&self) -> std::result::Result<Comparison, Error> {
+        self.study()?.run(SILENT)
+    }
+
+    pub(crate) fn set_text(self, key: &str, text: &str) -> Scenario {
+        self.set(key, &layers::quoted(text))
+    }
+
+    /// `list` holds values between commas, or is `FIRST:LAST:STEP`, or a list in TOML.
+    pub(crate) fn vary(mut self, key: &str, list: &str) -> Result<Scenario> {
+        let list = match list.split(':').map(|part| part.trim().parse::<f64>()).collect_tuple() {
+            Some((Ok(first), Ok(last), Ok(step))) => {
+                let steps = (last - first) / step + 1e-9;
+                if !(0.0..10_000.0).contains(&steps) {
+                    return Err(Error::Refused(format!(
+                        "{list} must lead from its first value to its last in under 10,000 steps"
+                    )));
+                }
+                let values = (0..=steps as u32).map(|i| ((first + f64::from(i) * step) * 1e9).round() / 1e9);
+                format!("[{}]", values.format(", "))
+            }
+            _ if list.starts_with('[') => list.to_owned(),
+            _ => format!("[{}]", list.split(',').map(layers::literal).join(", ")),
+        };
+        self.axes.push((key.to_owned(), layers::assignment(key, &list)));
+        Ok(self)
+    }
+
+    /// With `full`, the large version. Of its runs, those whose name fits any of `only` are kept.
+    pub(crate) fn choose(self, full: bool, only: &[String]) -> Scenario {
+        Scenario { full, only: only.to_vec(), ..self }
+    }
+
+    pub(crate) fn study(&self) -> Result<Study> {
+        let source = &self.source;
+        // This refuses a newer format before its keys are judged.
+        preset::parse::<Head>(&source.path, &source.text)?;
+        let [settings, axes] = [&self.settings, &self.axes]
+            .map(|list| list.iter().map(|entry| source.foreign(&entry.1)).collect_vec());
+        let pinned = self.settings.iter().chain(&self.axes).map(|entry| entry.0.clone()).collect();
+        let extra =
+            axes.iter().map(|text| Axis::all(source, source.parse(text)?)).flatten_ok().try_collect()?;
+        let mut expansion = Expansion { source, full: self.full, pinned, extra, runs: Vec::new() };
+        let mut table = source.parse(&source.text)?;
+        expansion.enlarge(&mut table)?;
+        let mut overrides = Vec::new();
+        for text in &settings {
+            let mut keys = source.parse(text)?;
+            let is_shared = ["description", "report", "plots", "grid", "variants"]
+                .iter()
+                .any(|&key| keys.contains_key(key));
+            layers::merge(
+                &mut table,
+                if is_shared { std::mem::take(&mut keys) } else { layers::Table::new() },
+            );
+            overrides.push(keys);
+        }
+        source.take::<u32>(&mut table, "version")?;
+        let description = source.take(&mut table, "description")?.unwrap_or_default();
+        let layout = source.take(&mut table, "report")?.unwrap_or_default();
+        let plots = source.take(&mut table, "plots")?.unwrap_or_default();
+        expansion.expand(table, Vec::new(), Vec::new())?;
+        let runs = expansion.runs.into_iter().map(|(labels, mut table)| {
+            overrides.iter().for_each(|keys| layers::merge(&mut table, keys.clone()));
+            Run::read(source, labels, table)
+        });
+        Ok(Study { description, runs: self.select(runs.try_collect()?)?, layout, plots })
+    }
+
+    fn select(&self, mut runs: Vec<Run>) -> Result<Vec<Run>> {
+        let fits = |run: &Run, pattern: &str| {
+            let pattern = WildMatch::new(pattern);
+            pattern.matches(&run.name) || run.labels.iter().any(|(_, label)| pattern.matches(label))
+        };
+        if let Some(pattern) = self.only.iter().find(|pattern| !runs.iter().any(|run| fits(run, pattern))) {
+            let names = runs.iter().take(8).map(|run| format!("{:?}", run.name)).join(", ");
+            return Err(Error::Refused(format!("no run is called {pattern:?}; the first are {names}")));
+        }
+        runs.retain(|run| self.only.is_empty() || self.only.iter().any(|pattern| fits(run, pattern)));
+        Ok(runs)
+    }
+}
+
+impl Study {
+    pub fn run(&self, progress: Progress) -> Result<Comparison> {
+        let trials = self.trials();
+        let bench = Bench::new(self, &trials, progress)?;
+        let results = bench.run(&trials, progress, |_, results| Ok(results))?;
+        Ok(Comparison::new(self, results, trials.iter().map(|&trial| bench.remarks(trial)).collect()))
+    }
+
+    /// The congestion control of the runs that use InfiniBand's, as lines for `opensm.conf`.
+    pub fn opensm_options(&self) -> Result<String> {
+        Err(Error::Refused("PENDING".into()))
+    }
+
+    /// Every run with every seed, in order.
+    pub fn trials(&self) -> Vec<Trial> {
+        let trials = self.runs.iter().enumerate();
+        trials.flat_map(|(run, spec)| spec.seeds.clone().map(move |seed| Trial { run, seed })).collect()
+    }
+}
+
+#[derive(Deserialize)]
+struct Head {
+    #[serde(default)]
+    description: String,
+}
+
+/// The names and texts of the built-in scenarios.
+fn built_in() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let named = |file: &'static include_dir::File| {
+        Some((file.path().to_str()?.strip_suffix(".toml")?, file.contents_utf8()?))
+    };
+    BUILT_IN.files().filter_map(named).sorted()
+}
+
+/// The names and descriptions of the built-in scenarios.
+pub(crate) fn list() -> Result<Vec<(&'static str, String)>> {
+    built_in()
+        .map(|(name, text)| Ok((name, preset::parse::<Head>(Path::new(name), text)?.description)))
+        .collect()
+}
+
+/// A built-in scenario goes by `NAME`, `NAME.toml` or `scenarios/NAME.toml`.
+pub(crate) fn find_built_in(path: &Path) -> Option<&'static str> {
+    let asked = path.strip_prefix("scenarios").unwrap_or(path).to_str()?;
+    built_in().find(|&(name, _)| name == asked.strip_suffix(".toml").unwrap_or(asked)).map(|(_, text)| text)
+}
+
+fn not_found(path: &Path) -> String {
+    let asked = path.file_stem().unwrap_or_default().to_string_lossy();
+    let scored = built_in().map(|(name, _)| (strsim::jaro_winkler(&asked, name), name));
+    let closest = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
+    let hint = closest.map(|(_, name)| format!("did you mean `{name}`? ")).unwrap_or_default();
+    format!(
+        "no such file, folder or built-in scenario; {hint}`lanewright simulate --list` shows those built in"
+    )
+}

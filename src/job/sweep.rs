@@ -1,1 +1,0 @@
-//! Runs a scenario over a grid of parameters.
