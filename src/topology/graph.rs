@@ -1,5 +1,9 @@
 //! The switches as a simple graph: what the recognisers look at.
 
+use std::cmp::Reverse;
+
+use itertools::Itertools;
+
 use crate::fabric::{Fabric, Links, Node, SwitchId};
 
 pub(super) const UNREACHED: u32 = u32::MAX;
@@ -90,6 +94,17 @@ impl<'a> Graph<'a> {
         }
     }
 
+    /// The links from `a` to `b`, by index.
+    pub fn between(&self, a: usize, b: usize) -> impl Iterator<Item = usize> + Clone + use<'_> {
+        self.links.range(SwitchId::new(a)).filter(move |&link| self.links[link].to.index() == b)
+    }
+
+    /// The far end of each cable, so parallel ones repeat.
+    #[inline]
+    pub fn cabled(&self, switch: usize) -> impl Iterator<Item = usize> + Clone + use<'_> {
+        self.links.leaving(SwitchId::new(switch)).iter().map(|link| link.to.index())
+    }
+
     pub fn label(&self, switch: usize) -> String {
         self.fabric.label(Node::Switch(SwitchId::new(switch)))
     }
@@ -127,7 +142,61 @@ impl Tally {
         self.counts[key]
     }
 
+    #[inline]
+    pub fn get(&self, key: usize) -> u32 {
+        self.counts[key]
+    }
+
+    /// Forgets all counts, and counts `keys`.
+    pub fn recount(&mut self, keys: impl IntoIterator<Item = usize>) -> &Tally {
+        self.clear();
+        for key in keys {
+            self.add(key);
+        }
+        self
+    }
+
+    /// Keys and their counts, in the order first seen.
+    pub fn iter(&self) -> impl Iterator<Item = (usize, u32)> + Clone {
+        self.touched.iter().map(|&key| (key, self.counts[key]))
+    }
+
+    /// Of equally common keys, the lowest.
+    pub fn commonest(&self) -> Option<(usize, u32)> {
+        self.iter().max_by_key(|&(key, count)| (count, Reverse(key)))
+    }
+
     pub fn clear(&mut self) {
         self.touched.drain(..).for_each(|key| self.counts[key] = 0);
     }
+}
+
+/// The commonest value; of equally common ones, the highest.
+pub(super) fn mode<T: Ord>(values: impl IntoIterator<Item = T>) -> Option<T> {
+    values.into_iter().sorted_unstable().dedup_with_count().max().map(|(_, value)| value)
+}
+
+/// The value that one in `share` exceeds at most: the size of intact parts, when many are damaged
+/// and a few have too much.
+pub(super) fn near_top(values: impl IntoIterator<Item = usize>, share: usize) -> usize {
+    let mut values = values.into_iter().collect_vec();
+    let outliers = (values.len() / share).max(usize::from(values.len() > 2));
+    if values.is_empty() { 0 } else { *values.select_nth_unstable_by_key(outliers, |&v| Reverse(v)).1 }
+}
+
+/// The indices that carry each label, for labels `0..` without gaps.
+pub(super) fn members(labels: &[u32]) -> Vec<Vec<usize>> {
+    let mut members = vec![Vec::new(); labels.iter().max().map_or(0, |&last| last as usize + 1)];
+    labels.iter().enumerate().for_each(|(index, &label)| members[label as usize].push(index));
+    members
+}
+
+/// Renumbers labels from 0 in the order of their first use.
+pub(super) fn renumbered(labels: impl IntoIterator<Item = usize>) -> Vec<u32> {
+    let mut numbers = rustc_hash::FxHashMap::default();
+    let number = |label| {
+        let next = numbers.len() as u32;
+        *numbers.entry(label).or_insert(next)
+    };
+    labels.into_iter().map(number).collect()
 }

@@ -1,9 +1,24 @@
 //! Generators, recognisers and cabling checks.
 
+mod dragonfly;
+mod flaws;
 mod generate;
 mod graph;
+mod hints;
+mod kns;
+mod names;
+mod outage;
+mod shape;
+mod stage;
+#[cfg(test)]
+mod tests;
 mod tree;
 
+pub(crate) use dragonfly::{Dragonfly, DragonflyPlus};
 pub(crate) use generate::generate;
 pub(crate) use generate::spec::{self, Spec};
+pub(crate) use hints::Hints;
+pub(crate) use kns::{Kns, Place};
+pub(crate) use outage::{Pieces, fail, pieces, without};
+pub(crate) use shape::{Shape, ShapeView, counted, recognise};
 pub(crate) use tree::Tree;

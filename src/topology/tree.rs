@@ -25,13 +25,14 @@ pub(crate) struct Tree {
 
 impl Tree {
     pub fn recognise(fabric: &Fabric, links: &Links) -> Result<Tree, String> {
-        Tree::of(&Graph::new(fabric, links))
+        Tree::of(&Graph::new(fabric, links)).map(|(tree, _)| tree)
     }
 
-    pub(super) fn of(graph: &Graph) -> Result<Tree, String> {
+    /// Also says whether the tree is beyond doubt, so that no other shape need be tried.
+    pub(super) fn of(graph: &Graph) -> Result<(Tree, bool), String> {
         let distance = graph.connected()?;
         if graph.len() == 1 {
-            return Ok(Tree { levels: vec![0] });
+            return Ok((Tree { levels: vec![0] }, true));
         }
         if graph.hosts.iter().all(|&hosts| hosts == 0) {
             return Err("no switch has a host, so nothing tells leaves from spines".into());
@@ -43,8 +44,9 @@ impl Tree {
             return Err(format!("{} is too far from every leaf to be part of a tree", graph.label(far)));
         }
         let tree = Tree { levels: levels.into_iter().map(|level| level as u8).collect() };
-        tree.check_ancestors(graph)?;
-        Ok(tree)
+        let all_related = tree.check_ancestors(graph)?;
+        let hosts_above: u32 = (0..graph.len()).filter(|&s| tree.levels[s] > 0).map(|s| graph.hosts[s]).sum();
+        Ok((tree, all_related && (20 * hosts_above as usize) < graph.fabric.endpoints().len()))
     }
 
     /// The number of levels.
@@ -52,8 +54,8 @@ impl Tree {
         self.levels.iter().max().map_or(0, |&top| usize::from(top) + 1)
     }
 
-    /// Tries up to 64 leaves against all others, one bit each.
-    fn check_ancestors(&self, graph: &Graph) -> Result<(), String> {
+    /// Tries up to 64 leaves against all others, one bit each. True if all have a common ancestor.
+    fn check_ancestors(&self, graph: &Graph) -> Result<bool, String> {
         let leaves = (0..graph.len()).filter(|&s| self.levels[s] == 0 && graph.hosts[s] > 0).collect_vec();
         let sample = leaves.iter().copied().step_by(leaves.len().div_ceil(64).max(1)).collect_vec();
         let mut reach = vec![0u64; graph.len()];
@@ -71,7 +73,7 @@ impl Tree {
         let pairs = sample.len() * leaves.len().saturating_sub(1);
         // Lost cables excuse some pairs, but only where switches are doubled as in a fat-tree.
         if apart == 0 || (2 * apart < pairs && has_square(graph)) {
-            return Ok(());
+            return Ok(apart == 0);
         }
         let worst = leaves.iter().copied().min_by_key(|&leaf| reach[leaf].count_ones()).unwrap_or(0);
         Err(format!(
@@ -85,7 +87,7 @@ impl Tree {
 }
 
 /// By switch, whether its level is odd.
-fn sides(graph: &Graph, distance: &[u32]) -> Vec<bool> {
+pub(super) fn sides(graph: &Graph, distance: &[u32]) -> Vec<bool> {
     let parity = |distance: &[u32]| distance.iter().map(|hops| hops % 2 == 1).collect_vec();
     let mut odd = parity(distance);
     if strays(graph, &odd).next().is_some() {
@@ -170,7 +172,7 @@ fn check_sides(graph: &Graph, odd: &[bool]) -> Result<(), String> {
 }
 
 /// The even switches with at least half as many hosts as the median host's switch.
-fn full_leaves(graph: &Graph, odd: &[bool]) -> Vec<usize> {
+pub(super) fn full_leaves(graph: &Graph, odd: &[bool]) -> Vec<usize> {
     let even = (0..graph.len()).filter(|&s| !odd[s]);
     let mut rest = hosts_on(graph, odd, false).div_ceil(2);
     let median = even.clone().map(|s| graph.hosts[s]).sorted_unstable().find(|&hosts| {
