@@ -1,20 +1,18 @@
 //! Fabric presets: the built-in ones, and the user's own.
 
-use std::io::Read;
+use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytes;
 use include_dir::{Dir, include_dir};
 use itertools::Itertools;
 
 use super::preset;
 use crate::error::{Error, Result};
+use crate::fabric::Fabric;
+use crate::format;
 use crate::topology::Spec;
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/topologies");
-
-/// Far above a fabric of the largest size written out cable by cable.
-const MAX_PRESET_BYTES: u64 = 64 << 20;
 
 /// The names and texts of the built-in presets.
 pub(crate) fn built_in() -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -26,14 +24,8 @@ pub(crate) fn built_in() -> impl Iterator<Item = (&'static str, &'static str)> {
 
 /// Reads the file at `path` or, if there is none, the built-in preset of that name.
 pub(crate) fn read_preset(path: &Path) -> Result<Spec> {
-    if path.exists() && !path.is_dir() {
-        let file = std::fs::File::open(path).map_err(Error::io(path))?;
-        let mut text = String::new();
-        let read = DecodeReaderBytes::new(file).take(MAX_PRESET_BYTES).read_to_string(&mut text);
-        if read.map_err(Error::io(path))? as u64 == MAX_PRESET_BYTES {
-            return Err(Error::in_file(path, "a preset may not be larger than 64 MiB"));
-        }
-        return preset::parse(path, &text);
+    if path == Path::new("-") || (path.exists() && !path.is_dir()) {
+        return preset::parse(path, &format::read_text(path)?);
     }
     match find_built_in(path) {
         Some(text) => preset::parse(path, text),
@@ -53,4 +45,24 @@ pub(crate) fn find_built_in(path: &Path) -> Option<&'static str> {
     let asked = path.strip_prefix("topologies").unwrap_or(path).to_str()?;
     let asked = asked.strip_suffix(".toml").unwrap_or(asked);
     built_in().find(|&(name, _)| name == asked).map(|(_, text)| text)
+}
+
+/// Writes the dump. A file that is there is replaced as a whole or not at all.
+pub(crate) fn save(fabric: &Fabric, path: &Path) -> Result<()> {
+    let write = |file: &std::fs::File| {
+        let mut out = BufWriter::new(file);
+        format::ibnetdiscover::write(fabric, &mut out)?;
+        out.flush()
+    };
+    let replace = || -> io::Result<()> {
+        if !path.is_file() {
+            return write(&std::fs::File::create(path)?);
+        }
+        let path = path.canonicalize()?;
+        let staged = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+        staged.as_file().set_permissions(path.metadata()?.permissions())?;
+        write(staged.as_file())?;
+        Ok(staged.persist(&path).map(drop)?)
+    };
+    replace().map_err(Error::io(path))
 }

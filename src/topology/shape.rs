@@ -29,12 +29,20 @@ pub(crate) fn recognise(fabric: &Fabric, links: &Links, hints: &Hints) -> Shape 
         Ok((tree, true)) => return Shape::FatTree(tree),
         doubtful => doubtful.ok().map(|(tree, _)| tree),
     };
-    // Rings of four and six switches are the smallest dragonflies, but nobody builds them as such.
-    let is_ring = (0..graph.len()).all(|switch| graph.degree(switch) <= 2);
-    let kns = || Kns::of(graph, none).ok().filter(|kns| kns.dimensions.len() > 1).map(Shape::Kns);
-    let plus = || DragonflyPlus::of(graph, none).ok().filter(|_| !is_ring).map(Shape::DragonflyPlus);
-    let dragonfly = || Dragonfly::of(graph, none).ok().filter(|_| !is_ring).map(Shape::Dragonfly);
-    kns().or_else(plus).or(tree.map(Shape::FatTree)).or_else(dragonfly).unwrap_or(Shape::Irregular)
+    let dragonfly = || Dragonfly::of(graph, none).ok().filter(|_| !is_ring(graph)).map(Shape::Dragonfly);
+    lookalike(graph).or(tree.map(Shape::FatTree)).or_else(dragonfly).unwrap_or(Shape::Irregular)
+}
+
+/// The shapes that can pass for a damaged tree.
+pub(super) fn lookalike(graph: &Graph) -> Option<Shape> {
+    let none = &Hints::default();
+    let plus = || DragonflyPlus::of(graph, none).ok().filter(|_| !is_ring(graph)).map(Shape::DragonflyPlus);
+    Kns::of(graph, none).ok().filter(|kns| kns.dimensions.len() > 1).map(Shape::Kns).or_else(plus)
+}
+
+/// Rings of four and six switches are the smallest dragonflies, but nobody builds them as such.
+fn is_ring(graph: &Graph) -> bool {
+    (0..graph.len()).all(|switch| graph.degree(switch) <= 2)
 }
 
 impl Hints {

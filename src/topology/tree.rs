@@ -12,6 +12,7 @@ use std::collections::BinaryHeap;
 use itertools::Itertools;
 
 use super::graph::{Graph, Tally, UNREACHED};
+use super::shape::lookalike;
 use crate::fabric::{Fabric, Links};
 
 /// More than any real tree has, and few enough to tell a tree from a long chain.
@@ -25,7 +26,12 @@ pub(crate) struct Tree {
 
 impl Tree {
     pub fn recognise(fabric: &Fabric, links: &Links) -> Result<Tree, String> {
-        Tree::of(&Graph::new(fabric, links)).map(|(tree, _)| tree)
+        let graph = &Graph::new(fabric, links);
+        let (tree, is_certain) = Tree::of(graph)?;
+        match if is_certain { None } else { lookalike(graph) } {
+            Some(shape) => Err(format!("{} is part of a {}", graph.label(0), shape.view(fabric, links))),
+            None => Ok(tree),
+        }
     }
 
     /// Also says whether the tree is beyond doubt, so that no other shape need be tried.
@@ -46,7 +52,8 @@ impl Tree {
         let tree = Tree { levels: levels.into_iter().map(|level| level as u8).collect() };
         let all_related = tree.check_ancestors(graph)?;
         let hosts_above: u32 = (0..graph.len()).filter(|&s| tree.levels[s] > 0).map(|s| graph.hosts[s]).sum();
-        Ok((tree, all_related && (20 * hosts_above as usize) < graph.fabric.endpoints().len()))
+        let few_above = (20 * hosts_above as usize) < graph.fabric.endpoints().len();
+        Ok((tree, all_related && few_above && has_square(graph)))
     }
 
     /// The number of levels.

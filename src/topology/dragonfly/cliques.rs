@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use crate::topology::graph::{Graph, Tally};
+use crate::topology::graph::{Graph, Tally, near_top};
 
 /// How many switches are looked at to guess the size of a group.
 const SAMPLE: usize = 24;
@@ -37,7 +37,24 @@ pub(super) fn candidates(graph: &Graph, size: usize) -> Vec<Vec<usize>> {
             cliques.push(clique);
         }
     }
+    if size == 3 {
+        cliques.extend(broken_triangles(graph));
+    }
     cliques
+}
+
+/// Paths of three switches whose ends each have a port to spare.
+fn broken_triangles(graph: &Graph) -> Vec<Vec<usize>> {
+    let whole = near_top((0..graph.len()).map(|switch| graph.degree(switch)), 4);
+    let mut paths = Vec::new();
+    for middle in 0..graph.len() {
+        let ends = graph.around(middle).filter(|&end| graph.degree(end) < whole).take(8).collect_vec();
+        for (index, &a) in ends.iter().enumerate() {
+            let apart = ends[index + 1..].iter().filter(|&&b| !graph.around(a).contains(&b));
+            paths.extend(apart.map(|&b| vec![a, middle, b]));
+        }
+    }
+    paths
 }
 
 struct Finder<'a> {

@@ -157,7 +157,10 @@ struct Search<'a, 'b> {
     cliques: &'a [Vec<usize>],
     /// By switch, the cliques that hold it, the largest first.
     holding: Vec<Vec<usize>>,
+    /// By clique, its pairs without a cable.
+    gaps: Vec<usize>,
     chosen: Vec<usize>,
+    lacking: usize,
     best: Option<Vec<usize>>,
     bound: usize,
     steps: usize,
@@ -169,7 +172,25 @@ impl<'a, 'b> Search<'a, 'b> {
         for (index, clique) in cliques.iter().enumerate().sorted_by_key(|(_, clique)| Reverse(clique.len())) {
             clique.iter().for_each(|&switch| holding[switch].push(index));
         }
-        Search { partition, cliques, holding, chosen: Vec::new(), best: None, bound: 0, steps: 0 }
+        let mut members = Tally::new(holding.len());
+        let gaps = cliques.iter().map(|clique| {
+            members.recount(clique.iter().copied());
+            let inside =
+                clique.iter().flat_map(|&s| partition.graph.around(s)).filter(|&s| members.get(s) > 0);
+            (clique.len() * (clique.len() - 1) - inside.count()) / 2
+        });
+        let gaps = gaps.collect();
+        Search {
+            partition,
+            cliques,
+            holding,
+            gaps,
+            chosen: Vec::new(),
+            lacking: 0,
+            best: None,
+            bound: 0,
+            steps: 0,
+        }
     }
 
     fn run(mut self) -> Vec<usize> {
@@ -190,7 +211,7 @@ impl<'a, 'b> Search<'a, 'b> {
             if self.best.is_none() {
                 // A step costs in proportion to the open switches.
                 self.steps = steps * 64 / open.len().max(64);
-                self.bound = bound.saturating_add(self.partition.surplus);
+                self.bound = bound.saturating_add(self.cost());
                 self.descend(&open, 0);
             }
         }
@@ -201,6 +222,11 @@ impl<'a, 'b> Search<'a, 'b> {
         best
     }
 
+    /// The cables that the chosen cliques make surplus, and those that they lack.
+    fn cost(&self) -> usize {
+        self.partition.surplus + self.lacking
+    }
+
     fn is_full(&self) -> bool {
         self.chosen.len() == self.partition.count
     }
@@ -208,11 +234,13 @@ impl<'a, 'b> Search<'a, 'b> {
     fn choose(&mut self, clique: usize) {
         self.partition.place_all(&self.cliques[clique], Some(self.chosen.len()));
         self.chosen.push(clique);
+        self.lacking += self.gaps[clique];
     }
 
     fn undo(&mut self) {
         if let Some(clique) = self.chosen.pop() {
             self.partition.place_all(&self.cliques[clique], None);
+            self.lacking -= self.gaps[clique];
         }
     }
 
@@ -229,7 +257,7 @@ impl<'a, 'b> Search<'a, 'b> {
         let (stuck, open): (Vec<_>, Vec<_>) =
             counted.sorted_unstable().partition(|&(options, _)| options == 0);
         let left_out = left_out + stuck.len();
-        let cost = self.partition.surplus + LEFT_OUT * left_out;
+        let cost = self.cost() + LEFT_OUT * left_out;
         if cost >= self.bound {
             return;
         }
@@ -241,12 +269,12 @@ impl<'a, 'b> Search<'a, 'b> {
         let options = self.options(switch).collect_vec();
         let priced = options.into_iter().map(|clique| {
             self.choose(clique);
-            let surplus = self.partition.surplus;
+            let cost = self.cost();
             self.undo();
-            (Reverse(self.cliques[clique].len()), surplus, clique)
+            (Reverse(self.cliques[clique].len()), cost, clique)
         });
-        for (attempt, (_, surplus, clique)) in priced.sorted_unstable().enumerate() {
-            if surplus + LEFT_OUT * left_out < self.bound && (attempt == 0 || self.steps > 0) {
+        for (attempt, (_, cost, clique)) in priced.sorted_unstable().enumerate() {
+            if cost + LEFT_OUT * left_out < self.bound && (attempt == 0 || self.steps > 0) {
                 self.steps = self.steps.saturating_sub(1);
                 self.choose(clique);
                 self.descend(&open, left_out);

@@ -71,12 +71,17 @@ impl Dragonfly {
 
     /// The larger the cliques, the less they can be chance, and the more damage is believed.
     fn is_credible(&self, graph: &Graph) -> bool {
-        let percent = match self.a {
-            0..=2 => 7,
-            3 => 15,
-            _ => 25,
+        // The percentages of all cables, and of the local ones, that may be at fault.
+        let (all, local) = match self.a {
+            0..=2 => (7, 25),
+            3 => (15, 17),
+            4 => (20, 17),
+            _ => (25, 25),
         };
-        self.flaws.within(percent, graph.links.len() / 2)
+        let inside = graph.edges().filter(|&(a, b)| self.groups[a] == self.groups[b]).count();
+        let pairs: usize =
+            members(&self.groups).iter().map(|group| group.len() * (group.len() - 1) / 2).sum();
+        self.flaws.within(all, graph.links.len() / 2) && 100 * (pairs - inside) <= local * pairs
     }
 
     fn with_groups(graph: &Graph, groups: Vec<u32>) -> Result<Dragonfly, String> {

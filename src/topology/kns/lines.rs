@@ -39,14 +39,14 @@ impl Lines {
         if (0..graph.len()).all(|s| is_router[s] != odd[s]) {
             return None;
         }
-        // A tree's switch can lose its twin with a cable. It gives itself away by joining no more
-        // routers than one line has.
+        // A tree's switch can lose its twin with a cable. It gives itself away by leaving a gap in its line.
         let lines = Lines::around(graph, is_router.clone()).ok()?;
-        let k = lines.usual_size();
+        let mut switches = vec![0; lines.routers.len()];
+        lines.line_of.iter().flatten().for_each(|&line| switches[line] += 1);
+        let whole = near_top(lines.line_of.iter().flatten().map(|&line| switches[line]), 4);
         for switch in (0..graph.len()).filter(|&s| graph.hosts[s] == 0) {
-            let others: usize = lines.through[switch].iter().map(|&line| lines.routers[line].len() - 1).sum();
-            let is_whole_line = |&line: &usize| lines.routers[line].len() == k;
-            is_router[switch] &= others > k || lines.through[switch].iter().any(is_whole_line);
+            is_router[switch] &=
+                lines.through[switch].iter().map(|&line| switches[line]).sum::<usize>() >= whole;
         }
         Lines::around(graph, is_router).ok()
     }

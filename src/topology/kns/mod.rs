@@ -56,7 +56,7 @@ impl Kns {
             let lines = Lines::around(graph, coordinates.iter().map(Option::is_some).collect())?;
             let kns = Kns::on_grid(graph, &lines, &Grid::given(graph, &lines, coordinates)?)?;
             return kns
-                .believed(graph, 40)
+                .believed(graph, 25)
                 .map_err(|reason| format!("with the preset's coordinates, {reason}"));
         }
         let odd = sides(graph, &distance);

@@ -163,7 +163,10 @@ fn dragonflies_with_fewer_groups_are_flawless() {
     let cases = sizes.flat_map(|(a, h)| iproduct!([a], [h], 2..=a * h, [Absolute, Circulant]));
     none_of(cases.filter_map(|(a, h, groups, arrangement)| {
         let fabric = Spec::dragonfly(1, a, h).grouped(Some(groups), arrangement).shuffled(3).fabric();
-        let is_right = matches!(shape(&fabric), Shape::Dragonfly(d) if d.flaws.is_empty() && d.a == usize::from(a));
+        // With one cable from each switch to each other group, rows and columns are both groups.
+        let sizes = [a, if groups == h + 1 { groups } else { a }].map(usize::from);
+        let is_right =
+            matches!(shape(&fabric), Shape::Dragonfly(d) if d.flaws.is_empty() && sizes.contains(&d.a));
         (!is_right).then(|| format!("a {a} h {h} groups {groups} {arrangement:?}: {}", described(&fabric)))
     }));
 }
@@ -202,8 +205,11 @@ fn kns_is_found_with_hosts_off_and_cables_lost() {
     none_of(iproduct!(cases, 0..5).filter_map(|(((k, n, s), percent), seed)| {
         let spec = Spec::kns(k, n, s, 2).failed(percent).shuffled(seed);
         let fabric = hosts_off(&spec.fabric(), 8, seed);
+        // A tree's switch with one cable left looks just like a router with one cable and no host.
+        let slack = usize::from(s > 1 && percent > 5.0);
         let is_right = matches!(shape(&fabric), Shape::Kns(kns)
-            if kns.dimensions == vec![usize::from(k); n.into()] && kns.stages == usize::from(s) && kns.flaws.count() == lost_cables(&spec));
+            if kns.dimensions == vec![usize::from(k); n.into()] && kns.stages == usize::from(s) && 
+                && kns.flaws.count().abs_diff(lost_cables(&spec)) <= slack);
         (!is_right).then(|| format!("k {k} n {n} s {s} {percent}% seed {seed}: {}", described(&fabric)))
     }));
 }
