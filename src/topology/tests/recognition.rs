@@ -208,7 +208,7 @@ fn kns_is_found_with_hosts_off_and_cables_lost() {
         // A tree's switch with one cable left looks just like a router with one cable and no host.
         let slack = usize::from(s > 1 && percent > 5.0);
         let is_right = matches!(shape(&fabric), Shape::Kns(kns)
-            if kns.dimensions == vec![usize::from(k); n.into()] && kns.stages == usize::from(s) && 
+            if kns.dimensions == vec![usize::from(k); n.into()] && kns.stages == usize::from(s)
                 && kns.flaws.count().abs_diff(lost_cables(&spec)) <= slack);
         (!is_right).then(|| format!("k {k} n {n} s {s} {percent}% seed {seed}: {}", described(&fabric)))
     }));
