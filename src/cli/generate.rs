@@ -11,8 +11,8 @@ use serde_json::json;
 use super::{Answer, Console};
 use crate::error::{Error, Result};
 use crate::fabric::LinkRate;
-use crate::format::ibnetdiscover;
-use crate::job::generate::{built_in, find_built_in, read_preset, save};
+use crate::format::{self, ibnetdiscover};
+use crate::job::generate::{built_in, find_built_in, read_preset};
 use crate::job::preset::with_suggestion;
 use crate::topology::spec::{self, Arrangement, Layout};
 use crate::topology::{self, Spec};
@@ -227,7 +227,7 @@ impl Args {
         });
         match self.options.output.as_deref().filter(|path| *path != Path::new("-")) {
             Some(path) => {
-                save(&fabric, path)?;
+                format::save(path, |out| ibnetdiscover::write(&fabric, out))?;
                 let value = json!({"schema": 1, "fabric": counts, "file": path.to_string_lossy()});
                 console.result(&value, || {
                     format!("{}: {switches} switches, {hosts} hosts, {cables} cables\n", path.display())

@@ -1,6 +1,5 @@
 //! Fabric presets: the built-in ones, and the user's own.
 
-use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use include_dir::{Dir, include_dir};
@@ -8,7 +7,6 @@ use itertools::Itertools;
 
 use super::preset;
 use crate::error::{Error, Result};
-use crate::fabric::Fabric;
 use crate::format;
 use crate::topology::Spec;
 
@@ -45,24 +43,4 @@ pub(crate) fn find_built_in(path: &Path) -> Option<&'static str> {
     let asked = path.strip_prefix("topologies").unwrap_or(path).to_str()?;
     let asked = asked.strip_suffix(".toml").unwrap_or(asked);
     built_in().find(|&(name, _)| name == asked).map(|(_, text)| text)
-}
-
-/// Writes the dump. A file that is there is replaced as a whole or not at all.
-pub(crate) fn save(fabric: &Fabric, path: &Path) -> Result<()> {
-    let write = |file: &std::fs::File| {
-        let mut out = BufWriter::new(file);
-        format::ibnetdiscover::write(fabric, &mut out)?;
-        out.flush()
-    };
-    let replace = || -> io::Result<()> {
-        if !path.is_file() {
-            return write(&std::fs::File::create(path)?);
-        }
-        let path = path.canonicalize()?;
-        let staged = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-        staged.as_file().set_permissions(path.metadata()?.permissions())?;
-        write(staged.as_file())?;
-        Ok(staged.persist(&path).map(drop)?)
-    };
-    replace().map_err(Error::io(path))
 }

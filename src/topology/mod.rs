@@ -1,10 +1,13 @@
 //! Generators, recognisers and cabling checks.
 
+mod cuts;
 mod dragonfly;
+mod findings;
 mod flaws;
 mod generate;
 mod graph;
 mod hints;
+mod impact;
 mod kns;
 mod names;
 mod outage;
@@ -15,10 +18,13 @@ mod tests;
 mod tree;
 
 pub(crate) use dragonfly::{Dragonfly, DragonflyPlus};
+pub(crate) use findings::{Finding, Kind, Plan, Severity, examine, findings};
 pub(crate) use generate::generate;
 pub(crate) use generate::spec::{self, Spec};
 pub(crate) use hints::Hints;
+pub(crate) use impact::{Impact, Impacts, Part, single_failures};
 pub(crate) use kns::{Kns, Place};
+pub(crate) use names::short_name;
 pub(crate) use outage::{Pieces, fail, pieces, without};
 pub(crate) use shape::{Shape, ShapeView, counted, recognise};
 pub(crate) use tree::Tree;

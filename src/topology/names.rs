@@ -1,9 +1,9 @@
 //! Finds the switch that an operator means.
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::fabric::{Fabric, Guid, SwitchId};
+use crate::fabric::{Fabric, Guid, Node, SwitchId};
 
 pub(super) struct SwitchNames<'a> {
     fabric: &'a Fabric,
@@ -16,7 +16,7 @@ impl<'a> SwitchNames<'a> {
         let mut names = SwitchNames { fabric, by_name: FxHashMap::default(), by_guid: FxHashMap::default() };
         for id in fabric.switch_ids() {
             let switch = &fabric[id];
-            for name in [switch.name.trim(), host_name(&switch.name)].into_iter().dedup() {
+            for name in [switch.name.trim(), short_name(&switch.name)].into_iter().dedup() {
                 names.by_name.entry(name).or_default().push(id);
             }
             names.by_guid.extend([(switch.guid, id), (switch.port_guid, id)]);
@@ -53,7 +53,7 @@ impl<'a> SwitchNames<'a> {
 }
 
 /// Managed switches call themselves `MF0;leaf07:MQM8700/U1`.
-fn host_name(description: &str) -> &str {
+pub(crate) fn short_name(description: &str) -> &str {
     let managed = description.strip_prefix("MF0;").and_then(|rest| rest.rsplit_once(':'));
     managed.map_or(description, |(name, _)| name).trim()
 }
@@ -64,4 +64,28 @@ pub(super) fn parse_guid(text: &str) -> Option<Guid> {
     let prefixed = ["0x", "0X", "S-", "H-"].iter().find_map(|prefix| text.strip_prefix(prefix));
     let digits = prefixed.or((text.len() == 16).then_some(text))?;
     u64::from_str_radix(digits, 16).ok().map(Guid)
+}
+
+/// `Fabric::label` for many nodes: it finds the repeated names once.
+pub(super) struct Labels<'a> {
+    fabric: &'a Fabric,
+    repeated: FxHashSet<&'a str>,
+}
+
+impl<'a> Labels<'a> {
+    pub fn new(fabric: &'a Fabric) -> Labels<'a> {
+        let mut seen = FxHashSet::default();
+        let repeated =
+            fabric.nodes().map(|node| fabric.name(node)).filter(|&name| !seen.insert(name)).collect();
+        Labels { fabric, repeated }
+    }
+
+    pub fn of(&self, node: Node) -> String {
+        let (name, guid) = (self.fabric.name(node), self.fabric.port_guid(node));
+        match name.trim().replace(char::is_control, " ") {
+            shown if shown.is_empty() => guid.to_string(),
+            shown if self.repeated.contains(name) => format!("{shown} ({guid})"),
+            shown => shown,
+        }
+    }
 }

@@ -199,6 +199,28 @@ fn tree_view(fabric: &Fabric, tree: &Tree, hosts_per_leaf: usize) -> ShapeView {
     }
 }
 
+impl ShapeView {
+    /// Whether the two are one design, whatever is lost or switched off.
+    pub fn is_built_like(&self, other: &ShapeView) -> bool {
+        let design = |view: &ShapeView| match *view {
+            ShapeView::FatTree { ref switches_per_level, .. } => {
+                Some(("fat-tree", switches_per_level.clone()))
+            }
+            ShapeView::Dragonfly { a, groups, cables_between_groups, .. } => {
+                Some(("dragonfly", vec![a, groups, cables_between_groups]))
+            }
+            ShapeView::DragonflyPlus { leaves, spines, groups, cables_between_groups, .. } => {
+                Some(("dragonfly-plus", vec![leaves, spines, groups, cables_between_groups]))
+            }
+            ShapeView::Kns { ref dimensions, s, .. } => {
+                Some(("kns", dimensions.iter().copied().sorted().chain([s]).collect()))
+            }
+            ShapeView::Irregular { .. } => None,
+        };
+        design(self).is_some() && design(self) == design(other)
+    }
+}
+
 impl fmt::Display for ShapeView {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let joined = |cables: usize| format!("{} between every two", counted(cables, "cable"));

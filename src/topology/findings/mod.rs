@@ -1,0 +1,73 @@
+//! What is wrong with a fabric's cabling, in an operator's words.
+
+mod align;
+mod cabling;
+mod finding;
+mod nodes;
+mod pairing;
+mod plan;
+mod rails;
+mod rates;
+mod sheet;
+
+use std::cmp::Reverse;
+
+pub(crate) use finding::{Finding, Kind, Severity};
+pub(crate) use plan::Plan;
+
+use super::graph::Graph;
+use super::{Hints, Shape, pieces, recognise};
+use crate::fabric::{Fabric, Links, Node, Position};
+use sheet::Sheet;
+
+/// Worst first. `timeouts` are the ports behind which a neighbour did not answer.
+pub(crate) fn findings(fabric: &Fabric, links: &Links, shape: &Shape, timeouts: &[Position]) -> Vec<Finding> {
+    examine(fabric, links, shape, timeouts, None)
+}
+
+/// With a plan, cables are judged by it and not by the shape.
+pub(crate) fn examine(
+    fabric: &Fabric,
+    links: &Links,
+    shape: &Shape,
+    timeouts: &[Position],
+    plan: Option<&Plan>,
+) -> Vec<Finding> {
+    let graph = Graph::new(fabric, links);
+    let mut sheet = Sheet::new(&graph, shape);
+    nodes::lids(&mut sheet);
+    nodes::timeouts(&mut sheet, timeouts);
+    rates::slow_links(&mut sheet);
+    rails::mismatches(&mut sheet);
+    let is_planned = plan.is_some_and(|plan| plan.compare(&mut sheet));
+    let pieces = pieces(fabric, links);
+    nodes::disconnected(&mut sheet, &pieces);
+    if pieces.is_whole() {
+        structure(&mut sheet, is_planned);
+    } else if let Ok(main) = pieces.main(fabric) {
+        // No shape fits the whole, but its main piece may still have one.
+        let links = Links::new(&main);
+        let (graph, shape) = (Graph::new(&main, &links), recognise(&main, &links, &Hints::default()));
+        let mut inner = Sheet::new(&graph, &shape);
+        structure(&mut inner, is_planned);
+        for at in inner.found.iter_mut().flat_map(|finding| &mut finding.positions) {
+            if let Some(Node::Switch(switch)) = fabric.by_port_guid(main[at.switch].port_guid) {
+                at.switch = switch;
+            }
+        }
+        sheet.found.append(&mut inner.found);
+    }
+    let mut found = sheet.found;
+    found.sort_by(|a, b| (Reverse(a.severity), a.kind, &a.id).cmp(&(Reverse(b.severity), b.kind, &b.id)));
+    // A cable can be slower than both its peers and the plan.
+    let mut seen = rustc_hash::FxHashSet::default();
+    found.retain(|finding| seen.insert(finding.id.clone()));
+    found
+}
+
+fn structure(sheet: &mut Sheet, is_planned: bool) {
+    nodes::single_points(sheet);
+    if !is_planned {
+        cabling::against_shape(sheet);
+    }
+}

@@ -1,0 +1,259 @@
+//! Compares a fabric with what it should be: a generated plan, or an earlier dump.
+
+use itertools::Itertools;
+use rustc_hash::FxHashMap;
+
+use super::align::Alignment;
+use super::pairing::{Gap, Surplus, explain};
+use super::sheet::{Sheet, listed, whole};
+use super::{Kind, Severity, cabling, rates};
+use crate::fabric::{EndpointId, Fabric, Links, Node, Peer, Position, SwitchId};
+use crate::topology::names::Labels;
+use crate::topology::{Hints, counted, recognise};
+
+pub(crate) struct Plan {
+    pub fabric: Fabric,
+    /// False for a preset that says nothing of rates.
+    pub has_rates: bool,
+    /// Whether it was generated, so that its port numbers are only one way to build the shape.
+    pub is_preset: bool,
+}
+
+impl Plan {
+    /// False if the ports do not correspond, so that only the shapes were compared.
+    pub(super) fn compare(&self, sheet: &mut Sheet) -> bool {
+        let alignment = Alignment::find(&self.fabric, sheet.fabric);
+        if !alignment.is_close() && (self.is_preset || !alignment.by_guid) {
+            self.compare_shapes(sheet);
+            return false;
+        }
+        let comparison = Comparison { plan: &self.fabric, labels: Labels::new(&self.fabric), alignment };
+        comparison.switches(sheet);
+        comparison.cables(sheet);
+        comparison.hosts(sheet);
+        if self.has_rates {
+            comparison.rates(sheet);
+        }
+        true
+    }
+
+    fn compare_shapes(&self, sheet: &mut Sheet) {
+        let links = Links::new(&self.fabric);
+        let planned = recognise(&self.fabric, &links, &Hints::default()).view(&self.fabric, &links);
+        let actual = sheet.shape.view(sheet.fabric, sheet.graph.links);
+        let sizes = [&self.fabric, sheet.fabric].map(|fabric| counted(fabric.switch_count(), "switch"));
+        if sizes[0] == sizes[1] && planned.is_built_like(&actual) {
+            let message = "the fabric has the shape of the plan but other port numbers, so its cables were \
+                           checked against the shape alone";
+            sheet.add(Kind::PlanMismatch, "ports", Vec::new(), message.into()).severity = Severity::Info;
+        } else {
+            let message =
+                format!("the plan has {}: {planned}; the fabric has {}: {actual}", sizes[0], sizes[1]);
+            sheet.add(Kind::PlanMismatch, "shape", Vec::new(), message);
+        }
+    }
+}
+
+struct Comparison<'a> {
+    plan: &'a Fabric,
+    labels: Labels<'a>,
+    alignment: Alignment<'a>,
+}
+
+/// Each cable between switches once, loopbacks included.
+fn cables(fabric: &Fabric) -> impl Iterator<Item = [Position; 2]> {
+    let ends = fabric.switch_ids().flat_map(|switch| {
+        fabric.cables_of(switch).map(move |(port, cable)| (Position { switch, port }, cable.peer))
+    });
+    ends.filter_map(|(near, peer)| match peer {
+        Peer::Switch(far) if near < far => Some([near, far]),
+        _ => None,
+    })
+}
+
+fn host_at(fabric: &Fabric, at: Position) -> Option<EndpointId> {
+    match fabric.cable(at)?.peer {
+        Peer::Endpoint(host) if fabric[host].is_host() => Some(host),
+        _ => None,
+    }
+}
+
+impl Comparison<'_> {
+    fn switches(&self, sheet: &mut Sheet) {
+        for switch in self.plan.switch_ids() {
+            let (name, guid) = (self.labels.of(Node::Switch(switch)), self.plan[switch].guid);
+            match self.alignment.actual[switch.index()] {
+                Some(actual) if self.alignment.by_guid && sheet.fabric[actual].guid != guid => {
+                    let message =
+                        format!("{} has replaced the switch {name} of GUID {guid}", sheet.switch(actual));
+                    sheet.add(Kind::Replaced, sheet.key(whole(actual)), vec![whole(actual)], message);
+                }
+                Some(_) => {}
+                None => {
+                    let ends = self
+                        .plan
+                        .neighbours(switch)
+                        .filter_map(|(_, far)| self.alignment.at(far))
+                        .collect_vec();
+                    let mut message = format!("{name} of the plan is missing");
+                    if let hosts @ 1.. = self.plan.hosts_of(switch).count() {
+                        message += &format!(", with {}", counted(hosts, "host"));
+                    }
+                    if !ends.is_empty() {
+                        message += &format!(
+                            "; it belongs on {}",
+                            listed(ends.iter().map(|&at| sheet.port(at)), "and")
+                        );
+                    }
+                    sheet.add(Kind::MissingSwitch, guid, ends, message);
+                }
+            }
+        }
+        for switch in sheet.fabric.switch_ids().filter(|&switch| !self.is_planned(switch)) {
+            let message = format!("{} is not in the plan", sheet.switch(switch));
+            sheet.add(Kind::ExtraSwitch, sheet.key(whole(switch)), vec![whole(switch)], message);
+        }
+    }
+
+    fn is_planned(&self, switch: SwitchId) -> bool {
+        self.alignment.planned[switch.index()].is_some()
+    }
+
+    /// The cables of a missing or extra switch are told with the switch.
+    fn cables(&self, sheet: &mut Sheet) {
+        let fabric = sheet.fabric;
+        let mut is_right = vec![false; fabric.slot_count()];
+        let mut gaps = Vec::new();
+        for [a, b] in
+            cables(self.plan).filter_map(|[a, b]| Some([self.alignment.at(a)?, self.alignment.at(b)?]))
+        {
+            match fabric.cable(a).is_some_and(|cable| cable.peer == Peer::Switch(b)) {
+                true => is_right[fabric.slot(a.min(b))] = true,
+                false => gaps.push(Gap([vec![a], vec![b]])),
+            }
+        }
+        let wrong = cables(fabric).filter(|cable| {
+            !is_right[fabric.slot(cable[0])] && cable.iter().all(|at| self.is_planned(at.switch))
+        });
+        // Lower end first, so that a swap is mended at the spines.
+        let upwards = |[a, b]: [Position; 2]| {
+            if sheet.level(a.switch) <= sheet.level(b.switch) { [a, b] } else { [b, a] }
+        };
+        let surplus = wrong.map(|cable| Surplus(vec![upwards(cable)])).collect();
+        cabling::report(sheet, explain(gaps, surplus), true);
+    }
+
+    /// By host of the plan, the same one in the fabric: by GUID, else by name. A key counts only if
+    /// it leaves most hosts where they were planned, since generated ones can agree by chance.
+    fn identities(&self, fabric: &Fabric) -> (FxHashMap<EndpointId, EndpointId>, bool) {
+        let trusted = |pairs: Vec<(EndpointId, EndpointId)>| {
+            let stayed = pairs.iter().filter(|&&(planned, host)| {
+                self.alignment.at(self.plan[planned].position) == Some(fabric[host].position)
+            });
+            if 2 * stayed.count() >= pairs.len() { pairs } else { Vec::new() }
+        };
+        let by_guid = trusted(
+            (self.plan.hosts())
+                .filter_map(|planned| match fabric.by_port_guid(self.plan[planned].port_guid)? {
+                    Node::Endpoint(host) => Some((planned, host)),
+                    Node::Switch(_) => None,
+                })
+                .collect(),
+        );
+        let [planned, actual] = [self.plan, fabric]
+            .map(|side| side.hosts().into_group_map_by(|&host| (&side[host].name, side[host].port)));
+        let unique =
+            planned.iter().filter_map(|(name, planned)| match (&planned[..], &actual.get(name)?[..]) {
+                (&[planned], &[host]) => Some((planned, host)),
+                _ => None,
+            });
+        let taken: rustc_hash::FxHashSet<_> = by_guid.iter().map(|&(_, host)| host).collect();
+        let by_name = trusted(unique.collect()).into_iter().filter(|(_, host)| !taken.contains(host));
+        (by_name.chain(by_guid.iter().copied()).collect(), !by_guid.is_empty())
+    }
+
+    fn hosts(&self, sheet: &mut Sheet) {
+        let fabric = sheet.fabric;
+        let (same, by_guid) = self.identities(fabric);
+        let mut home = vec![None; fabric.endpoints().len()];
+        same.iter().for_each(|(&planned, host)| {
+            home[host.index()] = Some(self.alignment.at(self.plan[planned].position))
+        });
+        for planned in self.plan.hosts() {
+            let Some(at) = self.alignment.at(self.plan[planned].position) else { continue };
+            let (name, guid) = (|| self.labels.of(Node::Endpoint(planned)), self.plan[planned].port_guid);
+            let stranger = host_at(fabric, at).filter(|host| home[host.index()].is_none());
+            let Some(host) = same.get(&planned).copied().or(stranger) else {
+                let message =
+                    format!("{} of the plan is not on {}: it is off, or unplugged", name(), sheet.port(at));
+                sheet.add(Kind::HostOff, guid, vec![at], message);
+                continue;
+            };
+            home[host.index()] = Some(Some(at));
+            if by_guid && fabric[host].port_guid != guid {
+                let message =
+                    format!("{} has replaced the adapter {} of GUID {guid}", sheet.host(host), name());
+                sheet.add(Kind::Replaced, fabric[host].port_guid, vec![fabric[host].position], message);
+            }
+        }
+        for host in fabric.hosts() {
+            let (at, guid) = (fabric[host].position, fabric[host].port_guid);
+            let place = |sheet: &Sheet| format!("{} is on {}", sheet.host(host), sheet.port(at));
+            match home[host.index()] {
+                None if self.is_planned(at.switch) => {
+                    sheet.add(
+                        Kind::NewHost,
+                        guid,
+                        vec![at],
+                        format!("{}, where the plan has no such host", place(sheet)),
+                    );
+                }
+                Some(None) => {
+                    sheet.add(
+                        Kind::MovedHost,
+                        guid,
+                        vec![at],
+                        format!("{}, but belongs on a switch that is missing", place(sheet)),
+                    );
+                }
+                Some(Some(own)) if own != at => {
+                    match host_at(fabric, own).filter(|other| home[other.index()] == Some(Some(at))) {
+                        Some(other) if other < host => {}
+                        Some(other) => {
+                            let message = format!(
+                                "{}, and {} on {}; exchange the two plugs",
+                                place(sheet),
+                                sheet.host(other),
+                                sheet.port(own)
+                            );
+                            sheet.add(Kind::SwappedCables, sheet.key(at.min(own)), vec![at, own], message);
+                        }
+                        None => {
+                            sheet.add(
+                                Kind::MovedHost,
+                                guid,
+                                vec![at, own],
+                                format!("{}, but belongs on {}", place(sheet), sheet.port(own)),
+                            );
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn rates(&self, sheet: &mut Sheet) {
+        let to_hosts = self.plan.hosts().map(|host| self.plan[host].position);
+        for planned in cables(self.plan).map(|[near, _]| near).chain(to_hosts) {
+            let Some(at) = self.alignment.at(planned) else { continue };
+            let [wanted, rate] =
+                [(self.plan, planned), (sheet.fabric, at)].map(|(side, at)| side.cable(at)?.rate);
+            if let Some((rate, wanted)) =
+                rate.zip(wanted).filter(|&(rate, wanted)| rates::is_slower(rate, wanted))
+            {
+                rates::report(sheet, at, rate, &format!("the plan has {wanted}"), wanted);
+            }
+        }
+    }
+}

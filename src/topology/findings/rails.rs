@@ -1,0 +1,118 @@
+//! Servers whose adapters sit on the wrong rails.
+//!
+//! A description is a server's name and then the adapter's, as in `gpu012 mlx5_3`. On a
+//! rail-optimised fabric a leaf serves the same adapter of many servers; that adapter is its rail.
+
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Kind;
+use super::sheet::{Sheet, family, listed};
+use crate::fabric::{EndpointId, Fabric, Port, SwitchId};
+
+/// An adapter's name within its server, and the port on it.
+type Rail<'a> = (&'a str, Port);
+
+struct Server<'a> {
+    name: &'a str,
+    adapters: Vec<(Rail<'a>, EndpointId)>,
+}
+
+/// More adapters than this under one name are not in one server.
+const MAX_ADAPTERS: usize = 64;
+
+pub(super) fn mismatches(sheet: &mut Sheet) {
+    let servers = servers(sheet.fabric);
+    for kin in servers.iter().into_group_map_by(|server| family(server.name)).into_values() {
+        let Some(rails) = rails_of_leaves(sheet.fabric, &kin) else { continue };
+        let known: FxHashSet<Rail> = rails.values().flatten().copied().collect();
+        // Drivers name adapters in several ways, and names of two ways cannot be compared.
+        let outfits = kin.iter().map(|server| server.adapters.iter().map(|&(rail, _)| rail).collect_vec());
+        let outfits = outfits.unique().collect_vec();
+        let comparable =
+            |a: &Rail, b: &Rail| outfits.iter().any(|outfit| outfit.contains(a) && outfit.contains(b));
+        for server in kin.iter().filter(|server| server.adapters.iter().all(|(rail, _)| known.contains(rail)))
+        {
+            let misfit = |&(rail, host): &(Rail, EndpointId)| {
+                let served = rails.get(&sheet.fabric[host].position.switch)?;
+                (!served.contains(&rail) && comparable(&rail, &served[0])).then_some(host)
+            };
+            let wrong = server.adapters.iter().filter_map(misfit).collect_vec();
+            if !wrong.is_empty() {
+                report(sheet, server, &wrong, &rails);
+            }
+        }
+    }
+}
+
+/// Those with several adapters. Adapters that were never given a name all look alike, and are left out.
+fn servers(fabric: &Fabric) -> Vec<Server<'_>> {
+    let named = fabric.hosts().filter_map(|host| {
+        let (server, adapter) =
+            fabric[host].name.trim().split_once(' ').unwrap_or((fabric[host].name.trim(), ""));
+        (!server.is_empty()).then(|| (server, ((adapter.trim(), fabric[host].port), host)))
+    });
+    if named.clone().map(|(_, (rail, _))| rail).all_equal() {
+        return Vec::new();
+    }
+    let servers = named.into_group_map().into_iter().filter_map(|(name, mut adapters)| {
+        adapters.sort_unstable();
+        let is_distinct = adapters.iter().tuple_windows().all(|(a, b)| a.0 != b.0);
+        (is_distinct && (2..=MAX_ADAPTERS).contains(&adapters.len())).then_some(Server { name, adapters })
+    });
+    servers.sorted_unstable_by_key(|server| server.name).collect()
+}
+
+/// By leaf, the rails that it serves. `None` if these servers are not cabled by rail.
+fn rails_of_leaves<'a>(
+    fabric: &Fabric,
+    servers: &[&Server<'a>],
+) -> Option<FxHashMap<SwitchId, Vec<Rail<'a>>>> {
+    let per_server = servers.iter().map(|server| server.adapters.len()).max()?;
+    let adapters = servers.iter().flat_map(|server| &server.adapters);
+    let by_leaf = adapters.map(|&(rail, host)| (fabric[host].position.switch, rail)).into_group_map();
+    let (mut judged, mut on_rail) = (0, 0);
+    let mut rails = FxHashMap::default();
+    for (leaf, present) in by_leaf.into_iter().filter(|(_, present)| present.len() > 1) {
+        let counts = present.iter().sorted().dedup_with_count().collect_vec();
+        let most = counts.iter().map(|&(count, _)| count).max()?;
+        let served = counts.into_iter().filter(|&(count, _)| 2 * count > most).collect_vec();
+        judged += present.len();
+        if most > 1 && 2 * served.len() <= per_server {
+            on_rail += served.iter().map(|&(count, _)| count).sum::<usize>();
+            rails.insert(leaf, served.into_iter().map(|(_, &rail)| rail).collect());
+        }
+    }
+    (4 * on_rail >= 3 * judged).then_some(rails)
+}
+
+fn report(sheet: &mut Sheet, server: &Server, wrong: &[EndpointId], rails: &FxHashMap<SwitchId, Vec<Rail>>) {
+    let fabric = sheet.fabric;
+    let clean = |text: &str| text.replace(char::is_control, " ");
+    let name = |&(adapter, port): &Rail| match server
+        .adapters
+        .iter()
+        .filter(|(rail, _)| rail.0 == adapter)
+        .count()
+    {
+        0 | 1 => clean(adapter),
+        _ => format!("{} port {port}", clean(adapter)).trim().to_owned(),
+    };
+    let rail_of =
+        |host: EndpointId| (fabric[host].name.trim()[server.name.len()..].trim(), fabric[host].port);
+    let served = |host: EndpointId| &rails[&fabric[host].position.switch];
+    let faults = wrong.iter().map(|&host| {
+        let (at, rails) = (sheet.port(fabric[host].position), listed(served(host).iter().map(name), "and"));
+        format!("{} is on {at}, which serves {rails}", name(&rail_of(host)))
+    });
+    let mut message =
+        format!("server {} is on the wrong rails: {}", clean(server.name), listed(faults, "and"));
+    if let &[a, b] = wrong
+        && served(a).contains(&rail_of(b))
+        && served(b).contains(&rail_of(a))
+    {
+        message += "; exchange the two cables at the server";
+    }
+    let positions = wrong.iter().map(|&host| fabric[host].position).collect();
+    sheet.add(Kind::RailMismatch, fabric[wrong[0]].port_guid, positions, message);
+}
