@@ -9,7 +9,8 @@ use super::link::End;
 use super::metrics::{self, Meter, Observer};
 use super::model::Model;
 use super::net::{Event, Net};
-use super::packet::Packet;
+use super::node::Bridges;
+use super::packet::{Kind, Packet};
 use super::results::FullBuffer;
 use super::slots::{Counters, Slot, Slots};
 use super::table::{FlowId, LinkId, MessageId, PacketId, Table};
@@ -35,7 +36,9 @@ struct Stream {
 }
 
 pub(super) struct Kernel<'a> {
+    pub model: &'a Model<'a>,
     pub net: Net<'a>,
+    pub bridges: Bridges,
     pub slots: Slots<'a>,
     pub meter: Meter,
     pub turns: Table<LinkId, Turn>,
@@ -65,7 +68,9 @@ impl<'a> Kernel<'a> {
     ) -> Kernel<'a> {
         let mut net = Net::new(model, mechanisms::flow_control(model), seed);
         Kernel {
-            slots: mechanisms::slots(&mut net, &plan.classes),
+            slots: mechanisms::slots(&mut net),
+            model,
+            bridges: Bridges::default(),
             meter: Meter::new(model, &plan.classes, window),
             turns: Table::filled(net.links.len(), Turn::default()),
             flow_ids: FxHashMap::default(),
@@ -156,7 +161,11 @@ impl<'a> Kernel<'a> {
         match link.end {
             End::Switch => self.enter_switch(input, id),
             End::Terminal => self.receive(Rank(link.device), id),
-            _ => {}
+            _ => {
+                if let Some(nodes) = &self.model.nodes {
+                    self.enter_node(nodes, input, id);
+                }
+            }
         }
     }
 
@@ -344,8 +353,8 @@ impl<'a> Kernel<'a> {
     fn results(&mut self) -> Results {
         let (net, slots) = (&self.net, &self.slots);
         let mut counters = Counters::new();
-        net.flow_control.report(net, &mut counters);
-        slots.detector.iter().for_each(|slot| slot.report(net, &mut counters));
+
+        slots.detector.iter().for_each(|slot| slot.report(&mut counters));
         slots.forwarding.iter().for_each(|slot| slot.report(&mut counters));
         slots.admission.iter().for_each(|slot| slot.report(&mut counters));
         slots.rate.iter().for_each(|slot| slot.report(&mut counters));
@@ -361,7 +370,8 @@ impl<'a> Kernel<'a> {
             counters,
             ..Results::default()
         };
-        results.packets.in_flight = metrics::in_flight(net);
+        let data = net.packets.iter().filter(|(_, packet)| packet.kind == Kind::Data);
+        results.packets.in_flight = data.count() as u64 + self.bridges.absorbed;
         self.meter.report(net, &self.classes, &mut results);
         self.observer.report(net, &mut results);
         results

@@ -4,6 +4,8 @@
 
 mod adapter;
 mod arbiter;
+mod arn;
+mod detect;
 mod flow_control;
 mod kernel;
 mod lanes;
@@ -11,14 +13,18 @@ mod link;
 mod mechanisms;
 mod metrics;
 mod model;
+mod multipath;
 mod net;
+mod node;
 mod packet;
+mod rate;
 pub(crate) mod results;
 pub(crate) mod settings;
 mod slots;
 mod source;
 mod switch;
 mod table;
+mod transport;
 mod units;
 mod wheel;
 pub(crate) mod workload;

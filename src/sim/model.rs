@@ -6,7 +6,8 @@ use super::arbiter::Arbiter;
 use super::kernel::{Kernel, Window};
 use super::lanes::LanePlan;
 use super::link::{End, Wiring};
-use super::mechanisms::Chosen;
+use super::mechanisms::{self, Chosen};
+use super::node::Nodes;
 use super::packet::{BLOCK, CONTROL_BYTES, blocks};
 use super::settings::{MAX_BUFFER, Queues};
 use super::table::{Id, LinkId};
@@ -26,6 +27,7 @@ pub(crate) struct Model<'a> {
     pub(super) settings: Settings,
     pub(super) chosen: Chosen,
     pub(super) wiring: Wiring,
+    pub(super) nodes: Option<Nodes>,
     pub(super) terminals: Terminals,
     pub(super) lanes: LanePlan,
     pub(super) arbiter: Arbiter,
@@ -49,25 +51,25 @@ pub(super) struct Scale {
     pub packet_time: Picos,
     /// Of a packet and its acknowledgement on a longest route, in an empty fabric.
     pub round_trip: Picos,
-    /// The switches on that route.
-    pub hops: usize,
+
     /// One over the speed-up, in 65,536ths.
     pub crossbar_share: u64,
-    pub node_delay: Picos,
 }
 
 impl<'a> Model<'a> {
     /// Refuses impossible settings by name.
     pub fn new(fabric: &'a Fabric, routing: &'a Routing, settings: &Settings) -> Result<Model<'a>> {
         settings.check()?;
-        let hosts = routing.host_order.clone();
-        if hosts.is_empty() {
+        mechanisms::check_settings(settings)?;
+        if routing.host_order.is_empty() {
             return Err(Error::Refused("the fabric has no host, so there is nothing to simulate".into()));
         }
         let mut notes = Vec::new();
         let mut lanes = LanePlan::new(routing, settings.arbitration.as_ref());
-        let chosen = Chosen::new(settings, &mut lanes, &mut notes)?;
-        let wiring = Wiring::new(fabric, routing, &settings.link);
+        let chosen = Chosen::new(fabric, routing, settings, &mut lanes, &mut notes)?;
+        let mut wiring = Wiring::new(fabric, routing, &settings.link);
+        let nodes =
+            settings.node.as_ref().map(|node| Nodes::new(node, &settings.link, &mut wiring)).transpose()?;
         if wiring.unrated > 0 {
             notes.push(format!(
                 "{} cables have no rate in the dump and run at {}",
@@ -75,8 +77,28 @@ impl<'a> Model<'a> {
             ));
         }
         let rates = wiring.uplinks.iter().map(|&link| wiring.links[link].pace.rate()).collect();
-        let terminals =
-            Terminals { hosts, rates, per_node: 1, mtu: settings.link.mtu, header: settings.link.header };
+        let terminals = match &nodes {
+            Some(nodes) => {
+                let host = |rank| routing.host_order[nodes.host(Rank(rank as u32))];
+                Terminals {
+                    hosts: (0..wiring.uplinks.len()).map(host).collect(),
+                    rates,
+                    per_node: nodes.accelerators,
+                    mtu: nodes.mtu,
+                    header: nodes.header,
+                }
+            }
+            None => {
+                let header = Bytes(settings.link.header.0 + chosen.header(settings).0);
+                Terminals {
+                    hosts: routing.host_order.clone(),
+                    rates,
+                    per_node: 1,
+                    mtu: settings.link.mtu,
+                    header,
+                }
+            }
+        };
         let arbiter = lanes.arbiter();
         let mut model = Model {
             fabric,
@@ -87,12 +109,14 @@ impl<'a> Model<'a> {
             scale: Scale::default(),
             chosen,
             wiring,
+            nodes,
             terminals,
             lanes,
             arbiter,
             notes,
         };
         model.scale = model.measure()?;
+        mechanisms::check_model(&model)?;
         Ok(model)
     }
 
@@ -135,7 +159,10 @@ impl<'a> Model<'a> {
 
     fn measure(&self) -> Result<Scale> {
         let (switch, wiring) = (&self.settings.switch, &self.wiring);
-        let packet = (self.terminals.mtu.0 + self.terminals.header.0).max(CONTROL_BYTES.into()) as u16;
+        let (link, terminals) = (&self.settings.link, &self.terminals);
+        let packet = (link.mtu.0 + link.header.0)
+            .max(terminals.mtu.0 + terminals.header.0)
+            .max(CONTROL_BYTES.into()) as u16;
         let needed = |link: &super::link::Link| {
             (link.delay() * 2 + switch.delay).carries(link.pace.rate()).0 + u64::from(packet)
         };
@@ -147,8 +174,8 @@ impl<'a> Model<'a> {
                 "switch.buffer is {buffer}, less than one packet, which takes {least} bytes; raise it or lower link.mtu"
             )));
         }
-        let paces = wiring.uplinks.iter().map(|&link| wiring.links[link].pace).sorted().collect_vec();
-        let (round_trip, hops) = self.longest_route(packet);
+        let hosts = 0..self.routing.host_order.len();
+        let paces = hosts.map(|host| wiring.links[wiring.host_link(host)].pace).sorted().collect_vec();
         let speedup = switch.speedup.unwrap_or(if switch.queues == Queues::Fifo { 1.0 } else { 2.0 });
         Ok(Scale {
             rate: paces[paces.len() / 2].rate(),
@@ -156,28 +183,35 @@ impl<'a> Model<'a> {
             packet,
             packet_blocks: blocks(packet).into(),
             packet_time: paces[paces.len() / 2].time(packet),
-            round_trip,
-            hops,
+            round_trip: self.longest_round_trip(packet),
             crossbar_share: (65_536.0 / speedup) as u64,
-            node_delay: Picos::ZERO,
         })
     }
 
-    /// The longest round trip and the most switches, over the routes from a few hosts to all.
-    fn longest_route(&self, packet: u16) -> (Picos, usize) {
+    /// Over the routes from a few hosts to all.
+    fn longest_round_trip(&self, packet: u16) -> Picos {
         let (wiring, hosts) = (&self.wiring, self.routing.host_order.len());
-        let (mut longest, mut most) = (Picos(1), 1);
-        for (source, &lid) in (0..hosts).step_by(hosts.div_ceil(4)).cartesian_product(&self.lids) {
-            let (mut time, mut slowest, mut links) = (Picos::ZERO, Picos::ZERO, 0);
+        let round_trip = |(source, &lid)| {
+            let (mut one_way, mut slowest) = (Picos::ZERO, Picos::ZERO);
             for link in self.route(wiring.host_link(source), lid).map(|link| &wiring.links[link]) {
-                time += link.delay()
+                one_way += link.delay()
                     + if link.end == End::Switch { self.settings.switch.delay } else { Picos::ZERO };
                 slowest = slowest.max(link.pace.time(packet + CONTROL_BYTES));
-                links += 1;
             }
-            (longest, most) = (longest.max(time * 2 + slowest), most.max(links - 1));
-        }
-        (longest, most)
+            one_way * 2 + slowest
+        };
+        (0..hosts)
+            .step_by(hosts.div_ceil(4))
+            .cartesian_product(&self.lids)
+            .map(round_trip)
+            .max()
+            .unwrap_or_default()
+    }
+
+    /// The bytes per VL at a link's far end.
+    pub(super) fn buffer(&self, link: LinkId) -> u32 {
+        let nodes = self.nodes.as_ref().filter(|nodes| link >= nodes.first_link);
+        nodes.map_or(self.scale.buffer, |nodes| nodes.buffer.0 as u32)
     }
 
     /// Refuses a class whose SL some port discards or never serves. Where SLs differ by path,
@@ -247,15 +281,15 @@ impl<'a> Model<'a> {
     /// The VL on which the rank itself does.
     #[inline]
     pub(super) fn first_vl(&self, rank: Rank, sl: Sl) -> Vl {
-        self.host_vl(rank, sl)
-    }
-
-    pub(super) fn has_nodes(&self) -> bool {
-        false
+        if self.nodes.is_some() { Vl(0) } else { self.host_vl(rank, sl) }
     }
 
     pub(super) fn rank_label(&self, rank: Rank) -> String {
-        self.fabric.label(Node::Endpoint(self.terminals.hosts[rank.index()]))
+        let host = self.fabric.label(Node::Endpoint(self.terminals.hosts[rank.index()]));
+        match &self.nodes {
+            Some(nodes) => format!("{host} accelerator {}", rank.0 % nodes.accelerators),
+            None => host,
+        }
     }
 
     /// The links by which the tables lead on from the far end of `link`, that one included.

@@ -77,12 +77,13 @@ impl<'a> Net<'a> {
     pub fn new(model: &'a Model<'a>, flow_control: Box<dyn FlowControl + 'a>, seed: u64) -> Net<'a> {
         let links = model.wiring.links.clone();
         let channels = links.len() * usize::from(model.lanes.vls);
+        let buffer = |channel| model.buffer(LinkId::new(channel / usize::from(model.lanes.vls)));
         let fifo = Fifo { has_head: false, first: PacketId::NONE, last: PacketId::NONE };
         Net {
             model,
             now: Picos::ZERO,
             wheel: Wheel::new(),
-            channels: Table::filled(channels, Channel::new(model.scale.buffer / BLOCK)),
+            channels: (0..channels).map(|channel| Channel::new(buffer(channel) / BLOCK)).collect(),
             packets: Table::default(),
             flows: Table::default(),
             messages: Table::default(),
@@ -185,11 +186,6 @@ impl<'a> Net<'a> {
         std::iter::successors(some(first), move |&id| some(self.packets[id].next))
     }
 
-    /// The links by which the tables lead on from the far end of `link`, that one included.
-    pub fn route(&self, link: LinkId, dlid: Lid) -> impl Iterator<Item = LinkId> {
-        self.model.route(link, dlid)
-    }
-
     pub fn set_timer(&mut self, time: Picos, slot: Slot, token: (u32, u32)) {
         self.wheel.push(time.max(self.now), Event::Timer(slot, token.0, token.1));
     }
@@ -209,6 +205,14 @@ impl<'a> Net<'a> {
         if time < link.wake_at {
             link.wake_at = time;
             self.wheel.push(time, Event::Serve(id));
+        }
+    }
+
+    #[inline]
+    pub fn end_stall(&mut self, id: LinkId) {
+        let since = &mut self.links[id].stalled_since;
+        if *since != Picos::NEVER {
+            self.stalled[id] += self.now - std::mem::replace(since, Picos::NEVER);
         }
     }
 
@@ -452,16 +456,15 @@ impl<'a> Net<'a> {
         let link = &mut self.links[id];
         link.busy_until = self.now + time;
         link.sent_bytes += u64::from(bytes);
-        if link.stalled_since != Picos::NEVER {
-            self.stalled[id] += self.now - std::mem::replace(&mut link.stalled_since, Picos::NEVER);
-        }
+
         let flight = link.delay()
             + match link.end {
                 End::Switch => self.model.settings.switch.delay,
-                End::NodeSwitch => self.model.scale.node_delay,
+                End::NodeSwitch => self.model.nodes.as_ref().map_or(Picos::ZERO, |nodes| nodes.delay),
                 _ => time,
             };
         let slowness = link.slowness;
+        self.end_stall(id);
         self.release(packet_id, self.now + time);
         if self.spends {
             self.channel_mut(id, vl).room -= i32::from(blocks(bytes));

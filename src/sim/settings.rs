@@ -5,6 +5,15 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
+use super::arn::ArnSettings;
+use super::detect::{ecp::EcpSettings, red::EcnSettings};
+use super::flow_control::pfc::PfcSettings;
+use super::multipath::MultipathSettings;
+use super::node::NodeSettings;
+use super::rate::{
+    dcqcn::DcqcnSettings, hpcc::HpccSettings, ib::IbSettings, recc::ReccSettings, timely::TimelySettings,
+};
+use super::transport::reservation::ReservationSettings;
 use super::{Bytes, Picos};
 use crate::error::{Error, Result};
 use crate::fabric::Gbps;
@@ -21,7 +30,7 @@ pub(crate) struct Settings {
     pub drain: Picos,
     /// By default none, unless `detector` is set.
     pub cc: Option<Cc>,
-    /// By default none, unless another mechanism needs it.
+    /// By default none.
     pub adaptive: Option<Adaptive>,
     /// By default the one that `cc` was designed with.
     pub detector: Option<Detector>,
@@ -34,11 +43,26 @@ pub(crate) struct Settings {
     /// Replaces the routing's tables.
     pub arbitration: Option<Arbitration>,
     pub measure: MeasureSettings,
+    /// Puts accelerators and a switch of their own behind the hosts.
+    pub node: Option<NodeSettings>,
+    pub multipath: MultipathSettings,
+    pub pfc: PfcSettings,
+    pub ecn: EcnSettings,
+    pub ecp: EcpSettings,
+    pub ib: IbSettings,
+    pub dcqcn: DcqcnSettings,
+    pub timely: TimelySettings,
+    pub hpcc: HpccSettings,
+    pub recc: ReccSettings,
+    pub arn: ArnSettings,
+    pub reservation: ReservationSettings,
 }
 
 /// With 254 ports, what waits for one output still fits 32 bits.
 pub(super) const MAX_BUFFER: Bytes = Bytes(16 << 20);
 pub(super) const MAX_DELAY: Picos = Picos::us(1_000);
+/// For the mechanisms' timers.
+pub(super) const PERIODS: RangeInclusive<Picos> = Picos::ns(10)..=Picos::us(1_000_000);
 pub(super) const RATES: RangeInclusive<f64> = 0.1..=100_000.0;
 
 /// Refuses a value outside its range, by the name that it has in a scenario.
@@ -119,6 +143,8 @@ macro_rules! choice {
         }
     };
 }
+
+pub(super) use choice;
 
 choice!(
     /// Congestion control.
@@ -242,11 +268,13 @@ pub(crate) struct AdapterSettings {
     /// The messages of one stream that may wait at their source.
     pub backlog: u32,
     pub paths: Paths,
+    /// Destinations acknowledge each message, as they do under the reservation protocols.
+    pub acknowledge: bool,
 }
 
 impl Default for AdapterSettings {
     fn default() -> AdapterSettings {
-        AdapterSettings { backlog: 64, paths: Paths::Flow }
+        AdapterSettings { backlog: 64, paths: Paths::Flow, acknowledge: false }
     }
 }
 

@@ -57,7 +57,8 @@ pub(super) trait FlowControl {
         Picos::ZERO
     }
 
-    fn report(&self, _net: &Net, _counters: &mut Counters) {}
+    /// `paused` is the sum over all channels, without the warm-up.
+    fn report(&self, _paused: Picos, _counters: &mut Counters) {}
 }
 
 /// Decides which data packets carry a congestion mark.
@@ -77,7 +78,7 @@ pub(super) trait Detector {
 
     fn timer(&mut self, _net: &mut Net) {}
 
-    fn report(&self, _net: &Net, _counters: &mut Counters) {}
+    fn report(&self, _counters: &mut Counters) {}
 }
 
 /// Picks a data packet's output port.

@@ -100,7 +100,7 @@ impl Kernel<'_> {
     pub fn serve(&mut self, link: LinkId) {
         let waiting = self.net.links[link].waiting;
         let (vl, offer) = match waiting.count_ones() {
-            0 => return,
+            0 => (Vl(0), Offer::Nothing),
             1 => {
                 let vl = Vl(waiting.trailing_zeros() as u8);
                 (vl, self.offer(link, vl))
@@ -108,7 +108,7 @@ impl Kernel<'_> {
             _ => self.arbitrate(link, waiting),
         };
         match offer {
-            Offer::Nothing => {}
+            Offer::Nothing => self.net.end_stall(link),
             Offer::Later(time) => return self.net.wake(link, time),
             Offer::NoRoom => {
                 let link = &mut self.net.links[link];

@@ -107,6 +107,12 @@ impl<I: Id, T> Table<I, T> {
     }
 }
 
+impl<I, T> FromIterator<T> for Table<I, T> {
+    fn from_iter<Items: IntoIterator<Item = T>>(items: Items) -> Self {
+        Table { items: items.into_iter().collect(), ..Table::default() }
+    }
+}
+
 impl<I: Id, T> Index<I> for Table<I, T> {
     type Output = T;
 

@@ -1,3 +1,4 @@
 //! Link flow control.
 
 pub(super) mod credits;
+pub(super) mod pfc;

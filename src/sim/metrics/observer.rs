@@ -89,9 +89,7 @@ impl Observer {
         let links =
             wiring.cabled().filter_map(|(id, _)| Some((id, *measured.links.get(id.index())?))).collect_vec();
         let paused: u64 = links.iter().map(|link| link.1.paused.0).sum();
-        if !net.spends {
-            results.counters.insert("pfc.pause_ns".into(), Picos(paused).as_ns());
-        }
+        net.flow_control.report(Picos(paused), &mut results.counters);
         let describe = |(id, usage): (LinkId, Usage)| {
             let (from, port) = wiring.origin(fabric, id);
             LinkUse {

@@ -163,7 +163,7 @@ impl Meter {
         results.total = self.traffic(self.tallies.iter().flatten(), &senders, rate(&everyone), span);
         results.total.offered = offered;
         for (scope, name) in
-            ["inter_node", "intra_node"].into_iter().enumerate().filter(|_| net.model.has_nodes())
+            ["inter_node", "intra_node"].into_iter().enumerate().filter(|_| net.model.nodes.is_some())
         {
             let tallies = self.tallies.iter().map(|tallies| &tallies[scope]);
             results.scopes.insert(name.into(), self.traffic(tallies, &senders, rate(&everyone), span));

@@ -17,13 +17,16 @@ use crate::sim::results::CongestionTree;
 use crate::sim::table::{ChannelId, FlowId, Id, LinkId};
 use crate::sim::{Picos, Rank};
 
-const ROOT_BUSY: f64 = 0.9;
-const STALLED: f64 = 0.02;
 /// The roots that one survey follows, and that a report lists.
 const TREES: usize = 8;
 const NAMED_FLOWS: usize = 5;
 
 type Pair = (Rank, Rank);
+
+/// Whether an output that has a queue is a root, by the shares of time that it was busy and stalled.
+pub(in crate::sim) fn is_root(busy: f64, stalled: f64) -> bool {
+    busy >= 0.9 && stalled < 0.02
+}
 
 /// The flows that wait in a tree, with their packets there.
 #[derive(Default)]
@@ -56,9 +59,8 @@ impl Forest {
             |link| net.channels_of(link).map(|channel| net.channels[channel].queued).max().unwrap_or(0);
         let is_root = |link: &LinkId| {
             let usage = step.links[link.index()];
-            step.share(usage.busy) >= ROOT_BUSY
-                && step.share(usage.stalled) < STALLED
-                && queue(*link) >= net.model.scale.buffer / 2
+            is_root(step.share(usage.busy), step.share(usage.stalled))
+                && queue(*link) >= net.model.buffer(*link) / 2
         };
         let roots = net.link_ids().filter(is_root).sorted_by_key(|&link| Reverse(queue(link)));
         let mut seen = FxHashSet::default();
@@ -141,7 +143,15 @@ impl Census {
     fn count(&mut self, net: &Net, root: LinkId, output: LinkId, flow: FlowId, dlid: Lid) {
         let flow = &net.flows[flow];
         let last = net.model.wiring.reverse[net.model.wiring.uplink(flow.destination)];
-        let crosses = last == root || net.route(output, dlid).contains(&root);
+        let crossing = net
+            .model
+            .nodes
+            .as_ref()
+            .and_then(|nodes| nodes.crossing(&net.model.wiring, flow.source, flow.destination));
+        let leads_there = |from| net.model.route(from, dlid).contains(&root);
+        let crosses = last == root
+            || leads_there(output)
+            || crossing.is_some_and(|(inner, first)| inner.contains(&root) || leads_there(first));
         let flows = if crosses { &mut self.contributors } else { &mut self.victims };
         *flows.entry((flow.source, flow.destination)).or_default() += 1;
     }

@@ -1,0 +1,262 @@
+//! InfiniBand congestion control at the adapters: the destination answers FECN with BECN, and
+//! the source moves a flow's index in a table of injection delays.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::fabric::Fabric;
+use crate::sim::net::Net;
+use crate::sim::packet::Kind;
+use crate::sim::settings::{MAX_BUFFER, choice, within};
+use crate::sim::slots::{Counters, RateControl};
+use crate::sim::table::{FlowId, PacketId, Table};
+use crate::sim::{Bytes, Picos};
+
+const TIMER_UNIT: Picos = Picos::ns(1_024);
+/// What fits one line of OpenSM's options file.
+const MAX_ENTRIES: usize = 128;
+const MAX_MULTIPLIER: u16 = (1 << 14) - 1;
+
+choice!(
+    /// The ports that mark even while they lack credits.
+    VictimMask {
+        None = "none",
+        /// Those that face a host.
+        Hosts = "hosts",
+        /// On every switch, the port numbers that face a host on any: all that OpenSM can set.
+        Shared = "shared",
+    }
+);
+
+/// Named as OpenSM's `cc_*` options are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct IbSettings {
+    /// From 1, a queue of 15/16 of a buffer, to 15, one of 1/16. 0 never marks.
+    pub threshold: u8,
+    /// How far above the threshold marking starts: by default two packets.
+    pub hysteresis: Option<Bytes>,
+    pub victim_mask: VictimMask,
+    /// Packets of fewer credits are not marked.
+    pub packet_size: u8,
+    /// The mean number of packets between two marks.
+    pub marking_rate: u16,
+    /// In units of 1.024 µs; 0 never lowers the index.
+    pub ccti_timer: u16,
+    pub ccti_increase: u8,
+    pub ccti_limit: u8,
+    pub ccti_min: u8,
+    /// Pairs of shift and multiplier: a packet is followed by a pause of multiplier / 2^shift
+    /// times its own length. By default entry i is i² / 64.
+    pub cct: Option<Vec<(u8, u16)>>,
+}
+
+impl Default for IbSettings {
+    fn default() -> IbSettings {
+        IbSettings {
+            threshold: 15,
+            hysteresis: None,
+            victim_mask: VictimMask::Hosts,
+            packet_size: 0,
+            marking_rate: 0,
+            ccti_timer: 20,
+            ccti_increase: 2,
+            ccti_limit: 127,
+            ccti_min: 0,
+            cct: None,
+        }
+    }
+}
+
+/// By port number, whether it faces a host on some switch.
+pub(in crate::sim) fn host_ports(fabric: &Fabric) -> [bool; 256] {
+    let mut ports = [false; 256];
+    fabric.hosts().for_each(|host| ports[fabric[host].position.port.index()] = true);
+    ports
+}
+
+impl IbSettings {
+    pub(in crate::sim) fn check(&self) -> Result<()> {
+        within("ib.threshold", self.threshold, 0..=15)?;
+        within("ib.hysteresis", self.hysteresis, Bytes(0)..=MAX_BUFFER)?;
+        within("ib.ccti_limit", usize::from(self.ccti_limit), 0..=MAX_ENTRIES - 1)?;
+        within("ib.ccti_min", self.ccti_min, 0..=self.ccti_limit)?;
+        for &(shift, multiplier) in self.cct.iter().flatten() {
+            within("a shift in ib.cct", shift, 0..=3)?;
+            within("a multiplier in ib.cct", multiplier, 0..=MAX_MULTIPLIER)?;
+        }
+        match self.cct.as_ref().filter(|table| table.len() <= self.ccti_limit.into()) {
+            Some(table) => Err(Error::Refused(format!(
+                "ib.ccti_limit is {}, but ib.cct has only {} entries",
+                self.ccti_limit,
+                table.len()
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Entries 0 to `ccti_limit`.
+    fn table(&self) -> Vec<(u8, u16)> {
+        let entries = usize::from(self.ccti_limit) + 1;
+        match &self.cct {
+            Some(table) => table.iter().copied().take(entries).collect(),
+            None => (0..entries as u16).map(|index| (3, (index * index).div_ceil(8))).collect(),
+        }
+    }
+
+    /// These settings as names and values for OpenSM's options file, for all 16 SLs.
+    pub fn opensm_options(&self, fabric: &Fabric) -> Vec<(String, String)> {
+        let masked = host_ports(fabric).map(|port| port && self.victim_mask != VictimMask::None);
+        let byte = |ports: &[bool]| ports.iter().rev().fold(0, |byte, &port| byte << 1 | u8::from(port));
+        let mask = masked.chunks(8).rev().map(|ports| format!("{:02x}", byte(ports))).join("");
+        let mut options = vec![
+            ("congestion_control", "TRUE".to_owned()),
+            // The victim mask, the threshold with the packet size, and the marking rate.
+            ("cc_sw_cong_setting_control_map", "0x15".to_owned()),
+            ("cc_sw_cong_setting_victim_mask", format!("0x{mask}")),
+            ("cc_sw_cong_setting_threshold", format!("{:#04x}", self.threshold)),
+            ("cc_sw_cong_setting_packet_size", self.packet_size.to_string()),
+            ("cc_sw_cong_setting_marking_rate", self.marking_rate.to_string()),
+            // An index for each queue pair.
+            ("cc_ca_cong_setting_port_control", "0x0000".to_owned()),
+            ("cc_ca_cong_setting_control_map", "0xffff".to_owned()),
+        ];
+        for sl in 0..16 {
+            options.push(("cc_ca_cong_setting_ccti_timer", format!("{sl} {}", self.ccti_timer)));
+            options.push(("cc_ca_cong_setting_ccti_increase", format!("{sl} {}", self.ccti_increase)));
+            options.push(("cc_ca_cong_setting_ccti_min", format!("{sl} {}", self.ccti_min)));
+        }
+        options.push((
+            "cc_cct",
+            self.table().iter().map(|(shift, multiplier)| format!("{shift}:{multiplier}")).join(","),
+        ));
+        options.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+    }
+}
+
+/// A flow's place in the table.
+#[derive(Clone, Copy, Debug, Default)]
+struct Index {
+    /// Above `ccti_min`.
+    raised: u8,
+    /// When it was last brought up to date.
+    at: Picos,
+}
+
+struct Law<'a> {
+    settings: &'a IbSettings,
+    table: Vec<(u8, u16)>,
+    period: Picos,
+}
+
+impl<'a> Law<'a> {
+    fn new(settings: &'a IbSettings) -> Law<'a> {
+        let period =
+            if settings.ccti_timer == 0 { Picos::LIMIT } else { TIMER_UNIT * settings.ccti_timer.into() };
+        Law { settings, table: settings.table(), period }
+    }
+
+    /// Applies the timer's ticks, which fall on the multiples of its period on the adapter's clock.
+    fn advance(&self, index: &mut Index, now: Picos) {
+        if index.raised > 0 {
+            let ticks = now.0 / self.period.0 - index.at.0 / self.period.0;
+            index.raised = u64::from(index.raised).saturating_sub(ticks) as u8;
+        }
+        index.at = now;
+    }
+
+    fn becn(&self, index: &mut Index, now: Picos) {
+        self.advance(index, now);
+        let most = self.settings.ccti_limit - self.settings.ccti_min;
+        index.raised = index.raised.saturating_add(self.settings.ccti_increase).min(most);
+    }
+
+    /// The pause after a packet that takes `length` to send.
+    fn delay(&self, index: &mut Index, now: Picos, length: Picos) -> Picos {
+        self.advance(index, now);
+        let (shift, multiplier) = self.table[usize::from(self.settings.ccti_min + index.raised)];
+        Picos((length.0 * u64::from(multiplier)) >> shift)
+    }
+}
+
+pub(in crate::sim) struct Ib<'a> {
+    law: Law<'a>,
+    flows: Table<FlowId, Index>,
+    becns: u64,
+}
+
+impl<'a> Ib<'a> {
+    pub fn new(net: &Net<'a>) -> Ib<'a> {
+        Ib { law: Law::new(&net.model.settings.ib), flows: Table::default(), becns: 0 }
+    }
+
+    /// Adapters' timers do not run in step.
+    fn clock(&self, net: &Net, flow: FlowId) -> Picos {
+        let phase = net.flows[flow].source.0.wrapping_mul(0x9E37_79B9) >> 24;
+        net.now + Picos(self.law.period.0 / 256 * u64::from(phase))
+    }
+}
+
+impl RateControl for Ib<'_> {
+    fn open(&mut self, _: &Net, flow: FlowId) {
+        *self.flows.entry(flow) = Index::default();
+    }
+
+    fn sent(&mut self, net: &mut Net, packet: PacketId) {
+        let packet = &net.packets[packet];
+        let (length, clock) = (net.links[packet.input].pace.time(packet.bytes), self.clock(net, packet.flow));
+        net.flows[packet.flow].not_before =
+            net.now + length + self.law.delay(&mut self.flows[packet.flow], clock, length);
+    }
+
+    fn received(&mut self, net: &mut Net, packet: PacketId) {
+        if net.packets[packet].marked {
+            net.echo(Kind::Feedback, packet);
+        }
+    }
+
+    fn feedback(&mut self, net: &mut Net, packet: PacketId) {
+        let flow = net.packets[packet].flow;
+        let clock = self.clock(net, flow);
+        self.law.becn(&mut self.flows[flow], clock);
+        self.becns += 1;
+    }
+
+    fn rests_at(&self, net: &Net, flow: FlowId) -> Picos {
+        let mut index = self.flows[flow];
+        self.law.advance(&mut index, self.clock(net, flow));
+        net.now + self.law.period * index.raised.into()
+    }
+
+    fn report(&self, counters: &mut Counters) {
+        counters.insert("ib.becns".into(), self.becns as f64);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn becns_raise_the_index_and_the_timer_lowers_it() {
+        let settings = IbSettings {
+            ccti_increase: 8,
+            ccti_limit: 20,
+            ccti_min: 4,
+            ccti_timer: 10,
+            ..IbSettings::default()
+        };
+        let (law, mut index) = (Law::new(&settings), Index::default());
+        let delay = |index: &mut Index, us| law.delay(index, Picos::us(us), Picos(800)).0;
+        // Entry i is ⌈i² / 8⌉ eighths of a packet: 2 at 4, 18 at 12, 50 at 20, 41 at 18.
+        assert_eq!(delay(&mut index, 0), 200);
+        law.becn(&mut index, Picos::us(1));
+        assert_eq!(delay(&mut index, 2), 1_800);
+        law.becn(&mut index, Picos::us(3));
+        law.becn(&mut index, Picos::us(4));
+        assert_eq!(delay(&mut index, 10), 5_000);
+        assert_eq!(delay(&mut index, 21), 4_100);
+        assert_eq!(delay(&mut index, 1_000), 200);
+    }
+}

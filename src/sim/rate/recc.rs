@@ -1,0 +1,230 @@
+//! RECC, a reconstruction: the adapter alone joins round-trip times with ECN marks.
+//!
+//! Marks say that a queue is long, and the round trip says by how much. History-aware Burst
+//! Smooth softens a cut that follows a quiet spell, and takes it back if the queue is gone by the
+//! next round.
+
+use serde::{Deserialize, Serialize};
+
+use super::{FLOOR, InFlight, base_rtt, line_rate, pace};
+use crate::error::Result;
+use crate::fabric::Gbps;
+use crate::sim::Picos;
+use crate::sim::net::Net;
+use crate::sim::packet::{Kind, Packet};
+use crate::sim::settings::{PERIODS, within};
+use crate::sim::slots::{Counters, RateControl};
+use crate::sim::table::{FlowId, PacketId, Table};
+
+/// The share of a cut that applies when the round trip rises with no mark, and in a burst.
+const UNMARKED: f64 = 0.5;
+const SMOOTHED: f64 = 0.25;
+/// The additive step doubles with each quiet round, this many times at most.
+const DOUBLINGS: u32 = 5;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ReccSettings {
+    /// The queueing delay that is tolerated: by default the time to drain `ecn.kmin`.
+    pub target: Option<Picos>,
+    /// How much of the excess delay one cut removes.
+    pub beta: f64,
+    /// The additive increase, as a share of the line rate.
+    pub additive: f64,
+    /// History-aware Burst Smooth.
+    pub smooth: bool,
+    /// The quiet rounds after which congestion is first taken for a burst.
+    pub history: u32,
+}
+
+impl Default for ReccSettings {
+    fn default() -> ReccSettings {
+        ReccSettings { target: None, beta: 0.8, additive: 0.005, smooth: true, history: 4 }
+    }
+}
+
+impl ReccSettings {
+    pub(in crate::sim) fn check(&self) -> Result<()> {
+        within("recc.target", self.target, PERIODS)?;
+        within("recc.beta", self.beta, 0.0..=1.0)?;
+        within("recc.additive", self.additive, 1e-5..=1.0)?;
+        within("recc.history", self.history, 1..=1_000)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Control {
+    /// A share of the line rate.
+    rate: f64,
+    /// The rounds in a row without congestion.
+    quiet: u32,
+    /// The rate and the quiet rounds before a cut that may prove needless.
+    before_burst: Option<(f64, u32)>,
+}
+
+/// What the acknowledgements of one round trip said.
+#[derive(Clone, Copy, Debug)]
+struct Round {
+    rtt: Picos,
+    /// The part of `rtt` that was spent in queues.
+    delay: Picos,
+    marked: bool,
+}
+
+struct Law<'a> {
+    settings: &'a ReccSettings,
+    target: Picos,
+}
+
+impl Law<'_> {
+    /// True if a burst was ridden out.
+    fn round(&self, flow: &mut Control, round: Round) -> bool {
+        let ReccSettings { beta, additive, smooth, history, .. } = *self.settings;
+        let before_burst = flow.before_burst.take();
+        if round.delay > self.target {
+            let mut cut = beta * (round.delay - self.target).0 as f64 / round.rtt.0 as f64;
+            cut *= if round.marked { 1.0 } else { UNMARKED };
+            if smooth && flow.quiet >= history {
+                flow.before_burst = Some((flow.rate, flow.quiet));
+                cut *= SMOOTHED;
+            }
+            (flow.rate, flow.quiet) = ((flow.rate * (1.0 - cut)).max(FLOOR), 0);
+            return false;
+        }
+        match before_burst {
+            Some(before) => (flow.rate, flow.quiet) = before,
+            // The marks are of a queue that has drained since.
+            None if round.marked => {}
+            None => {
+                let doublings = if round.delay * 4 < self.target {
+                    flow.quiet.saturating_sub(history).min(DOUBLINGS)
+                } else {
+                    0
+                };
+                flow.rate = (flow.rate + additive * f64::from(1 << doublings)).min(1.0);
+                flow.quiet += 1;
+            }
+        }
+        before_burst.is_some()
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+struct State {
+    control: Control,
+    /// The least round trip seen, and at most the fabric's longest.
+    least_rtt: Picos,
+    /// The round ends with the acknowledgement of a packet sent from then on.
+    started: Picos,
+    marked: bool,
+    in_flight: InFlight,
+}
+
+pub(in crate::sim) struct Recc<'a> {
+    law: Law<'a>,
+    base_rtt: Picos,
+    flows: Table<FlowId, State>,
+    bursts: u64,
+}
+
+impl<'a> Recc<'a> {
+    pub fn new(net: &Net<'a>) -> Recc<'a> {
+        let (settings, scale) = (&net.model.settings, &net.model.scale);
+        let target = settings.recc.target.unwrap_or(settings.ecn.kmin(scale).time_at(scale.rate));
+        Recc {
+            law: Law { settings: &settings.recc, target },
+            base_rtt: base_rtt(net),
+            flows: Table::default(),
+            bursts: 0,
+        }
+    }
+
+    /// A flow's rate in Gb/s, and its window in bytes.
+    fn limits(&self, net: &Net, flow: FlowId) -> (f64, f64) {
+        let rate = self.flows[flow].control.rate * line_rate(net, flow);
+        (rate, self.base_rtt.carries(Gbps(rate)).0 as f64)
+    }
+}
+
+impl RateControl for Recc<'_> {
+    fn open(&mut self, net: &Net, flow: FlowId) {
+        let control = Control { rate: 1.0, ..Control::default() };
+        *self.flows.entry(flow) =
+            State { control, least_rtt: net.model.scale.round_trip, ..State::default() };
+    }
+
+    fn sent(&mut self, net: &mut Net, packet: PacketId) {
+        let flow = net.packets[packet].flow;
+        let (rate, window) = self.limits(net, flow);
+        pace(net, packet, rate);
+        self.flows[flow].in_flight.add(net, packet, window);
+    }
+
+    fn received(&mut self, net: &mut Net, packet: PacketId) {
+        net.echo(Kind::Feedback, packet);
+    }
+
+    fn feedback(&mut self, net: &mut Net, ack: PacketId) {
+        let Packet { flow, time, marked, .. } = net.packets[ack];
+        let (state, rtt) = (&mut self.flows[flow], net.now - time);
+        state.least_rtt = state.least_rtt.min(rtt);
+        state.marked |= marked;
+        if time >= state.started && net.now >= state.started + self.base_rtt {
+            let round =
+                Round { rtt, delay: rtt - state.least_rtt, marked: std::mem::take(&mut state.marked) };
+            self.bursts += u64::from(self.law.round(&mut state.control, round));
+            state.started = net.now;
+        }
+        let window = self.limits(net, flow).1;
+        self.flows[flow].in_flight.acknowledge(net, ack, window);
+    }
+
+    fn rests_at(&self, _: &Net, flow: FlowId) -> Picos {
+        let state = &self.flows[flow];
+        if state.control.rate < 1.0 { state.started + self.base_rtt * 4 } else { Picos::ZERO }
+    }
+
+    fn report(&self, counters: &mut Counters) {
+        counters.insert("recc.bursts_smoothed".into(), self.bursts as f64);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::assert_close;
+    use super::*;
+
+    /// Follows rounds of (queueing delay in µs, marked, the rate after), on a 4 µs round trip.
+    fn follow(smooth: bool, trace: &[(u64, bool, f64)]) {
+        let settings = ReccSettings { beta: 0.8, additive: 0.01, smooth, history: 2, target: None };
+        let (law, mut flow) =
+            (Law { settings: &settings, target: Picos::us(4) }, Control { rate: 0.5, ..Control::default() });
+        for &(delay, marked, rate) in trace {
+            law.round(&mut flow, Round { rtt: Picos::us(4 + delay), delay: Picos::us(delay), marked });
+            assert_close(flow.rate, rate);
+        }
+    }
+
+    #[test]
+    fn both_signals_cut_fully_and_either_alone_less() {
+        // A delay of 12 is 8 too much, half of the round trip.
+        let cuts = [(12, true, 0.3), (12, false, 0.24), (2, true, 0.24)];
+        let climb = [
+            (0, false, 0.25),
+            (0, false, 0.26),
+            (0, false, 0.27),
+            (0, false, 0.29),
+            (0, false, 0.33),
+            (2, false, 0.34),
+        ];
+        follow(true, &[&cuts[..], &climb].concat());
+    }
+
+    #[test]
+    fn a_burst_after_a_quiet_spell_is_ridden_out() {
+        let quiet = [(0, false, 0.51), (0, false, 0.52)];
+        follow(true, &[&quiet[..], &[(12, true, 0.468), (0, false, 0.52)]].concat());
+        follow(true, &[&quiet[..], &[(12, true, 0.468), (12, true, 0.2808)]].concat());
+        follow(false, &[&quiet[..], &[(12, true, 0.312), (0, false, 0.322)]].concat());
+    }
+}

@@ -1,0 +1,4 @@
+//! Transports: what a destination answers, and what is sent again.
+
+pub(super) mod acknowledge;
+pub(super) mod reservation;
