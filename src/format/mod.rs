@@ -2,6 +2,7 @@
 
 pub(crate) mod bundle;
 mod db_csv;
+pub(crate) mod dot;
 mod dump;
 pub(crate) mod guid2lid;
 mod holders;
@@ -19,15 +20,18 @@ mod port_list;
 pub(crate) mod qos_policy;
 pub(crate) mod simulation;
 pub(crate) mod sl2vl;
+pub(crate) mod slurm;
 mod subnet_lst;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod token;
 
 pub(crate) use dump::{Dump, read_fabric};
 pub(crate) use holders::Holders;
 pub(crate) use input::{Line, Lines, MIB, read_text};
 use names::quoted_name;
-pub(crate) use names::{host_name, one_line};
+pub(crate) use names::{host_name, one_line, plain_name};
 pub(crate) use output::save;
 
 /// The tables of a full subnet take 14 GiB in OpenSM's layout, and its path SLs 65 GiB.

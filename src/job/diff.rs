@@ -1,1 +1,0 @@
-//! Compares two fabrics or two routings.

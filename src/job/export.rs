@@ -1,1 +1,0 @@
-//! Writes a fabric for other programs.
