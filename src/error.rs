@@ -38,6 +38,13 @@ pub enum Error {
         /// The cable or switch at fault.
         reason: String,
     },
+    /// The fabric is in several pieces, so no routing can join all hosts.
+    #[error("the fabric is in pieces: {} host(s) cannot be reached from the rest", hosts.len())]
+    #[non_exhaustive]
+    Disconnected {
+        /// The names of the hosts outside the largest piece.
+        hosts: Vec<String>,
+    },
     /// Settings that are impossible, or past a limit.
     #[error("{0}")]
     Refused(String),

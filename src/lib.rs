@@ -21,9 +21,10 @@ mod topology;
 mod traffic;
 mod verify;
 
+pub use engine::Preset;
 pub use error::Error;
 pub use fabric::{Fabric, Guid, Lid, Port};
-pub use job::RoutedFabric;
+pub use job::route::Plan;
 pub use job::scenario::{Comparison, Scenario};
 pub use job::schedule::Schedule;
 pub use verify::{Load, Verdict};

@@ -227,13 +227,20 @@ impl Fabric {
     /// description alone is ambiguous. It scans all nodes, so keep it out of loops over them.
     pub(crate) fn label(&self, node: Node) -> String {
         let name = self.name(node);
-        let shown = name.trim().replace(char::is_control, " ");
-        if shown.is_empty() {
-            self.port_guid(node).to_string()
-        } else if self.nodes().any(|other| other != node && self.name(other) == name) {
-            format!("{shown} ({})", self.port_guid(node))
-        } else {
-            shown
+        self.shown(node, self.nodes().any(|other| other != node && self.name(other) == name))
+    }
+
+    /// The same for many nodes, in one scan.
+    pub(crate) fn labels(&self, nodes: impl Iterator<Item = Node>) -> Vec<String> {
+        let bearers = self.nodes().counts_by(|node| self.name(node));
+        nodes.map(|node| self.shown(node, bearers[self.name(node)] > 1)).collect()
+    }
+
+    fn shown(&self, node: Node, is_ambiguous: bool) -> String {
+        match (self.name(node).trim().replace(char::is_control, " "), is_ambiguous) {
+            (name, _) if name.is_empty() => self.port_guid(node).to_string(),
+            (name, true) => format!("{name} ({})", self.port_guid(node)),
+            (name, false) => name,
         }
     }
 

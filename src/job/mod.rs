@@ -20,14 +20,7 @@ use crate::routing::Routing;
 
 /// A fabric together with its tables.
 #[derive(Clone, Debug, PartialEq)]
-pub struct RoutedFabric {
-    pub(crate) fabric: Fabric,
-    pub(crate) routing: Routing,
-}
-
-impl RoutedFabric {
-    /// The fabric, with the LIDs that the tables use.
-    pub fn fabric(&self) -> &Fabric {
-        &self.fabric
-    }
+pub(crate) struct RoutedFabric {
+    pub fabric: Fabric,
+    pub routing: Routing,
 }

@@ -2,12 +2,64 @@
 
 use std::path::Path;
 
+use include_dir::Dir;
+use itertools::Itertools;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
+use crate::format;
 
 /// The newest format of presets and scenarios. A file without a `version` key is version 1.
 pub(crate) const VERSION: i64 = 1;
+
+/// A folder of the project whose TOML files are built into the program.
+pub(crate) struct Shelf {
+    pub files: Dir<'static>,
+    pub folder: &'static str,
+    /// The command that lists them.
+    pub command: &'static str,
+}
+
+impl Shelf {
+    /// Each file's name and text.
+    pub fn list(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let named = self
+            .files
+            .files()
+            .filter_map(|file| Some((file.path().to_str()?.strip_suffix(".toml")?, file.contents_utf8()?)));
+        named.sorted()
+    }
+
+    /// A built-in file goes by `NAME`, `NAME.toml` or `FOLDER/NAME.toml`.
+    pub fn find(&self, path: &Path) -> Option<&'static str> {
+        let asked = path.strip_prefix(self.folder).unwrap_or(path).to_str()?;
+        let asked = asked.strip_suffix(".toml").unwrap_or(asked);
+        self.list().find(|&(name, _)| name == asked).map(|(_, text)| text)
+    }
+
+    /// The file at `path` or, if there is none, the built-in one of that name.
+    pub fn text(&self, path: &Path) -> Result<String> {
+        if path.exists() && !path.is_dir() {
+            return format::read_text(path);
+        }
+        self.find(path).map(str::to_owned).ok_or_else(|| {
+            let hint = closest(&path.to_string_lossy(), self.list().map(|(name, _)| name));
+            let hint = hint.map(|name| format!("did you mean `{name}`? ")).unwrap_or_default();
+            Error::in_file(
+                path,
+                format!(
+                    "no such file, and none of that name is built in; {hint}`{}` shows those",
+                    self.command
+                ),
+            )
+        })
+    }
+}
+
+fn closest<'a>(asked: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let scored = known.map(|known| (strsim::jaro_winkler(asked, known), known));
+    scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, known)| known)
+}
 
 /// Parses `text`, which came from `path`. `T` needs a `version` field and `deny_unknown_fields`.
 pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
@@ -31,12 +83,8 @@ pub(crate) fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
 pub(crate) fn with_suggestion(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let unknown = quoted.next().filter(|_| message.starts_with("unknown "));
-    let closest = unknown.and_then(|unknown| {
-        let scored = quoted.map(|known| (strsim::jaro_winkler(unknown, known), known));
-        scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0))
-    });
-    match closest {
-        Some((_, known)) => format!("{}; did you mean `{known}`?", message.trim_end()),
+    match unknown.and_then(|unknown| closest(unknown, quoted)) {
+        Some(known) => format!("{}; did you mean `{known}`?", message.trim_end()),
         None => message.trim_end().to_owned(),
     }
 }

@@ -1,1 +1,68 @@
-//! The JSON object of `inspect`, `route` and `verify`.
+//! The JSON object of `inspect`, `route` and `verify`. Each flattens it and adds its own fields.
+
+use serde::Serialize;
+
+use crate::fabric::{Fabric, Links, Position};
+use crate::topology::{Shape, ShapeView};
+use crate::verify::{Analysis, Load, Verdict};
+
+/// Raised only when a field changes its meaning or goes.
+pub(crate) const SCHEMA: u32 = 1;
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Summary {
+    pub schema: u32,
+    pub fabric: Counts,
+    pub topology: ShapeView,
+    pub findings: Vec<String>,
+    #[serde(flatten)]
+    pub tables: Option<Judged>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Counts {
+    pub switches: usize,
+    pub channel_adapters: usize,
+    pub hosts: usize,
+    pub cables: usize,
+}
+
+/// The part that needs tables.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Judged {
+    /// `None` for tables from elsewhere.
+    pub engine: Option<String>,
+    pub vls: u8,
+    pub verdict: Verdict,
+    pub load: Load,
+}
+
+impl Counts {
+    pub fn of(fabric: &Fabric) -> Counts {
+        Counts {
+            switches: fabric.switch_count(),
+            channel_adapters: fabric.adapter_count(),
+            hosts: fabric.host_count(),
+            cables: fabric.cable_count(),
+        }
+    }
+}
+
+impl Summary {
+    pub fn new(fabric: &Fabric, links: &Links, shape: &Shape, timeouts: &[Position]) -> Summary {
+        Summary {
+            schema: SCHEMA,
+            fabric: Counts::of(fabric),
+            topology: shape.view(fabric, links),
+            findings: Vec::new(),
+            tables: None,
+        }
+    }
+
+    /// `engine` is `Routing::engine`.
+    pub fn with_tables(self, engine: &str, analysis: &Analysis) -> Summary {
+        let engine = (!engine.is_empty()).then(|| engine.to_owned());
+        let (verdict, load) = (analysis.verdict.clone(), analysis.load.clone());
+        Summary { tables: Some(Judged { engine, vls: analysis.vls, verdict, load }), ..self }
+    }
+}

@@ -164,6 +164,9 @@ impl<'a> Climb<'a> {
             let climbing = links.leaving(switch).iter().filter(|link| level(link.to) > level(switch));
             let mut ports = climbing.map(|link| (link.port, link.to)).collect_vec();
             ports.sort_by_key(|&(_, to)| (plane[to.index()], to));
+            // Parallel cables come last, so that neighbours in the order share no switch.
+            let trunks = ports.chunk_by(|a, b| a.1 == b.1).flat_map(|trunk| trunk.iter().enumerate());
+            let ports = trunks.sorted_by_key(|&(cable, _)| cable).map(|(_, &port)| port).collect_vec();
             plane[switch.index()] = ports.first().map_or(switch, |&(_, to)| plane[to.index()]);
             up[switch.index()] = ports;
         }

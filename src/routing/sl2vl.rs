@@ -1,5 +1,6 @@
 //! SL-to-VL maps, stored by class of port.
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -64,6 +65,26 @@ impl SwitchSl2Vl {
         let (output_class, outputs) = classify(columns);
         let rows = (0..inputs.len()).flat_map(|input| outputs.iter().map(move |column| column[input]));
         SwitchSl2Vl { input_class, output_class, output_classes: outputs.len(), rows: rows.collect() }
+    }
+
+    /// The same from ports that are already sorted into kinds, without visiting every pair.
+    pub fn from_classes(input: &[u8], output: &[u8], mut row: impl FnMut(u8, u8) -> VlMap) -> SwitchSl2Vl {
+        let kinds = |classes: &[u8]| classes.iter().copied().unique().collect_vec();
+        let (inputs, outputs) = (kinds(input), kinds(output));
+        let nth = |kinds: &[u8], port: Port| kinds[port.index().min(kinds.len() - 1)];
+        let size = inputs.len().max(outputs.len()) - 1;
+        let small = SwitchSl2Vl::from_fn(size as u8, |from, to| row(nth(&inputs, from), nth(&outputs, to)));
+        let widen = |classes: &[u8], kinds: &[u8], merged: &[u8]| {
+            classes
+                .iter()
+                .map(|class| merged[kinds.iter().position(|kind| kind == class).unwrap_or(0)])
+                .collect()
+        };
+        SwitchSl2Vl {
+            input_class: widen(input, &inputs, &small.input_class),
+            output_class: widen(output, &outputs, &small.output_class),
+            ..small
+        }
     }
 
     #[inline]

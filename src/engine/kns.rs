@@ -1,0 +1,165 @@
+//! The KNS engine: Hybrid-DOR on one VL.
+//!
+//! A packet corrects its coordinates one dimension after another, crossing that line's crossbar,
+//! or its tree by climbing and then descending. Channels are taken in the order of dimensions,
+//! and up before down within one, so traffic between routers closes no cycle. Packets that an
+//! indirect switch itself sends start out of order; the verdict reports that on its own.
+//!
+//! It costs one pass over the switches per router, and balancing where lines are trees.
+
+use itertools::Itertools;
+
+use super::detour::Stuck;
+use super::paths::{Exit, PathDag, Paths};
+use super::{Task, structured};
+use crate::fabric::{Link, Links, SwitchId};
+use crate::routing::Routing;
+use crate::topology::{Kns, Place};
+
+pub(super) fn route(task: &Task, kns: &Kns, routing: &mut Routing) -> Result<(), Stuck> {
+    let fabric = task.fabric;
+    let row_first = |switch: &SwitchId| coordinates(kns, *switch).iter().rev().collect_vec();
+    routing.host_order =
+        fabric.switch_ids().sorted_by_cached_key(row_first).flat_map(|s| fabric.hosts_of(s)).collect();
+    routing.groups =
+        fabric.switch_ids().map(|s| coordinates(kns, s).last().map_or(0, |&row| row as u32)).collect();
+    structured::route(task, &DimensionOrder::new(task.links, kns), routing)
+}
+
+/// Empty for an indirect switch.
+pub(super) fn coordinates(kns: &Kns, switch: SwitchId) -> &[usize] {
+    match &kns.places[switch.index()] {
+        Place::Router { coordinates } => coordinates,
+        Place::Indirect { .. } => &[],
+    }
+}
+
+/// The routers that differ in one coordinate, and the switches that join them.
+#[derive(Default)]
+struct Line {
+    dimension: usize,
+    routers: Vec<SwitchId>,
+    /// From the bottom up.
+    indirect: Vec<SwitchId>,
+    /// By coordinate: the ways to the router that has it.
+    crossings: Vec<Crossing>,
+}
+
+/// Each exit with the switch that it leaves, nearest first.
+#[derive(Default)]
+struct Crossing {
+    indirect: Vec<(SwitchId, Exit)>,
+    routers: Vec<(SwitchId, Exit)>,
+}
+
+struct DimensionOrder<'a> {
+    kns: &'a Kns,
+    /// The last dimension first.
+    lines: Vec<Line>,
+}
+
+impl<'a> DimensionOrder<'a> {
+    fn new(links: &Links, kns: &'a Kns) -> DimensionOrder<'a> {
+        let mut lines: Vec<Line> = Vec::new();
+        let switches = (0..kns.places.len()).map(SwitchId::new);
+        for switch in switches.sorted_by_key(|&switch| height(kns, switch)) {
+            let Place::Indirect { dimension, line, .. } = kns.places[switch.index()] else { continue };
+            lines.resize_with(lines.len().max(line + 1), Line::default);
+            let below =
+                links.leaving(switch).iter().filter(|link| fits(kns, link) && height(kns, link.to) == 0);
+            lines[line].routers.extend(below.map(|link| link.to));
+            lines[line].indirect.push(switch);
+            lines[line].dimension = dimension;
+        }
+        let mut hops = vec![FAR; kns.places.len()];
+        for line in &mut lines {
+            line.routers = line.routers.iter().copied().sorted_unstable().dedup().collect();
+            line.crossings.resize_with(kns.dimensions[line.dimension], Crossing::default);
+            for &router in &line.routers {
+                line.crossings[coordinates(kns, router)[line.dimension]] =
+                    line.cross(links, kns, router, &mut hops);
+            }
+        }
+        lines.retain(|line| !line.routers.is_empty());
+        lines.sort_by_key(|line| std::cmp::Reverse(line.dimension));
+        DimensionOrder { kns, lines }
+    }
+}
+
+const FAR: u32 = u32::MAX / 2;
+
+/// Whether a cable lies within one line. Routes cross a miswired one only as a checked detour.
+fn fits(kns: &Kns, link: &Link) -> bool {
+    match [link.from, link.to].map(|end| &kns.places[end.index()]) {
+        [Place::Indirect { line: a, .. }, Place::Indirect { line: b, .. }] => a == b,
+        [Place::Router { coordinates }, &Place::Indirect { dimension, line, .. }]
+        | [&Place::Indirect { dimension, line, .. }, Place::Router { coordinates }] => {
+            kns.line(dimension, coordinates) == line
+        }
+        [Place::Router { .. }, Place::Router { .. }] => false,
+    }
+}
+
+/// Routers are at 0.
+fn height(kns: &Kns, switch: SwitchId) -> usize {
+    match kns.places[switch.index()] {
+        Place::Router { .. } => 0,
+        Place::Indirect { level, .. } => usize::from(level) + 1,
+    }
+}
+
+impl Line {
+    /// `hops` is scratch space, by switch, and is left all `FAR`.
+    fn cross(&self, links: &Links, kns: &Kns, target: SwitchId, hops: &mut [u32]) -> Crossing {
+        let mut crossing = Crossing::default();
+        hops[target.index()] = 0;
+        let descending = self.indirect.iter().map(|&switch| (switch, false));
+        let climbing = self.indirect.iter().rev().chain(&self.routers).map(|&switch| (switch, true));
+        for (switch, climbs) in descending.chain(climbing) {
+            if hops[switch.index()] < FAR {
+                continue;
+            }
+            let own = height(kns, switch);
+            let leads = |&link: &usize| {
+                let to = links[link].to;
+                hops[to.index()] < FAR
+                    && height(kns, to).cmp(&own) == climbs.cmp(&!climbs)
+                    && fits(kns, &links[link])
+            };
+            let exits = links.range(switch).filter(leads);
+            let Some(nearest) = exits.clone().map(|link| hops[links[link].to.index()]).min() else {
+                continue;
+            };
+            let best = exits.filter(|&link| hops[links[link].to.index()] == nearest);
+            let ways = if own == 0 { &mut crossing.routers } else { &mut crossing.indirect };
+            ways.extend(best.map(|link| (switch, Exit::of(links, link))));
+            hops[switch.index()] = nearest + 1;
+        }
+        self.indirect.iter().chain(&self.routers).for_each(|switch| hops[switch.index()] = FAR);
+        crossing
+    }
+}
+
+impl Paths for DimensionOrder<'_> {
+    fn towards(&self, target: SwitchId, dag: &mut PathDag) {
+        dag.start(self.kns.places.len(), target);
+        let goal = coordinates(self.kns, target);
+        if goal.is_empty() {
+            return;
+        }
+        let mut push = |ways: &[(SwitchId, Exit)]| {
+            for own in ways.chunk_by(|a, b| a.0 == b.0) {
+                dag.push(own[0].0, own.iter().map(|&(_, exit)| exit));
+            }
+        };
+        let is_on_the_way =
+            |line: &&Line| coordinates(self.kns, line.routers[0])[..line.dimension] == goal[..line.dimension];
+        for line in self.lines.iter().filter(is_on_the_way) {
+            push(&line.crossings[goal[line.dimension]].indirect);
+            push(&line.crossings[goal[line.dimension]].routers);
+        }
+        for line in self.lines.iter().filter(|line| !is_on_the_way(line)) {
+            push(&line.crossings[goal[line.dimension]].indirect);
+        }
+    }
+}

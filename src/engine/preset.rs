@@ -1,0 +1,111 @@
+//! What an operator can ask of the engines.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Serialize};
+
+use crate::routing::Restriction;
+use crate::topology::Hints;
+
+/// The settings of a routing. The default picks the engine from the fabric and tunes nothing.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Preset {
+    pub(crate) version: Option<u32>,
+    pub(crate) engine: Engine,
+    /// The most VLs that the routing may use.
+    pub(crate) vls: Option<u8>,
+    /// `None` keeps the dump's.
+    pub(crate) lmc: Option<u8>,
+    pub(crate) ignore_rates: bool,
+    pub(crate) queuing: Option<Scheme>,
+    pub(crate) queues: Option<u8>,
+    /// The scheme as published, in which the two directions of a pair may differ in SL.
+    pub(crate) one_way_sls: bool,
+    pub(crate) multipath: Restriction,
+    pub(crate) lanes: Vec<Lane>,
+    pub(crate) roles: Vec<Role>,
+    pub(crate) traffic: Vec<Traffic>,
+    pub(crate) shape: Hints,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Engine {
+    #[default]
+    Auto,
+    FatTree,
+    Dragonfly,
+    Kns,
+    General,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Scheme {
+    Auto,
+    Dbbm,
+    Vftree,
+    Flow2sl,
+    Bbq,
+    Iodet,
+    Xordet,
+}
+
+/// A lane kept for the traffic on one SL.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Lane {
+    pub name: String,
+    pub sl: u8,
+    /// Served before all others.
+    #[serde(default)]
+    pub priority: bool,
+    /// Its share of a busy link, where each queue has 1.
+    pub weight: Option<f64>,
+}
+
+/// A group of hosts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Role {
+    pub name: String,
+    /// Node descriptions, in which `*` and `?` match anything, or GUIDs.
+    #[serde(default)]
+    pub hosts: Vec<String>,
+    /// More GUIDs, one to a line. They are moved into `hosts` when the preset is read.
+    pub guid_file: Option<PathBuf>,
+}
+
+/// How much each host of one role sends to each of another, where other pairs send 1.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Traffic {
+    pub from: String,
+    pub to: String,
+    pub weight: f64,
+}
+
+/// The command line and messages use the names that presets do.
+macro_rules! named_as_in_presets {
+    ($($name:ident),*) => {$(
+        impl FromStr for $name {
+            type Err = serde::de::value::Error;
+
+            fn from_str(text: &str) -> Result<$name, Self::Err> {
+                $name::deserialize(text.into_deserializer())
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+
+named_as_in_presets!(Engine, Scheme);

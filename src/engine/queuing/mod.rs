@@ -1,0 +1,194 @@
+//! Lanes: queues that keep flows apart, and lanes reserved for an SL.
+//!
+//! Each lane is a copy of the engine's VLs, and every SL is mapped to a lane, so the engine's
+//! deadlock argument holds in each and no SL is unsafe.
+
+mod auto;
+mod formula;
+
+use itertools::Itertools;
+
+use super::{Preset, Scheme, Task};
+use crate::error::{Error, Result};
+use crate::fabric::{Node, Port, SwitchId};
+use crate::routing::{Arbitration, Lanes, PathSl, ReservedLane, Routing, Sl, Sl2Vl, SwitchSl2Vl, Vl, VlMap};
+use crate::topology::{Kns, Place, Shape};
+
+/// What current switches and adapters have.
+const USUAL_VLS: u8 = 8;
+const MOST_VLS: u8 = 15;
+const USUAL_QUEUES: u8 = 4;
+
+/// The queue of every pair of hosts, by class.
+struct Assignment {
+    /// By endpoint.
+    class_of: Vec<u16>,
+    classes: usize,
+    /// By the destination's class, then the source's: an index into the SLs that are not reserved.
+    queues: Vec<u8>,
+}
+
+fn queue_count(preset: &Preset) -> u8 {
+    preset.queues.unwrap_or(if preset.queuing.is_some() { USUAL_QUEUES } else { 1 })
+}
+
+pub(super) fn lane_count(preset: &Preset) -> usize {
+    usize::from(queue_count(preset)) + preset.lanes.len()
+}
+
+fn refuse<T>(message: String) -> Result<T> {
+    Err(Error::Refused(message))
+}
+
+/// The most VLs that the engine may use for one lane. Refuses lanes that cannot exist.
+pub(super) fn widest_lane(preset: &Preset) -> Result<u8> {
+    let budget = preset.vls.unwrap_or(USUAL_VLS);
+    if !(1..=MOST_VLS).contains(&budget) {
+        return refuse(format!("the VL budget is {budget}, but a link has 1 to {MOST_VLS} data VLs"));
+    }
+    match (preset.queuing, preset.queues) {
+        (_, Some(0)) => return refuse("a queuing scheme needs at least one queue".into()),
+        (None, Some(2..)) => {
+            return refuse("queues need a scheme that fills them; add --queuing auto".into());
+        }
+        _ => {}
+    }
+    if preset.multipath.delta == 0 || preset.multipath.stages.contains(&0) {
+        return refuse("the multipath delta and stages are counted from 1".into());
+    }
+    for (index, lane) in preset.lanes.iter().enumerate() {
+        let name = &lane.name;
+        if !(1..Sl::COUNT as u8).contains(&lane.sl)
+            || preset.lanes[..index].iter().any(|other| other.sl == lane.sl)
+        {
+            return refuse(format!("lane {name:?} needs an SL of its own from 1 to 15, not {}", lane.sl));
+        }
+        if lane.weight.is_some_and(|weight| lane.priority || !(1.0 / 64.0..=64.0).contains(&weight)) {
+            return refuse(format!("lane {name:?} takes either priority, or a weight from 1/64 to 64"));
+        }
+    }
+    check_budget(preset, 1)?;
+    Ok(budget / lane_count(preset) as u8)
+}
+
+pub(super) fn check_budget(preset: &Preset, width: u8) -> Result<()> {
+    let (budget, needed) = (preset.vls.unwrap_or(USUAL_VLS), lane_count(preset) * usize::from(width));
+    if needed <= usize::from(budget) {
+        return Ok(());
+    }
+    refuse(format!(
+        "{} queue(s) and {} reserved lane(s) of {width} VL(s) each need {needed} VLs, but the budget is {budget}; \
+         use fewer queues, or raise --vls if the ports have more",
+        queue_count(preset),
+        preset.lanes.len(),
+    ))
+}
+
+pub(super) fn apply(task: &Task, shape: &Shape, routing: &mut Routing) -> Result<()> {
+    let preset = task.preset;
+    let reserved = preset.lanes.iter().map(|l| ReservedLane {
+        name: l.name.clone(),
+        sl: Sl(l.sl),
+        priority: l.priority,
+    });
+    routing.lanes =
+        Lanes { width: routing.lanes.width, queues: queue_count(preset), reserved: reserved.collect() };
+    routing.arbitration = arbitration(preset, &routing.lanes);
+    if routing.lanes.count() == 1 {
+        return Ok(());
+    }
+    let queues = routing.lanes.queues;
+    let free = Sl::all().filter(|sl| preset.lanes.iter().all(|lane| lane.sl != sl.0)).collect_vec();
+    let assignment = match preset.queuing.filter(|_| queues > 1) {
+        None => None,
+        Some(Scheme::Auto) => Some(auto::assign(task, routing)),
+        Some(scheme) => Some(formula::assign(task, shape, routing, scheme, free.len())?),
+    };
+    routing.path_sl = assignment.map(|assignment| path_sl(task, &assignment, &free));
+    // IODET reads the queue from the digit of the SL that belongs to the link's dimension.
+    let lane = |sl: Sl, digit: u8| match free.iter().position(|&other| other == sl) {
+        Some(nth) => (nth / usize::from(queues).pow(digit.into()) % usize::from(queues)) as u8,
+        None => queues + preset.lanes.iter().position(|lane| lane.sl == sl.0).unwrap_or(0) as u8,
+    };
+    let width = routing.lanes.width;
+    let row = |base: VlMap, digit: u8| VlMap::from_fn(|sl| Vl(lane(sl, digit) * width + base.vl(sl).0));
+    match (&mut routing.sl2vl, shape) {
+        (sl2vl, Shape::Kns(kns)) if preset.queuing == Some(Scheme::Iodet) && queues > 1 => {
+            let table = |switch| by_dimension(task, kns, sl2vl, switch, &row);
+            let switches = task.fabric.switch_ids().map(table).collect();
+            *sl2vl = Sl2Vl::PerPort {
+                switches,
+                endpoints: vec![row(VlMap::ZERO, 0); task.fabric.endpoints().len()],
+            };
+        }
+        (Sl2Vl::Uniform(base), _) => *base = row(*base, 0),
+        (Sl2Vl::PerPort { switches, endpoints }, _) => {
+            switches
+                .iter_mut()
+                .flat_map(|table| &mut table.rows)
+                .chain(endpoints)
+                .for_each(|base| *base = row(*base, 0));
+        }
+    }
+    Ok(())
+}
+
+fn by_dimension(
+    task: &Task,
+    kns: &Kns,
+    base: &Sl2Vl,
+    switch: SwitchId,
+    row: &dyn Fn(VlMap, u8) -> VlMap,
+) -> SwitchSl2Vl {
+    let dimension = |switch: SwitchId| match kns.places[switch.index()] {
+        Place::Indirect { dimension, .. } => Some(dimension as u8),
+        Place::Router { .. } => None,
+    };
+    let of_port = |port: u8| {
+        task.links
+            .at(switch, Port(port))
+            .and_then(|link| dimension(switch).or(dimension(task.links[link].to)))
+    };
+    let digits = (0..=task.fabric[switch].ports).map(|port| of_port(port).unwrap_or(0)).collect_vec();
+    match base {
+        Sl2Vl::Uniform(base) => {
+            SwitchSl2Vl::from_classes(&vec![0; digits.len()], &digits, |_, digit| row(*base, digit))
+        }
+        Sl2Vl::PerPort { .. } => SwitchSl2Vl::from_fn(task.fabric[switch].ports, |from, to| {
+            row(base.row(switch, from, to), digits[to.index()])
+        }),
+    }
+}
+
+/// Switches, and adapters that are no hosts, are in class 0.
+fn path_sl(task: &Task, assignment: &Assignment, free: &[Sl]) -> PathSl {
+    let class = |node: Node| match node {
+        Node::Endpoint(endpoint) => assignment.class_of[endpoint.index()],
+        Node::Switch(_) => 0,
+    };
+    PathSl {
+        source_class: task.fabric.nodes().map(class).collect(),
+        destination_class: task.fabric.lid_owners().into_iter().map(|owner| owner.map_or(0, class)).collect(),
+        source_classes: assignment.classes,
+        sls: assignment.queues.iter().map(|&queue| free[usize::from(queue)]).collect(),
+    }
+}
+
+fn arbitration(preset: &Preset, lanes: &Lanes) -> Arbitration {
+    let queues = std::iter::repeat_n((false, 1.0), lanes.queues.into());
+    let shares = queues
+        .chain(preset.lanes.iter().map(|lane| (lane.priority, lane.weight.unwrap_or(1.0))))
+        .collect_vec();
+    let heaviest = shares.iter().map(|share| share.1).fold(1.0, f64::max);
+    let unit = f64::from(Arbitration::PACKET_WEIGHT).min((f64::from(u8::MAX) / heaviest).floor());
+    let mut tables = Arbitration { high: Vec::new(), low: Vec::new(), high_limit: 0 };
+    for ((lane, &(priority, share)), offset) in shares.iter().enumerate().cartesian_product(0..lanes.width) {
+        let table = if priority { &mut tables.high } else { &mut tables.low };
+        table.push((Vl(lane as u8 * lanes.width + offset), (share * unit).round().max(1.0) as u8));
+    }
+    if !tables.high.is_empty() {
+        // Sixteen full packets, so that a flood on the priority SL cannot starve the rest.
+        tables.high_limit = 16;
+    }
+    tables
+}
