@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Answer, Console};
 use crate::error::{Error, Result};
 use crate::job::folder;
-use crate::job::scenario::{self, Comparison, Scenario};
+use crate::job::scenario::{self, Chart, Comparison, Scenario};
 use crate::report::plot::Svg;
 use crate::report::simulation::ComparisonView;
 
@@ -189,15 +189,13 @@ pub(super) fn present(
     notes.unique().for_each(|note| console.note(note));
     let json = if single && comparison.runs.len() == 1 { comparison.single() } else { comparison.json() };
     if let Some(folder) = folder {
-        let plots = comparison
-            .charts()
-            .into_iter()
-            .map(|chart| (chart.file_name(), Svg(&chart).to_string().into_bytes()));
-        let sheets = comparison.sheets().map(|(name, content)| (name.to_owned(), content));
-        let files = [("results.json".to_owned(), format!("{json:#}\n").into_bytes())]
-            .into_iter()
-            .chain(sheets)
-            .chain(plots);
+        let charts = comparison.charts();
+        let plots = charts.iter().map(|chart| (chart.file_name(), Svg(chart).to_string().into_bytes()));
+        let points = serde_json::json!({"schema": 1, "plots": charts});
+        let documents = [("results.json", format!("{json:#}\n")), (Chart::ALL_FILE, format!("{points}\n"))];
+        let tables =
+            documents.map(|(name, text)| (name, text.into_bytes())).into_iter().chain(comparison.sheets());
+        let files = tables.map(|(name, content)| (name.to_owned(), content)).chain(plots);
         let mut names = Vec::new();
         for (name, content) in files {
             scenario::write_file(&folder.join(&name), &content)?;

@@ -1,10 +1,14 @@
 //! Picks the points of a scenario's plots out of its results.
 
+use std::path::Path;
+
 use itertools::Itertools;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::comparison::{Column, Comparison, Outcome};
+use crate::error::{Error, Result};
+use crate::format::read_text;
 use crate::traffic::{Bytes, Picos};
 
 /// An entry of a scenario's `plots`.
@@ -30,7 +34,7 @@ pub(super) struct Plot {
     log_y: bool,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Chart {
     pub name: String,
     pub title: String,
@@ -44,14 +48,14 @@ pub(crate) struct Chart {
     pub panels: Vec<Panel>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Panel {
     pub title: String,
     /// By series.
     pub points: Vec<Vec<Point>>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct Point {
     pub x: f64,
     pub y: f64,
@@ -173,7 +177,21 @@ impl Comparison {
     }
 }
 
+/// The plots that `simulate -o` or `sweep` saved in a folder.
+pub(crate) fn read_charts(folder: &Path) -> Result<Vec<Chart>> {
+    #[derive(Deserialize)]
+    struct Saved {
+        plots: Vec<Chart>,
+    }
+
+    let path = folder.join(Chart::ALL_FILE);
+    let saved: serde_json::Result<Saved> = serde_json::from_str(&read_text(&path)?);
+    saved.map(|saved| saved.plots).map_err(|error| Error::at_line(&path, error.line(), error.to_string()))
+}
+
 impl Chart {
+    pub const ALL_FILE: &str = "plots.json";
+
     pub fn file_name(&self) -> String {
         self.name.replace(|c: char| !c.is_alphanumeric() && c != '_', "-") + ".svg"
     }

@@ -18,7 +18,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-pub(crate) use chart::{Chart, Panel, Point};
+pub(crate) use chart::{Chart, Panel, Point, read_charts};
 pub use comparison::Comparison;
 pub(crate) use comparison::{Outcome, Table};
 pub(crate) use output::{check_folder, write_file};

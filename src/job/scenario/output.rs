@@ -1,6 +1,5 @@
 //! The tables that `simulate -o` and `sweep` write.
 
-use std::io::Write;
 use std::path::Path;
 
 use itertools::Itertools;
@@ -9,6 +8,7 @@ use serde_json::Value;
 use super::comparison::{Comparison, Outcome};
 use super::statistics;
 use crate::error::{Error, Result};
+use crate::format;
 use crate::format::simulation::{Cell, write_csv};
 
 /// Makes the folder, so that a place that cannot be written is found before the run.
@@ -19,16 +19,8 @@ pub(crate) fn check_folder(folder: &Path) -> Result<()> {
         .map_err(Error::io(folder))
 }
 
-/// The file appears whole or not at all, whenever the process is killed.
 pub(crate) fn write_file(path: &Path, content: &[u8]) -> Result<()> {
-    let write = || {
-        let mut builder = tempfile::Builder::new();
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        let mut file = builder.tempfile_in(Path::new(".").join(path).parent().unwrap_or(Path::new(".")))?;
-        file.write_all(content)?;
-        file.persist(path).map(drop).map_err(|error| error.error)
-    };
-    write().map_err(Error::io(path))
+    format::save(path, |out| out.write_all(content))
 }
 
 impl Comparison {
