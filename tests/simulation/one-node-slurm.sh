@@ -5,6 +5,8 @@
 set -e
 PATH=$PATH:/usr/sbin:/sbin
 ip link set lo up
+# Slurm resolves no name on a machine whose only address is 127.0.0.1.
+ip address add 127.0.0.2/8 dev lo
 hostname localhost
 home=$PWD/slurm
 mkdir -p "$home/state" "$home/spool"
@@ -35,9 +37,9 @@ munged --force --key-file="$home/munge.key" --socket="$home/munge.socket" --pid-
     --log-file="$home/munged.log" --seed-file="$home/munged.seed"
 slurmctld -c
 slurmd
-for _ in $(seq 150); do
-    [ "$(sinfo --noheader --format=%t 2>/dev/null)" = idle ] && exec "$@"
-    sleep 0.2
+for _ in $(seq 30); do
+    [ "$(timeout 1 sinfo --noheader --format=%t 2>/dev/null)" = idle ] && exec "$@"
+    sleep 0.5
 done
 tail -n 20 "$home"/*.log >&2
 exit 3
