@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Answer, Console};
 use crate::error::{Error, Result};
 use crate::job::folder;
-use crate::job::scenario::{self, Chart, Comparison, Scenario};
+use crate::job::scenario::{self, Bench, Chart, Comparison, SCENARIOS, Scenario};
 use crate::report::plot::Svg;
 use crate::report::simulation::ComparisonView;
 
@@ -110,7 +110,7 @@ pub(super) fn key_and_value(text: &str) -> std::result::Result<(String, String),
 impl Keys {
     /// Whether `input` stands for one run on given tables, and not for a scenario.
     fn is_tables(&self, input: &Path) -> bool {
-        let is_built_in = scenario::find_built_in(input).is_some() && !folder::is_routing(input);
+        let is_built_in = SCENARIOS.find(input).is_some() && !folder::is_routing(input);
         (self.lfts.is_some() && !is_toml(input))
             || (input.is_dir() && !is_built_in)
             || folder::is_routing(input)
@@ -161,13 +161,18 @@ fn is_toml(path: &Path) -> bool {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Answer> {
-        let Some(input) = self.input.as_deref().filter(|_| !self.list) else {
-            return list(self.input.as_deref(), console).map(|()| Answer::Yes);
-        };
-        let study = self.keys.scenario(input)?.study()?;
-        let options = self.opensm_cc.as_ref().map(|_| study.opensm_options()).transpose()?;
+        let Some(input) = &self.input else { return console.list(&SCENARIOS) };
+        if self.list {
+            let text = SCENARIOS.text(input)?;
+            return console
+                .result(&serde_json::json!({"schema": 1, "text": text}), || &text)
+                .map(|()| Answer::Yes);
+        }
+        let (study, progress) = (self.keys.scenario(input)?.study()?, console.progress());
+        let bench = Bench::new(&study, &study.trials(), &progress)?;
+        let options = self.opensm_cc.as_ref().map(|_| bench.opensm_options()).transpose()?;
         self.output.as_deref().map(scenario::check_folder).transpose()?;
-        let comparison = study.run(&console.progress())?;
+        let comparison = bench.compare(&progress)?;
         if let Some((path, options)) = self.opensm_cc.as_ref().zip(options) {
             scenario::write_file(path, options.as_bytes())?;
         }
@@ -205,19 +210,4 @@ pub(super) fn present(
     }
     console.result(&json, || ComparisonView(comparison))?;
     Ok(Answer::from(comparison.consistent && !comparison.deadlocked()))
-}
-
-fn list(name: Option<&Path>, console: &Console) -> Result<()> {
-    if let Some(name) = name {
-        let text =
-            scenario::find_built_in(name).ok_or_else(|| Error::in_file(name, "no such built-in scenario"))?;
-        return console.result(&serde_json::json!({"schema": 1, "text": text}), || text);
-    }
-    let scenarios = scenario::list()?;
-    let entries = scenarios
-        .iter()
-        .map(|(name, description)| serde_json::json!({"name": name, "description": description}));
-    console.result(&serde_json::json!({"schema": 1, "scenarios": entries.collect_vec()}), || {
-        scenarios.iter().map(|(name, description)| format!("{name:<22} {description}\n")).join("")
-    })
 }

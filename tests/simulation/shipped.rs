@@ -7,7 +7,7 @@ use crate::support::{Scratch, project_path};
 fn every_scenario_is_built_in_and_runs() {
     let scratch = Scratch::new();
     let listed = scratch.lanewright("simulate --list --json").exits(0).json();
-    let listed = listed["scenarios"].as_array().unwrap();
+    let listed = listed["presets"].as_array().unwrap();
     assert_eq!(listed.len(), project_path("scenarios").read_dir().unwrap().count());
     for name in listed.iter().map(|scenario| scenario["name"].as_str().unwrap()) {
         let run = scratch.lanewright(&format!(

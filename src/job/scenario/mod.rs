@@ -13,9 +13,9 @@ mod tests;
 
 use std::path::Path;
 
-use include_dir::{Dir, include_dir};
+use include_dir::include_dir;
 use itertools::Itertools;
-use serde::Deserialize;
+use serde::de::IgnoredAny;
 use wildmatch::WildMatch;
 
 pub(crate) use chart::{Chart, Panel, Point, read_charts};
@@ -26,13 +26,17 @@ pub(crate) use run::Run;
 pub(crate) use runner::{Bench, Trial};
 pub(crate) use statistics::Estimate;
 
-use super::preset;
+use super::preset::{self, Shelf};
 use crate::error::{Error, Result};
 use crate::format::read_text;
-use crate::progress::{Progress, SILENT};
+use crate::progress::SILENT;
 use layers::{Axis, Expansion, Source};
 
-static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/scenarios");
+pub(crate) static SCENARIOS: Shelf = Shelf {
+    files: include_dir!("$CARGO_MANIFEST_DIR/scenarios"),
+    folder: "scenarios",
+    command: "lanewright simulate --list",
+};
 
 /// A simulation described in TOML: a fabric, its routing, traffic, and variants to compare.
 ///
@@ -67,11 +71,7 @@ impl Scenario {
     /// Reads the file at `path` or, if there is none, the built-in scenario of that name.
     pub fn open(path: impl AsRef<Path>) -> std::result::Result<Scenario, Error> {
         let path = path.as_ref();
-        let text = match find_built_in(path) {
-            Some(text) if !path.is_file() => text.to_owned(),
-            _ if path.exists() || path == Path::new("-") => read_text(path)?,
-            _ => return Err(Error::in_file(path, not_found(path))),
-        };
+        let text = if path == "-" { read_text(path)? } else { SCENARIOS.text(path)? };
         Ok(Scenario { source: Source { path: path.to_owned(), text }, ..Scenario::default() })
     }
 
@@ -89,7 +89,8 @@ impl Scenario {
 
     /// Runs every variant with every seed, on all cores.
     pub fn run(&self) -> std::result::Result<Comparison, Error> {
-        self.study()?.run(SILENT)
+        let study = self.study()?;
+        Bench::new(&study, &study.trials(), SILENT)?.compare(SILENT)
     }
 
     pub(crate) fn set_text(self, key: &str, text: &str) -> Scenario {
@@ -124,7 +125,7 @@ impl Scenario {
     pub(crate) fn study(&self) -> Result<Study> {
         let source = &self.source;
         // This refuses a newer format before its keys are judged.
-        preset::parse::<Head>(&source.path, &source.text)?;
+        preset::parse::<IgnoredAny>(&source.path, &source.text)?;
         let [settings, axes] = [&self.settings, &self.axes]
             .map(|list| list.iter().map(|entry| source.foreign(&entry.1)).collect_vec());
         let pinned = self.settings.iter().chain(&self.axes).map(|entry| entry.0.clone()).collect();
@@ -172,58 +173,9 @@ impl Scenario {
 }
 
 impl Study {
-    pub fn run(&self, progress: Progress) -> Result<Comparison> {
-        let trials = self.trials();
-        let bench = Bench::new(self, &trials, progress)?;
-        let results = bench.run(&trials, progress, |_, results| Ok(results))?;
-        Ok(Comparison::new(self, results, trials.iter().map(|&trial| bench.remarks(trial)).collect()))
-    }
-
-    /// The congestion control of the runs that use InfiniBand's, as lines for `opensm.conf`.
-    pub fn opensm_options(&self) -> Result<String> {
-        Err(Error::Refused("PENDING".into()))
-    }
-
     /// Every run with every seed, in order.
     pub fn trials(&self) -> Vec<Trial> {
         let trials = self.runs.iter().enumerate();
         trials.flat_map(|(run, spec)| spec.seeds.clone().map(move |seed| Trial { run, seed })).collect()
     }
-}
-
-#[derive(Deserialize)]
-struct Head {
-    #[serde(default)]
-    description: String,
-}
-
-/// The names and texts of the built-in scenarios.
-fn built_in() -> impl Iterator<Item = (&'static str, &'static str)> {
-    let named = |file: &'static include_dir::File| {
-        Some((file.path().to_str()?.strip_suffix(".toml")?, file.contents_utf8()?))
-    };
-    BUILT_IN.files().filter_map(named).sorted()
-}
-
-/// The names and descriptions of the built-in scenarios.
-pub(crate) fn list() -> Result<Vec<(&'static str, String)>> {
-    built_in()
-        .map(|(name, text)| Ok((name, preset::parse::<Head>(Path::new(name), text)?.description)))
-        .collect()
-}
-
-/// A built-in scenario goes by `NAME`, `NAME.toml` or `scenarios/NAME.toml`.
-pub(crate) fn find_built_in(path: &Path) -> Option<&'static str> {
-    let asked = path.strip_prefix("scenarios").unwrap_or(path).to_str()?;
-    built_in().find(|&(name, _)| name == asked.strip_suffix(".toml").unwrap_or(asked)).map(|(_, text)| text)
-}
-
-fn not_found(path: &Path) -> String {
-    let asked = path.file_stem().unwrap_or_default().to_string_lossy();
-    let scored = built_in().map(|(name, _)| (strsim::jaro_winkler(&asked, name), name));
-    let closest = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
-    let hint = closest.map(|(_, name)| format!("did you mean `{name}`? ")).unwrap_or_default();
-    format!(
-        "no such file, folder or built-in scenario; {hint}`lanewright simulate --list` shows those built in"
-    )
 }

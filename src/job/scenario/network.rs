@@ -9,24 +9,14 @@ use toml::de::DeValue;
 
 use super::layers::{self, Item, Source, Table};
 use super::run::beside;
+use crate::engine::Preset;
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
 use crate::format;
-use crate::job::{RoutedFabric, audit, folder, generate};
+use crate::job::{RoutedFabric, audit, folder, generate, route};
 use crate::progress::Progress;
 use crate::routing::{Sl2Vl, Vl, VlMap};
 use crate::topology::{self, Spec};
-
-type Preset = toml::Table;
-mod route {
-    use super::*;
-    pub fn route(_: Fabric, _: &Preset, _: Progress) -> Result<audit::Loaded> {
-        Err(Error::Refused("no engine yet".into()))
-    }
-    pub fn read_preset(_: &Path) -> Result<Preset> {
-        Ok(Preset::new())
-    }
-}
 
 #[derive(Debug)]
 pub(crate) struct Recipe {
@@ -107,7 +97,14 @@ impl Recipe {
             Origin::Folder(path) => audit::open(path, progress)?,
             Origin::Tables(cabling, tables) => audit::load(cabling.build(&mut warnings)?, tables, progress)?,
             Origin::Routed(cabling, preset) => {
-                let routed = route::route(cabling.build(&mut warnings)?, preset, progress)?.routed;
+                let options = route::Options { progress, ..route::Options::new(preset) };
+                let plan = route::route(cabling.build(&mut warnings)?, &options)?;
+                if !plan.passes() {
+                    return Err(Error::Refused(
+                        "its routing fails verification; `lanewright route` on this fabric shows why".into(),
+                    ));
+                }
+                let routed = plan.routed;
                 audit::Loaded { routed, evidence: audit::Evidence::default() }
             }
         };
@@ -122,9 +119,10 @@ impl Recipe {
 impl Origin {
     fn read(source: &Source, cabling: Cabling, mut routing: Table) -> Result<Origin> {
         let Some(lfts) = take_path(source, &mut routing, "lfts")? else {
-            let base =
-                take_path(source, &mut routing, "from")?.map(|path| route::read_preset(&path)).transpose()?;
-            return Ok(Origin::Routed(cabling, amended(source, base, routing, usize::MAX)?));
+            let base = take_path(source, &mut routing, "from")?.map(Preset::read).transpose()?;
+            let preset = amended(source, base, routing, usize::MAX)?;
+            let preset = preset.with_guid_files(source.path.parent().unwrap_or(Path::new("")))?;
+            return Ok(Origin::Routed(cabling, Box::new(preset)));
         };
         let (sl2vl, path_sl) =
             (take_path(source, &mut routing, "sl2vl")?, take_path(source, &mut routing, "path_sl")?);

@@ -9,11 +9,12 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use super::network::Network;
-use super::{Run, Study};
+use super::{Comparison, Run, Study};
 use crate::error::{Error, Result};
 use crate::format::simulation::{read_flow_sizes, read_goal, read_messages};
 use crate::progress::{Progress, SILENT};
 use crate::sim::Model;
+use crate::sim::settings::Cc;
 use crate::sim::workload::{Mix, Stage};
 use crate::traffic::{Files, Pattern, Picos, Size};
 use crate::verify;
@@ -107,6 +108,30 @@ impl<'a> Bench<'a> {
             }
             Ok(())
         })
+    }
+
+    /// Runs the whole study, for which the bench must have been made.
+    pub fn compare(&self, progress: Progress) -> Result<Comparison> {
+        let trials = self.study.trials();
+        let results = self.run(&trials, progress, |_, results| Ok(results))?;
+        Ok(Comparison::new(self.study, results, trials.iter().map(|&trial| self.remarks(trial)).collect()))
+    }
+
+    /// The settings of InfiniBand congestion control, as lines for `opensm.conf`.
+    pub fn opensm_options(&self) -> Result<String> {
+        let runs = self.study.runs.iter().enumerate().filter(|(_, run)| run.settings.cc == Some(Cc::Ib));
+        let texts = runs.map(|(index, run)| {
+            let options =
+                run.settings.ib.opensm_options(&self.networks[self.network_of[&index]].routed.fabric);
+            options.iter().map(|(name, value)| format!("{name} {value}\n")).join("")
+        });
+        match &texts.unique().collect_vec()[..] {
+            [text] => Ok(text.clone()),
+            [] => Err(Error::Refused("--opensm-cc needs a run with --cc ib".into())),
+            _ => Err(Error::Refused(
+                "the runs with `cc = \"ib\"` differ in their settings; pick one with --only".into(),
+            )),
+        }
     }
 
     /// What `keep` makes of each trial's results, in the order of `trials`.

@@ -84,7 +84,7 @@ fn a_preset_can_be_amended() {
 
 #[test]
 fn the_large_versions_of_the_built_in_scenarios_parse() {
-    for (name, _) in built_in() {
+    for (name, _) in SCENARIOS.list() {
         assert!(runs(&Scenario::open(name).unwrap().choose(true, &[])).len() >= 2, "{name}");
     }
 }
