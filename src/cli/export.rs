@@ -11,6 +11,7 @@ use super::{Answer, Console};
 use crate::error::{Error, Result};
 use crate::format;
 use crate::job::export;
+use crate::job::summary::SCHEMA;
 
 /// Write a fabric for Slurm, Graphviz, a spreadsheet or a script
 #[derive(clap::Args)]
@@ -66,8 +67,10 @@ impl Args {
     fn deliver(&self, console: &Console, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         if let Some(path) = &self.output {
             format::save(path, write)?;
-            return console
-                .result(&json!({"schema": 1, "format": self.format, "file": path.to_string_lossy()}), || "");
+            return console.result(
+                &json!({"schema": SCHEMA, "format": self.format, "file": path.to_string_lossy()}),
+                || "",
+            );
         }
         if !console.json || self.format == Format::Json {
             return console.stream(write);
@@ -75,7 +78,7 @@ impl Args {
         let mut text = Vec::new();
         write(&mut text).map_err(Error::io("stdout".as_ref()))?;
         console.result(
-            &json!({"schema": 1, "format": self.format, "text": String::from_utf8_lossy(&text)}),
+            &json!({"schema": SCHEMA, "format": self.format, "text": String::from_utf8_lossy(&text)}),
             || "",
         )
     }

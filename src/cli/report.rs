@@ -1,13 +1,98 @@
 //! `lanewright report`.
 
-use super::{Answer, Console};
-use crate::error::{Error, Result};
+use std::path::{Path, PathBuf};
 
+use itertools::Itertools;
+use serde_json::json;
+
+use super::verify::Subject;
+use super::{Answer, Console};
+use crate::error::Result;
+use crate::fabric::Links;
+use crate::format;
+use crate::job::audit::{Audit, plots};
+use crate::job::summary::{SCHEMA, Summary};
+use crate::report::html::Page;
+use crate::report::plot::Svg;
+use crate::topology::{self, Hints};
+
+/// Write one self-contained HTML page about a fabric and its tables
+///
+/// The page draws the fabric with its load, findings and any credit loop, and traces paths between
+/// hosts. It takes what `verify` takes, or a fabric alone. The exit status is 0 whatever it shows.
 #[derive(clap::Args)]
-pub(super) struct Args {}
+pub(super) struct Args {
+    #[command(flatten)]
+    subject: Subject,
+    /// The page to write
+    #[arg(short, long, value_name = "FILE.html")]
+    output: PathBuf,
+    /// Include the plots in a folder of `simulate -o` or `sweep`, or one SVG file; may be repeated
+    #[arg(long, value_name = "DIR")]
+    plots: Vec<PathBuf>,
+    /// Plot throughput and latency from a short simulation [default: up to 1,200 hosts, without --plots]
+    #[arg(long, conflicts_with = "no_simulate")]
+    simulate: bool,
+    /// Run no simulation
+    #[arg(long)]
+    no_simulate: bool,
+}
 
 impl Args {
-    pub fn run(self, _: &Console) -> Result<Answer> {
-        Err(Error::Refused("`report` is not available yet".into()))
+    pub fn run(self, console: &Console) -> Result<Answer> {
+        let mut plots: Vec<_> =
+            self.plots.iter().map(|path| plots::saved(path)).flatten_ok().try_collect()?;
+        let input = &self.subject.input;
+        let title = &input
+            .canonicalize()
+            .as_deref()
+            .unwrap_or(input)
+            .file_name()
+            .unwrap_or_default()
+            .display()
+            .to_string();
+        let save = |page: Page| format::save(&self.output, |out| page.write(out));
+        let passes = if self.subject.is_bare_fabric() && !self.simulate {
+            let dump = self.subject.fabric(console)?;
+            let (fabric, links) = (&dump.fabric, &Links::new(&dump.fabric));
+            let shape = &topology::recognise(fabric, links, &Hints::default());
+            let summary = &Summary::new(fabric, links, shape, &dump.timeouts);
+            save(Page { title, fabric, shape, summary, audit: None, plots: &plots })?;
+            None
+        } else {
+            let audit = self.subject.audit(console)?;
+            plots.extend(self.simulated(&audit, console)?);
+            let Audit { routed, shape, summary, .. } = &audit;
+            save(Page { title, fabric: &routed.fabric, shape, summary, audit: Some(&audit), plots: &plots })?;
+            Some(audit.passes)
+        };
+        let file = self.output.to_string_lossy();
+        console.result(&json!({"schema": SCHEMA, "file": file, "passes": passes}), || {
+            format!("wrote {file}\n")
+        })?;
+        Ok(Answer::Yes)
+    }
+
+    fn simulated(&self, audit: &Audit, console: &Console) -> Result<Vec<(String, String)>> {
+        let (input, tables) = (&self.subject.input, self.subject.tables());
+        // The simulator reads the files again, which a pipe does not allow.
+        let is_stored = |path: &Path| path.is_file() || path.is_dir();
+        let is_easy = audit.passes
+            && (2..=plots::QUICK_HOSTS).contains(&audit.summary.fabric.hosts)
+            && is_stored(input)
+            && tables.as_ref().is_none_or(|tables| is_stored(&tables.lfts));
+        if !self.simulate && (self.no_simulate || !is_easy || !self.plots.is_empty()) {
+            return Ok(Vec::new());
+        }
+        match plots::load_curves(input, tables.as_ref(), &console.progress()) {
+            Ok(charts) => {
+                Ok(charts.iter().map(|chart| (chart.name.clone(), Svg(chart).to_string())).collect())
+            }
+            Err(error) if self.simulate => Err(error),
+            Err(error) => {
+                console.note(format!("the page has no simulation: {error}"));
+                Ok(Vec::new())
+            }
+        }
     }
 }

@@ -1,13 +1,124 @@
 //! `lanewright verify`.
 
-use super::{Answer, Console};
-use crate::error::{Error, Result};
+use std::path::PathBuf;
 
+use super::{Answer, Console, fabric_args};
+use crate::engine::Preset;
+use crate::error::{Error, Result};
+use crate::format::{Dump, node_name_map};
+use crate::job::audit::{self, Audit, Options, Tables};
+use crate::job::folder;
+
+/// Check that tables deliver every packet and cannot deadlock; exit 1 if not
+///
+/// It takes an output folder of `route`, the dump folder of OpenSM or ibdiagnet, or a fabric with
+/// the tables that it runs today. Nothing is changed.
 #[derive(clap::Args)]
-pub(super) struct Args {}
+#[command(after_help = "Examples:
+  lanewright verify routes
+  ibnetdiscover > fabric.topo; dump_fts > tables.txt
+  lanewright verify fabric.topo --lfts tables.txt --compare
+  lanewright verify /var/tmp/ibdiagnet2")]
+pub(super) struct Args {
+    #[command(flatten)]
+    subject: Subject,
+}
+
+/// What `verify` and `report` look at.
+#[derive(clap::Args)]
+pub(super) struct Subject {
+    /// An output folder of `route`, a dump folder, or a fabric
+    #[arg(value_name = "DIR|FABRIC")]
+    pub input: PathBuf,
+    /// Forwarding tables: opensm-lfts.dump, a .fdbs file, or the output of dump_fts or ibroute.
+    /// A folder is searched for all kinds of table
+    #[arg(long, value_name = "FILE_OR_DIR")]
+    lfts: Option<PathBuf>,
+    /// SL2VL tables: opensm-sl2vl.dump, a .slvl file, or the output of `smpquery sl2vl`
+    #[arg(long, value_name = "FILE")]
+    sl2vl: Option<PathBuf>,
+    /// Path SLs, as lines of `0xSOURCE DLID SL`
+    #[arg(long, value_name = "FILE")]
+    path_sl: Option<PathBuf>,
+    /// Multicast tables: a .mcfdbs file, or the output of `dump_fts -M`
+    #[arg(long, value_name = "FILE_OR_DIR", visible_alias = "mfts", alias = "mcfdbs")]
+    multicast: Option<PathBuf>,
+    /// Set the figures of `route` beside those of the tables
+    #[arg(long)]
+    compare: bool,
+    /// Also check every path that adaptive routing may choose
+    #[arg(long)]
+    adaptive: bool,
+    /// Give the load between the roles of this preset; --compare routes with it
+    #[arg(long, value_name = "PRESET")]
+    roles: Option<PathBuf>,
+    /// Name nodes from lines of `0xGUID "name"`
+    #[arg(long, value_name = "FILE")]
+    node_name_map: Option<PathBuf>,
+}
+
+impl Subject {
+    /// Where the tables are, unless they are those of an output folder, or there are none.
+    pub fn tables(&self) -> Option<Tables> {
+        let has_more = self.sl2vl.is_some() || self.path_sl.is_some();
+        let is_dump_folder = self.input.is_dir() && (has_more || !folder::is_routing(&self.input));
+        let lfts = self.lfts.clone().or_else(|| is_dump_folder.then(|| self.input.clone()))?;
+        Some(Tables {
+            lfts,
+            sl2vl: self.sl2vl.clone(),
+            path_sl: self.path_sl.clone(),
+            multicast: self.multicast.clone(),
+        })
+    }
+
+    /// Whether the command line names a fabric and asks nothing about tables.
+    pub fn is_bare_fabric(&self) -> bool {
+        let files = [&self.lfts, &self.sl2vl, &self.path_sl, &self.multicast, &self.roles];
+        let asks = self.compare || self.adaptive || files.iter().any(|file| file.is_some());
+        !asks && !self.input.is_dir() && !folder::is_routing(&self.input)
+    }
+
+    pub fn fabric(&self, console: &Console) -> Result<Dump> {
+        fabric_args::read(&self.input, self.node_name_map.as_deref(), console)
+    }
+
+    pub fn audit(&self, console: &Console) -> Result<Audit> {
+        let progress = &console.progress();
+        let preset = self.roles.as_ref().map(Preset::read).transpose()?;
+        let (loaded, timeouts) = match self.tables() {
+            Some(tables) => {
+                let Dump { fabric, timeouts, .. } = self.fabric(console)?;
+                (audit::load(fabric, &tables, progress)?, timeouts)
+            }
+            None if folder::is_routing(&self.input) => {
+                let mut loaded = audit::open(&self.input, progress)?;
+                if let Some(map) = &self.node_name_map {
+                    node_name_map::apply(map, &mut loaded.routed.fabric, &mut loaded.evidence.notes)?;
+                }
+                self.multicast.as_ref().map(|path| loaded.add_multicast(path)).transpose()?;
+                (loaded, Vec::new())
+            }
+            None => {
+                self.fabric(console)?;
+                let advice =
+                    "a fabric alone has no tables; save them with `dump_fts > FILE` and give --lfts FILE";
+                return Err(Error::in_file(&self.input, advice));
+            }
+        };
+        let Subject { adaptive, compare, .. } = *self;
+        let audit = Audit::new(
+            loaded,
+            &Options { timeouts: &timeouts, adaptive, compare, preset: preset.as_ref(), progress },
+        )?;
+        audit.notes.iter().for_each(|note| console.note(note));
+        Ok(audit)
+    }
+}
 
 impl Args {
-    pub fn run(self, _: &Console) -> Result<Answer> {
-        Err(Error::Refused("`verify` is not available yet".into()))
+    pub fn run(self, console: &Console) -> Result<Answer> {
+        let audit = self.subject.audit(console)?;
+        console.result(&audit, || &audit)?;
+        Ok(audit.passes.into())
     }
 }

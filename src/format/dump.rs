@@ -47,10 +47,8 @@ pub(crate) fn read_fabric(path: &Path, node_name_map: Option<&Path>) -> Result<D
         false => path.to_owned(),
     };
     let mut dump = parse(Lines::open(&file, LIMIT)?)?;
-    if let Some(map) = node_name_map
-        && node_name_map::apply(map, &mut dump.fabric)? == 0
-    {
-        dump.notes.push(format!("{} names no node of this fabric", map.display()));
+    if let Some(map) = node_name_map {
+        node_name_map::apply(map, &mut dump.fabric, &mut dump.notes)?;
     }
     Ok(dump)
 }

@@ -11,7 +11,7 @@ use nom::sequence::preceded;
 use super::holders::Holders;
 use super::input::{Line, Lines};
 use super::token::{after, hex, word};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fabric::{Fabric, Guid, Lid, Port, Position};
 use crate::routing::MulticastGroup;
 
@@ -24,7 +24,6 @@ pub(crate) struct Groups {
     ports: BTreeMap<Lid, BTreeSet<Position>>,
     /// The switches of the files that the fabric lacks.
     pub strangers: BTreeSet<Guid>,
-    pub tables: usize,
 }
 
 pub(crate) fn is_header(line: &Line) -> bool {
@@ -33,12 +32,13 @@ pub(crate) fn is_header(line: &Line) -> bool {
 
 impl Groups {
     pub fn read(&mut self, fabric: &Fabric, holders: &Holders, lines: &mut Lines) -> Result<()> {
-        let mut switch = None;
+        let (mut switch, mut has_table, mut has_text) = (None, false, false);
         while let Some(line) = lines.next()? {
+            has_text |= !line.starts_with("#");
             if let Some(guid) = header(&line) {
                 switch = holders.switch(guid);
                 self.strangers.extend(switch.is_none().then_some(guid));
-                self.tables += 1;
+                has_table = true;
             } else if let (Some(switch), Ok((rest, lid))) =
                 (switch, preceded(word("0x"), hex).parse(line.text))
                 && Lid(lid) > Lid::MAX_UNICAST
@@ -50,6 +50,13 @@ impl Groups {
                 let positions = ports.into_iter().map(|port| Position { switch, port: Port(port) });
                 self.ports.entry(Lid(lid)).or_default().extend(positions);
             }
+        }
+        // OpenSM writes an empty file when there are no groups.
+        if has_text && !has_table {
+            return Err(Error::in_file(
+                lines.path(),
+                "it holds no multicast table; save them with `dump_fts -M > FILE`",
+            ));
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ mod input;
 pub(crate) mod lfts;
 pub(crate) mod mfts;
 mod names;
-mod node_name_map;
+pub(crate) mod node_name_map;
 pub(crate) mod opensm_conf;
 mod output;
 pub(crate) mod path_sl;

@@ -18,7 +18,7 @@ pub(super) fn quoted_name(name: &str) -> String {
 /// The server in a description such as `node012 mlx5_0`, in the characters of a host name.
 pub(crate) fn host_name(description: &str) -> Option<String> {
     let first = description.split_whitespace().next()?;
-    if FACTORY_NAMES.iter().any(|maker| description.contains(maker)) {
+    if first == "localhost" || FACTORY_NAMES.iter().any(|maker| description.contains(maker)) {
         return None;
     }
     Some(plain_name(first))

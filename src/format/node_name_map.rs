@@ -13,8 +13,8 @@ use super::token::{hex, quoted, words};
 use crate::error::Result;
 use crate::fabric::{Fabric, Guid};
 
-/// Renames the nodes whose node GUID, or else port GUID, the map lists. Returns how many.
-pub(super) fn apply(path: &Path, fabric: &mut Fabric) -> Result<usize> {
+/// Renames the nodes whose node GUID, or else port GUID, the map lists.
+pub(crate) fn apply(path: &Path, fabric: &mut Fabric, notes: &mut Vec<String>) -> Result<()> {
     let names = read(path)?;
     let mut renamed = 0;
     for node in fabric.nodes() {
@@ -24,7 +24,8 @@ pub(super) fn apply(path: &Path, fabric: &mut Fabric) -> Result<usize> {
             renamed += 1;
         }
     }
-    Ok(renamed)
+    notes.extend((renamed == 0).then(|| format!("{} names no node of this fabric", path.display())));
+    Ok(())
 }
 
 fn read(path: &Path) -> Result<FxHashMap<Guid, String>> {

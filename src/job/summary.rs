@@ -14,7 +14,7 @@ pub(crate) struct Summary {
     pub schema: u32,
     pub fabric: Counts,
     pub topology: ShapeView,
-    pub findings: Vec<String>,
+    pub findings: Vec<crate::topology::Finding>,
     #[serde(flatten)]
     pub tables: Option<Judged>,
 }

@@ -218,7 +218,7 @@ fn text(f: &mut Formatter<'_>, (x, y): (f64, f64), attributes: &str, content: &s
     writeln!(f, r#"<text x="{x:.1}" y="{y:.1}"{attributes}>{}</text>"#, Escaped(content))
 }
 
-struct Escaped<'a>(&'a str);
+pub(super) struct Escaped<'a>(pub &'a str);
 
 impl Display for Escaped<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {

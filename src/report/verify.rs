@@ -2,8 +2,10 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use crate::format::one_line;
 use crate::job::RoutedFabric;
-use crate::job::audit::{self, Blame, Evidence, LossGroup};
+use crate::job::audit::{self, Audit, Blame, Evidence, LossGroup};
+use crate::job::summary::Judged;
 use crate::verify::{Analysis, Cause, CreditLoop, Separation, Verdict};
 
 /// The places that are printed of each kind of loss; fewer where no host is affected.
@@ -99,6 +101,55 @@ impl Display for AnalysisView<'_> {
     }
 }
 
+impl Display for Audit {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        write!(f, "{}", self.summary)?;
+        let findings = self.summary.findings.len();
+        if findings > 0 {
+            row(f, "Findings", format_args!("{findings} in the cabling, which `lanewright inspect` lists"))?;
+        }
+        let engine = &self.routed.routing.engine;
+        rows(f, "Engine", (!engine.is_empty()).then(|| one_line(engine)))?;
+        rows(
+            f,
+            "Files",
+            self.flaws.iter().map(|flaw| format!("{}{flaw}", if flaw.is_fatal() { "FAILS: " } else { "" })),
+        )?;
+        write!(f, "{}", AnalysisView { analysis: &self.analysis, losses: self.losses.clone() })?;
+        let busiest = self.busiest_links.iter();
+        rows(
+            f,
+            "Busiest",
+            busiest.map(|link| format!("{} pairs: {} -> {}", link.pairs, link.from, link.to)),
+        )?;
+        self.separation.iter().try_for_each(|separation| separation.fmt(f))?;
+        rows(f, "Roles", &self.roles)?;
+        row(f, "Verdict", if self.passes { "passes" } else { "FAILS" })?;
+        if let Some((own, other)) = self.summary.tables.as_ref().zip(self.compare.as_ref()) {
+            comparison(f, own, other)?;
+        }
+        self.caveats.iter().try_for_each(|caveat| writeln!(f, "\n{caveat}"))
+    }
+}
+
+fn comparison(f: &mut Formatter, own: &Judged, other: &Judged) -> fmt::Result {
+    let figures = |judged: &Judged| {
+        let Judged { verdict, load, vls, .. } = judged;
+        [
+            ("deadlock-free", if verdict.deadlock_free { "yes" } else { "no" }.to_owned()),
+            ("undelivered pairs", verdict.undelivered_pairs.to_string()),
+            ("max load", load.max_load.to_string()),
+            ("bisection", format!("{:.3}", load.bisection)),
+            ("mean hops", format!("{:.2}", load.mean_hops)),
+            ("VLs", vls.to_string()),
+        ]
+    };
+    let engine = other.engine.as_deref().unwrap_or_default();
+    writeln!(f, "\n{:18}{:>14}{:>14} ({engine})", "", "these tables", "route")?;
+    let mut lines = figures(own).into_iter().zip(figures(other));
+    lines.try_for_each(|((name, own), (_, other))| writeln!(f, "{name:18}{own:>14}{other:>14}"))
+}
+
 impl Display for Separation {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let figures = [
@@ -117,6 +168,15 @@ pub(crate) fn row(f: &mut Formatter, label: &str, text: impl Display) -> fmt::Re
     writeln!(f, "{label:<11}{text}")
 }
 
+/// A label, and one line for each item. Nothing if there are none.
+pub(crate) fn rows(
+    f: &mut Formatter,
+    label: &str,
+    items: impl IntoIterator<Item = impl Display>,
+) -> fmt::Result {
+    items.into_iter().enumerate().try_for_each(|(nth, item)| row(f, if nth == 0 { label } else { "" }, item))
+}
+
 fn credit_loop(f: &mut Formatter, label: &str, headline: &str, cycle: &CreditLoop) -> fmt::Result {
     row(f, label, format_args!("{headline}, in which each of {} channels waits for the next", cycle.len()))?;
     cycle.iter().try_for_each(|hop| {
@@ -125,7 +185,7 @@ fn credit_loop(f: &mut Formatter, label: &str, headline: &str, cycle: &CreditLoo
     })
 }
 
-pub(super) fn headline(group: &LossGroup) -> String {
+fn headline(group: &LossGroup) -> String {
     let cause = match group.cause {
         Cause::NoLid => "no LID",
         Cause::NoRoute => "no route",

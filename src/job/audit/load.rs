@@ -47,26 +47,46 @@ pub(crate) fn load(fabric: Fabric, tables: &Tables, progress: Progress) -> Resul
         progress("reading path SLs", 0, 0);
         read_path_sl(&fabric, path, &mut routing, &mut evidence)?;
     }
-    let (holders, mut groups) = (Holders::new(&fabric), mfts::Groups::default());
-    for path in &files.multicast {
-        groups.read(&fabric, &holders, &mut Lines::open(path, TABLE_LIMIT)?)?;
+    let mut loaded = Loaded { routed: RoutedFabric { fabric, routing }, evidence };
+    loaded.read_multicast(&files.multicast)?;
+    Ok(loaded)
+}
+
+impl Loaded {
+    /// Takes the groups of a file, or of the files in a folder, in place of the routing's own.
+    pub fn add_multicast(&mut self, path: &Path) -> Result<()> {
+        self.read_multicast(&multicast_files(path)?)
     }
-    if let Some(path) = files.multicast.first() {
-        evidence.add_strangers(path, groups.strangers.len());
+
+    fn read_multicast(&mut self, files: &[PathBuf]) -> Result<()> {
+        let Some(first) = files.first() else { return Ok(()) };
+        let RoutedFabric { fabric, routing } = &mut self.routed;
+        let (holders, mut groups) = (Holders::new(fabric), mfts::Groups::default());
+        for path in files {
+            groups.read(fabric, &holders, &mut Lines::open(path, TABLE_LIMIT)?)?;
+        }
+        self.evidence.add_strangers(first, groups.strangers.len());
         routing.multicast = groups.finish();
         if routing.multicast.is_empty() {
-            evidence.notes.push(format!("{} holds no multicast group of this fabric", path.display()));
+            self.evidence.notes.push(format!("{} holds no multicast group of this fabric", first.display()));
         }
+        Ok(())
     }
-    Ok(Loaded { routed: RoutedFabric { fabric, routing }, evidence })
+}
+
+fn multicast_files(path: &Path) -> Result<Vec<PathBuf>> {
+    let files =
+        if path.is_dir() { Folder::scan(path)?.all(Content::Multicast) } else { vec![path.to_owned()] };
+    if files.is_empty() {
+        Err(Error::in_file(path, "no file in this folder holds multicast tables"))
+    } else {
+        Ok(files)
+    }
 }
 
 fn locate(tables: &Tables, notes: &mut Vec<String>) -> Result<Files> {
     let Tables { lfts, sl2vl, path_sl, multicast } = tables.clone();
-    let multicast = match multicast {
-        Some(dir) if dir.is_dir() => Folder::scan(&dir)?.all(Content::Multicast),
-        file => Vec::from_iter(file),
-    };
+    let multicast = multicast.as_deref().map(multicast_files).transpose()?.unwrap_or_default();
     if !lfts.is_dir() {
         return Ok(Files { lfts: vec![lfts], sl2vl, path_sl, multicast });
     }

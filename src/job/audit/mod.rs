@@ -1,83 +1,37 @@
 //! Verifies a folder, or tables from elsewhere.
 
+mod evidence;
 mod files;
 mod load;
 mod losses;
+pub(crate) mod plots;
 mod unicast;
 
 use std::cmp::Reverse;
-use std::fmt;
 use std::path::Path;
 
 use itertools::Itertools;
-use rustc_hash::FxHashSet;
 use serde::Serialize;
 
+pub(crate) use evidence::{Evidence, Flaw, FlawKind};
 pub(crate) use files::content;
 pub(crate) use load::{Loaded, Tables, load};
 pub(crate) use losses::{Blame, LossGroup, explain};
 
+use super::route::{self, RoleLoad};
+use super::summary::{Judged, Summary};
 use super::{RoutedFabric, folder};
+use crate::engine::Preset;
 use crate::error::Result;
-use crate::fabric::{Fabric, Lid, Links, SwitchId};
+use crate::fabric::{Fabric, Lid, Links, Position};
 use crate::progress::Progress;
 use crate::routing::{PortSets, Restriction};
+use crate::topology::{self, Shape};
 use crate::verify::{self, Analysis, Separation};
 
 const BUSIEST: usize = 5;
-
-/// What reading the tables showed about the files, as opposed to the routing.
-#[derive(Default)]
-pub(crate) struct Evidence {
-    pub flaws: Vec<Flaw>,
-    pub notes: Vec<String>,
-    /// The LID that the dumping tool left out, and the one whose routes it was given.
-    pub unlisted: Option<Lid>,
-    stand_in: Option<Lid>,
-    /// The switches whose table is missing or lacks rows.
-    incomplete: FxHashSet<SwitchId>,
-    /// The LIDs that no table has a route to.
-    unrouted: FxHashSet<Lid>,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub(crate) struct Flaw {
-    pub kind: FlawKind,
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum FlawKind {
-    CutOff,
-    Garbled,
-    /// A text file of an output folder differs from the bundle.
-    Edited,
-    /// The tables and the fabric were not taken at the same time.
-    Stale,
-    /// SL2VL rows or path SLs are left out, which by custom means 0.
-    Partial,
-}
-
-impl Flaw {
-    /// Whether the files prove nothing, whatever the verdict on what they hold.
-    pub fn is_fatal(&self) -> bool {
-        matches!(self.kind, FlawKind::CutOff | FlawKind::Garbled | FlawKind::Edited)
-    }
-}
-
-impl fmt::Display for Flaw {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = match self.kind {
-            FlawKind::CutOff => "cut off",
-            FlawKind::Garbled => "garbled",
-            FlawKind::Edited => "differs from the bundle",
-            FlawKind::Stale => "stale",
-            FlawKind::Partial => "incomplete",
-        };
-        write!(f, "{kind}: {}", self.message)
-    }
-}
+const STATIC_ONLY: &str = "These figures cover the static tables only. NVIDIA's subnet manager routes \
+    adaptively by default, and its packets then take other paths too.";
 
 /// An output folder or a bundle, with its text tables where it has any.
 pub(crate) fn open(dir: &Path, progress: Progress) -> Result<Loaded> {
@@ -86,41 +40,116 @@ pub(crate) fn open(dir: &Path, progress: Progress) -> Result<Loaded> {
     Ok(Loaded { routed, evidence: Evidence { flaws, notes, ..Evidence::default() } })
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Options<'a> {
+    /// The ports behind which a neighbour did not answer.
+    pub timeouts: &'a [Position],
+    /// Check every path that the port sets allow, even if the routing does not restrict them.
+    pub adaptive: bool,
+    /// Route the fabric anew, for comparison.
+    pub compare: bool,
+    /// In place of the routing's own: the roles to measure, and how to route for comparison.
+    pub preset: Option<&'a Preset>,
+    pub progress: Progress<'a>,
+}
+
+#[derive(Serialize)]
 pub(crate) struct Audit {
+    #[serde(skip)]
     pub routed: RoutedFabric,
-    pub evidence: Evidence,
+    #[serde(skip)]
+    pub shape: Shape,
+    #[serde(skip)]
     pub analysis: Analysis,
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// The files are whole, and traffic between adapters is delivered and cannot deadlock.
+    pub passes: bool,
+    pub flaws: Vec<Flaw>,
     pub losses: Vec<LossGroup>,
+    pub busiest_links: Vec<BusyLink>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub separation: Option<Separation>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub roles: Vec<RoleLoad>,
+    /// What `route` makes of the same fabric.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compare: Option<Judged>,
+    /// What the verdict leaves open.
+    pub caveats: Vec<&'static str>,
+    pub notes: Vec<String>,
 }
 
 impl Audit {
-    /// With `adaptive`, every path that the port sets allow is checked even if the routing sets no
-    /// limits on them.
-    pub fn new(loaded: Loaded, adaptive: bool, progress: Progress) -> Audit {
-        let Loaded { routed, evidence } = loaded;
+    pub fn new(loaded: Loaded, options: &Options) -> Result<Audit> {
+        let Loaded { routed, mut evidence } = loaded;
         let RoutedFabric { fabric, routing } = &routed;
-        let is_ours = !routing.engine.is_empty();
-        let is_multipath =
-            fabric.lmc() > 0 || routing.lanes.queues > 1 || routing.restriction != Restriction::default();
-        let sets = (adaptive || (is_ours && is_multipath))
-            .then(|| PortSets::new(fabric, routing, &routing.restriction));
-        let mut analysis = verify::analyse(fabric, routing, sets.as_ref(), progress);
+        let own = Preset::from_toml(&routing.preset)?;
+        let preset = options.preset.unwrap_or(&own);
+        let roles = route::role_loads(&routed, preset)?;
+        let (mut analysis, separation) = measure(&routed, options);
         if let (Some(lid), None) = (evidence.unlisted, evidence.stand_in) {
             excuse(fabric, lid, &mut analysis);
         }
-        let separation = (adaptive || is_multipath).then(|| {
-            progress("measuring separation", 0, 0);
-            verify::separation(fabric, routing, sets.as_ref().filter(|_| adaptive))
+        let links = Links::new(fabric);
+        let shape = topology::recognise(fabric, &links, &preset.shape);
+        let summary =
+            Summary::new(fabric, &links, &shape, options.timeouts).with_tables(&routing.engine, &analysis);
+        let compare = options.compare.then(|| {
+            let options = route::Options { progress: options.progress, ..route::Options::new(preset) };
+            let failed = |error| evidence.notes.push(format!("there is nothing to compare with: {error}"));
+            route::route(fabric.clone(), &options).map_err(failed).ok()?.summary.tables
         });
-        let losses = explain(&routed, &analysis.losses, &evidence);
-        Audit { routed, evidence, analysis, losses, separation }
+        let is_safe = !options.adaptive || analysis.verdict.adaptive_deadlock_free != Some(false);
+        Ok(Audit {
+            passes: analysis.verdict.passes() && is_safe && !evidence.flaws.iter().any(Flaw::is_fatal),
+            losses: explain(&routed, &analysis.losses, &evidence),
+            busiest_links: busiest_links(fabric, &links, &analysis.link_loads),
+            caveats: caveats(&routed, &analysis, options.compare),
+            flaws: evidence.flaws,
+            notes: evidence.notes,
+            compare: compare.flatten(),
+            routed,
+            shape,
+            analysis,
+            summary,
+            separation,
+            roles,
+        })
     }
+}
 
-    /// The files are whole, and traffic between adapters is delivered and cannot deadlock.
-    pub fn passes(&self) -> bool {
-        self.analysis.verdict.passes() && !self.evidence.flaws.iter().any(Flaw::is_fatal)
-    }
+fn measure(routed: &RoutedFabric, options: &Options) -> (Analysis, Option<Separation>) {
+    let RoutedFabric { fabric, routing } = routed;
+    let is_restricted = routing.restriction != Restriction::default();
+    let separates = options.adaptive || is_restricted || fabric.lmc() > 0 || routing.lanes.queues > 1;
+    let has_sets = options.adaptive || (separates && !routing.engine.is_empty());
+    let sets = has_sets.then(|| PortSets::new(fabric, routing, &routing.restriction));
+    let analysis = verify::analyse(fabric, routing, sets.as_ref(), options.progress);
+    // With LMC the restriction is in the tables already.
+    let chooses = options.adaptive || (is_restricted && fabric.lmc() == 0);
+    let separation = separates.then(|| {
+        (options.progress)("measuring separation", 0, 0);
+        verify::separation(fabric, routing, sets.as_ref().filter(|_| chooses))
+    });
+    (analysis, separation)
+}
+
+fn caveats(routed: &RoutedFabric, analysis: &Analysis, compare: bool) -> Vec<&'static str> {
+    let routing = &routed.routing;
+    let (is_foreign, has_loop) = (routing.engine.is_empty(), !analysis.verdict.deadlock_free);
+    let caveats = [
+        (
+            is_foreign && has_loop && routing.sl2vl.vls() == 1,
+            "All traffic was taken to be on VL 0. If the routing uses more VLs, give them with --sl2vl.",
+        ),
+        (
+            is_foreign && has_loop && routing.path_sl.is_none(),
+            "All paths were taken to be on SL 0. For dfsssp, lash, nue or torus-2QoS, give --path-sl.",
+        ),
+        (is_foreign || compare, STATIC_ONLY),
+    ];
+    caveats.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)).collect()
 }
 
 /// Takes back the losses towards a switch whose LID the dumping tool left out.
@@ -140,8 +169,7 @@ pub(crate) struct BusyLink {
     pub pairs: u64,
 }
 
-pub(crate) fn busiest_links(fabric: &Fabric, loads: &[u64]) -> Vec<BusyLink> {
-    let links = Links::new(fabric);
+fn busiest_links(fabric: &Fabric, links: &Links, loads: &[u64]) -> Vec<BusyLink> {
     let used = loads.iter().zip(links.all()).filter(|(pairs, _)| **pairs > 0);
     let busiest = used.k_smallest_by_key(BUSIEST, |(pairs, link)| (Reverse(**pairs), link.near()));
     let named = busiest.map(|(&pairs, link)| BusyLink {

@@ -11,9 +11,9 @@ use serde::Serialize;
 
 use super::audit::{self, Flaw, Loaded, Tables};
 use super::folder;
+use super::summary::SCHEMA;
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
-use crate::format;
 use crate::progress::Progress;
 use crate::routing::{Sl2Vl, VlMap};
 use crate::verify::{self, Load};
@@ -123,13 +123,12 @@ pub(crate) fn diff(request: &Request, progress: Progress) -> Result<Diff> {
     let mut notes = Vec::new();
     let (old, new) = ((request.old, Operand::of(request.old)?), (request.new, Operand::of(request.new)?));
     let mut fabric = |(path, operand): (&Path, Operand)| match operand {
-        Operand::Routing => Ok(folder::read_bundle(path)?.fabric),
         Operand::Tables if !path.is_dir() => Err(Error::in_file(
             path,
             "these are forwarding tables; compare them with an output folder of `route`, \
              or with other tables and --fabric",
         )),
-        _ => format::read_fabric(path, request.node_name_map).map(|dump| {
+        _ => folder::read_fabric(path, request.node_name_map).map(|dump| {
             notes.extend(dump.notes.iter().map(|note| format!("{}: {note}", path.display())));
             dump.fabric
         }),
@@ -214,7 +213,7 @@ impl Diff {
         });
         let same = counts.keys().all(|&kind| kind == Kind::LidChanged && !lids_count);
         Diff {
-            schema: 1,
+            schema: SCHEMA,
             same,
             counts,
             changes: listed.collect(),

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 
+use super::summary::SCHEMA;
 use crate::error::{Error, Result};
 use crate::fabric::{EndpointKind, Fabric, Guid, Lid, LinkRate, Links, Node, Peer, Port};
 use crate::format::simulation::{Cell, write_csv};
@@ -148,7 +149,7 @@ pub(crate) fn json(fabric: &Fabric, out: &mut dyn Write) -> io::Result<()> {
         lid: endpoint.lid,
     });
     let (switches, endpoints, cables) = (switches.collect(), endpoints.collect(), cables(fabric).collect());
-    let document = Document { schema: 1, topology, lmc: fabric.lmc(), switches, endpoints, cables };
+    let document = Document { schema: SCHEMA, topology, lmc: fabric.lmc(), switches, endpoints, cables };
     serde_json::to_writer_pretty(&mut *out, &document)?;
     writeln!(out)
 }

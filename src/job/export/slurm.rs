@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Tiers;
-use crate::fabric::{Fabric, Links, Node, SwitchId};
+use crate::fabric::{Fabric, Links, Node, Switch, SwitchId};
 use crate::format::slurm::Entry;
 use crate::format::{host_name, plain_name};
 use crate::job::tally::Tally;
+use crate::topology::short_name;
 
 /// Further planes add the servers that the earlier ones lack.
 pub(super) fn entries(planes: &[Fabric], notes: &mut Vec<String>) -> Vec<Entry> {
@@ -56,66 +57,78 @@ impl Names {
     }
 }
 
+/// A switch that has an entry: its name, and the switches with servers at or below it.
+type Placed = (String, BTreeSet<SwitchId>);
+/// The servers that are listed under each switch.
+type Homes = BTreeMap<SwitchId, Vec<String>>;
+
 impl Tree {
     fn add_plane(&mut self, fabric: &Fabric) {
         let links = Links::new(fabric);
         let Tiers { levels, groups } = Tiers::of(fabric, &links);
         let (homes, names) = (self.place_servers(fabric), switch_names(fabric));
         let level = |switch: SwitchId| levels.get(switch.index()).copied().unwrap_or(0);
-        // By switch: its entry's name, and the switches with servers at or below it.
-        let mut placed: BTreeMap<SwitchId, (String, BTreeSet<SwitchId>)> = BTreeMap::new();
+        let stand_ins = stand_ins(fabric, &homes);
+        let mut placed: BTreeMap<SwitchId, Placed> = BTreeMap::new();
         let mut held = FxHashSet::default();
         for switch in fabric.switch_ids().sorted_by_key(|&switch| (level(switch), &names[switch.index()])) {
-            let below =
+            let lower =
                 links.leaving(switch).iter().map(|link| link.to).filter(|&to| level(to) < level(switch));
-            let below = below.unique().filter_map(|child| Some((child, placed.get(&child)?))).collect_vec();
-            let mut switches = below.iter().map(|(_, (name, _))| name.clone()).collect_vec();
+            let lower =
+                lower.flat_map(|child| [Some(child), stand_ins[child.index()].filter(|&s| level(s) == 0)]);
+            let children = lower.flatten().unique().filter(|child| placed.contains_key(child)).collect_vec();
             let mut reach: BTreeSet<SwitchId> =
-                below.iter().flat_map(|(_, (_, reach))| reach).copied().collect();
-            held.extend(below.iter().map(|(child, _)| *child));
-            let nodes = homes.get(&switch).cloned();
-            reach.extend(nodes.is_some().then_some(switch));
-            if reach.is_empty() {
-                continue;
+                children.iter().flat_map(|child| &placed[child].1).copied().collect();
+            reach.extend(homes.contains_key(&switch).then_some(switch));
+            if !reach.is_empty() {
+                let switches = children.iter().map(|child| placed[child].0.clone()).collect();
+                placed.insert(
+                    switch,
+                    (self.add_switch(&names[switch.index()], homes.get(&switch), switches), reach),
+                );
+                held.extend(children);
             }
-            let name = self.names.fresh(&names[switch.index()]);
-            if let Some(nodes) = nodes {
-                let leaf = if switches.is_empty() {
-                    name.clone()
-                } else {
-                    self.names.fresh(&format!("{name}-hosts"))
-                };
-                switches.extend((leaf != name).then(|| leaf.clone()));
-                self.entries.push(Entry::Leaf { name: leaf, nodes });
+        }
+        let tops = placed.into_iter().filter(|(switch, _)| !held.contains(switch));
+        let by_group = tops.map(|(switch, placed)| (groups.get(switch.index()), placed)).into_group_map();
+        for (group, members) in by_group.into_iter().sorted() {
+            self.add_tops(group, members, &homes);
+        }
+    }
+
+    fn add_switch(&mut self, name: &str, nodes: Option<&Vec<String>>, mut switches: Vec<String>) -> String {
+        let name = self.names.fresh(name);
+        match nodes.cloned() {
+            Some(nodes) if switches.is_empty() => {
+                self.entries.push(Entry::Leaf { name: name.clone(), nodes })
             }
-            self.entries
-                .extend((!switches.is_empty()).then(|| Entry::Upper { name: name.clone(), switches }));
-            placed.insert(switch, (name, reach));
+            nodes => {
+                if let Some(nodes) = nodes {
+                    let leaf = self.names.fresh(&format!("{name}-hosts"));
+                    switches.push(leaf.clone());
+                    self.entries.push(Entry::Leaf { name: leaf, nodes });
+                }
+                self.entries.push(Entry::Upper { name: name.clone(), switches });
+            }
         }
-        placed.retain(|switch, _| !held.contains(switch));
-        let servers = |reach: BTreeSet<&SwitchId>| reach.into_iter().map(|leaf| homes[leaf].len()).sum();
-        let by_group = placed.iter().into_group_map_by(|(switch, _)| groups.get(switch.index()));
-        for (group, members) in by_group.into_iter().sorted_by_key(|(group, _)| *group) {
-            let members = members.into_iter().map(|(_, member)| member).collect_vec();
-            let Some(group) = group else {
-                let top = |(name, reach): &(String, BTreeSet<_>)| Top {
-                    name: name.clone(),
-                    servers: servers(reach.iter().collect()),
-                };
-                self.tops.extend(members.into_iter().map(top));
-                continue;
-            };
-            let name = self.names.fresh(&format!("group{group}"));
-            let switches = members.iter().map(|(name, _)| name.clone()).collect();
-            self.entries.push(Entry::Upper { name: name.clone(), switches });
-            self.tops
-                .push(Top { name, servers: servers(members.iter().flat_map(|(_, reach)| reach).collect()) });
+        name
+    }
+
+    /// The switches of a group get one above them that stands for the cables among them.
+    fn add_tops(&mut self, group: Option<&u32>, mut members: Vec<Placed>, homes: &Homes) {
+        if let Some(group) = group {
+            let (switches, reaches): (_, Vec<_>) = members.into_iter().unzip();
+            let name = self.add_switch(&format!("group{group}"), None, switches);
+            members = vec![(name, reaches.into_iter().flatten().collect())];
         }
+        let top =
+            |(name, reach): Placed| Top { name, servers: reach.iter().map(|leaf| homes[leaf].len()).sum() };
+        self.tops.extend(members.into_iter().map(top));
     }
 
     /// Each server goes to that of its switches which has the most servers, so that the servers
     /// that share a set of rails stay together, even if some lack a rail.
-    fn place_servers(&mut self, fabric: &Fabric) -> BTreeMap<SwitchId, Vec<String>> {
+    fn place_servers(&mut self, fabric: &Fabric) -> Homes {
         let mut attached = BTreeSet::new();
         for host in fabric.hosts() {
             match host_name(&fabric[host].name) {
@@ -126,7 +139,7 @@ impl Tree {
             }
         }
         let size = attached.iter().counts_by(|(_, switch)| *switch);
-        let mut homes: BTreeMap<SwitchId, Vec<String>> = BTreeMap::new();
+        let mut homes = Homes::new();
         for (server, switch) in
             attached.into_iter().sorted_by_key(|(_, switch)| (Reverse(size[switch]), *switch))
         {
@@ -142,15 +155,23 @@ impl Tree {
 fn switch_names(fabric: &Fabric) -> Vec<String> {
     let names = fabric.switches().iter().map(|switch| plain_name(short_name(&switch.name))).collect_vec();
     let uses = names.iter().counts();
-    let unique = |(name, switch): (&String, &crate::fabric::Switch)| match uses[name] {
+    let unique = |(name, switch): (&String, &Switch)| match uses[name] {
         1 if !name.is_empty() => name.clone(),
         _ => format!("S-{:016x}", switch.guid.0),
     };
     names.iter().zip(fabric.switches()).map(unique).collect()
 }
 
-/// Managed switches call themselves `MF0;leaf07:MQM8700/U1`.
-fn short_name(description: &str) -> &str {
-    let managed = description.strip_prefix("MF0;").and_then(|rest| rest.rsplit_once(':'));
-    managed.map_or(description, |(name, _)| name).trim()
+/// By switch: the one under which most of its servers are listed. What is above any rail of a
+/// server is above the server.
+fn stand_ins(fabric: &Fabric, homes: &Homes) -> Vec<Option<SwitchId>> {
+    let listed = homes.iter().flat_map(|(&home, servers)| servers.iter().map(move |server| (server, home)));
+    let home_of: FxHashMap<&String, SwitchId> = listed.collect();
+    let stand_in = |switch| {
+        let homes = fabric.hosts_of(switch).filter_map(|host| home_of.get(&host_name(&fabric[host].name)?));
+        let homes = homes.sorted().collect_vec();
+        let (count, home) = homes.iter().dedup_with_count().max()?;
+        (2 * count > homes.len()).then_some(**home)
+    };
+    fabric.switch_ids().map(stand_in).collect()
 }

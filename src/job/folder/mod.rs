@@ -14,7 +14,9 @@ use staging::{Ownership, Staging};
 
 use super::RoutedFabric;
 use crate::error::{Error, Result};
-use crate::format::{self, bundle, guid2lid, host_order, lfts, opensm_conf, path_sl, qos_policy, sl2vl};
+use crate::format::{
+    self, Dump, bundle, guid2lid, host_order, lfts, opensm_conf, path_sl, qos_policy, sl2vl,
+};
 use crate::progress::Progress;
 
 /// The folder is also OpenSM's cache folder, where it keeps these beside `guid2lid`.
@@ -132,4 +134,17 @@ pub(crate) fn read_bundle_and_checksum(path: &Path) -> Result<(RoutedFabric, u32
     }
     let bundle::Bundle { fabric, routing, checksum } = bundle::read(&file)?;
     Ok((RoutedFabric { fabric, routing }, checksum))
+}
+
+/// A fabric from a dump, or from an output folder or a bundle.
+pub(crate) fn read_fabric(path: &Path, node_name_map: Option<&Path>) -> Result<Dump> {
+    let has_summary = path.join(File::Summary.name()).exists();
+    if !is_routing(path) && !has_summary {
+        return format::read_fabric(path, node_name_map);
+    }
+    let mut dump = Dump { fabric: read_bundle(path)?.fabric, notes: Vec::new(), timeouts: Vec::new() };
+    node_name_map
+        .map(|map| format::node_name_map::apply(map, &mut dump.fabric, &mut dump.notes))
+        .transpose()?;
+    Ok(dump)
 }

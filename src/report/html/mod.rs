@@ -1,0 +1,190 @@
+//! One self-contained page about a fabric and its tables.
+
+mod data;
+mod histogram;
+mod layout;
+
+use std::io::{self, Write};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use itertools::Itertools;
+
+use super::plot::{Escaped, Svg};
+use crate::fabric::{Fabric, Links, SwitchId};
+use crate::job::audit::Audit;
+use crate::job::summary::Summary;
+use crate::topology::{Severity, Shape};
+
+const HEAD: &str = r#"<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'">"#;
+
+const CONTROLS: &str = r#"<form id="search" class="bar" autocomplete="off">
+<input id="from" list="names" placeholder="Find a host, switch, GUID or LID" aria-label="From">
+<input id="to" list="names" placeholder="and trace the path to" aria-label="To"><datalist id="names"></datalist>
+<button>Show</button><span class="gap"></span>
+<button type="button" id="unfold">Unfold all</button><button type="button" id="fold">Fold all</button>
+<button type="button" id="closer" aria-label="Zoom in">+</button><button type="button" id="further" aria-label="Zoom out">−</button>
+<button type="button" id="reset">Reset</button></form>
+<noscript><p>The drawing needs JavaScript.</p></noscript>
+<svg id="drawing" role="img" aria-label="The switches and their cables"></svg>"#;
+
+const KEY: &str = r#"<span class="key error"></span>error<span class="key warning"></span>warning
+<span class="key loop"></span>credit loop<span class="gap"></span>Click a fold to open it, a switch for its ports"#;
+
+/// The findings that are listed; `inspect` has them all.
+const LISTED: usize = 2000;
+
+pub(crate) struct Page<'a> {
+    pub title: &'a str,
+    pub fabric: &'a Fabric,
+    pub shape: &'a Shape,
+    pub summary: &'a Summary,
+    /// `None` for a fabric without tables.
+    pub audit: Option<&'a Audit>,
+    /// Each plot's name, and its SVG.
+    pub plots: &'a [(String, String)],
+}
+
+/// A line of the list of findings. The script marks its switches on the drawing.
+struct Item {
+    class: String,
+    label: String,
+    text: String,
+    switches: Vec<SwitchId>,
+}
+
+impl Page<'_> {
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let (title, style) = (Escaped(self.title), include_str!("page.css"));
+        writeln!(out, "{HEAD}\n<title>{title} – lanewright</title>\n<style>\n{style}</style></head><body>")?;
+        writeln!(
+            out,
+            r#"<h1>{title}</h1><p class="soft">{}</p>"#,
+            Escaped(&self.summary.topology.to_string())
+        )?;
+        self.tiles(out)?;
+        writeln!(out, r#"<section>{CONTROLS}<p class="bar soft">"#)?;
+        if let Some(max_load) = self.audit.map(|audit| audit.analysis.load.max_load).filter(|&load| load > 0)
+        {
+            writeln!(
+                out,
+                r#"Host pairs on the busiest cable of a line: 0<span id="scale"></span>{max_load}"#
+            )?;
+        }
+        writeln!(out, r#"{KEY}</p><div id="details"></div></section>"#)?;
+        self.findings(out)?;
+        if let Some(audit) = self.audit {
+            let chart = histogram::of_loads(&Links::new(self.fabric), self.shape, &audit.analysis.link_loads);
+            plots(
+                out,
+                "Link load",
+                &Vec::from_iter(chart.map(|chart| (chart.title.clone(), Svg(&chart).to_string()))),
+            )?;
+        }
+        plots(out, "Simulation", self.plots)?;
+        if let Some(audit) = self.audit {
+            let text = audit.to_string().lines().map(|line| Escaped(line).to_string()).join("\n");
+            writeln!(out, "<section><h2>Verification</h2><pre>{text}</pre></section>")?;
+        }
+        writeln!(out, r#"<script type="application/json" id="data">{}</script>"#, data::json(self)?)?;
+        writeln!(
+            out,
+            "<script>\n{}\n{}</script></body></html>",
+            include_str!("drawing.js"),
+            include_str!("controls.js")
+        )
+    }
+
+    fn tiles(&self, out: &mut dyn Write) -> io::Result<()> {
+        let counts = &self.summary.fabric;
+        let sizes = [(counts.switches, "switches"), (counts.hosts, "hosts"), (counts.cables, "cables")];
+        let sizes = sizes.into_iter().chain([(self.summary.findings.len(), "cabling findings")]);
+        let mut tiles = sizes.map(|(count, name)| (count.to_string(), name, "")).collect_vec();
+        if let Some(Audit { analysis, flaws, .. }) = self.audit {
+            let (verdict, tone) = (&analysis.verdict, |good| if good { "good" } else { "bad" });
+            let deadlock = if verdict.deadlock_free { "none" } else { "found" };
+            tiles.extend(
+                flaws.iter().any(|flaw| flaw.is_fatal()).then(|| ("damaged".into(), "table files", "bad")),
+            );
+            tiles.extend([
+                (deadlock.into(), "credit loop", tone(verdict.deadlock_free)),
+                (
+                    verdict.undelivered_pairs.to_string(),
+                    "undelivered pairs",
+                    tone(verdict.undelivered_pairs == 0),
+                ),
+                (analysis.vls.to_string(), "VLs in use", ""),
+                (analysis.load.max_load.to_string(), "max load", ""),
+                (format!("{:.3}", analysis.load.bisection), "bisection", ""),
+            ]);
+        }
+        let tiles = tiles
+            .iter()
+            .map(|(value, name, tone)| format!(r#"<div class="tile {tone}"><b>{value}</b>{name}</div>"#));
+        writeln!(out, r#"<div class="tiles">{}</div>"#, tiles.format(""))
+    }
+
+    fn findings(&self, out: &mut dyn Write) -> io::Result<()> {
+        let cabling = self.summary.findings.iter().map(|finding| {
+            let switches = finding.positions.iter().map(|at| at.switch).unique().collect();
+            Item::new(finding.severity, finding.kind, &finding.message, switches)
+        });
+        let items = self.audit.into_iter().flat_map(table_items).chain(cabling).collect_vec();
+        writeln!(out, "<section><h2>Findings</h2><ul>")?;
+        for Item { class, label, text, switches } in items.iter().take(LISTED) {
+            let at = switches.iter().map(|switch| switch.0).join(" ");
+            let at = if at.is_empty() { at } else { format!(r#" data-at="{at}""#) };
+            writeln!(out, r#"<li class="{class}"{at}><b>{label}</b> {}</li>"#, Escaped(text))?;
+        }
+        match items.len() {
+            0 => writeln!(out, "</ul><p>None.</p></section>"),
+            1..=LISTED => writeln!(out, "</ul></section>"),
+            count => writeln!(out, "</ul><p>And {} more.</p></section>", count - LISTED),
+        }
+    }
+}
+
+impl Item {
+    fn new(class: impl ToString, label: impl ToString, text: impl ToString, switches: Vec<SwitchId>) -> Item {
+        Item { class: class.to_string(), label: label.to_string(), text: text.to_string(), switches }
+    }
+}
+
+fn table_items(audit: &Audit) -> Vec<Item> {
+    let verdict = &audit.analysis.verdict;
+    let loops = [
+        (&verdict.cycle, "loop", "credit loop"),
+        (&verdict.multicast_cycle, "loop", "credit loop with multicast"),
+        (&verdict.adaptive_cycle, "loop", "credit loop with adaptive routing"),
+        (&verdict.switch_lids_cycle, "info", "credit loop in traffic of switch LIDs"),
+    ];
+    let worst = loops.into_iter().find_map(|(cycle, class, label)| {
+        let hops = cycle.as_ref()?;
+        let text =
+            hops.iter().map(|hop| format!("{} port {} (VL {})", hop.switch, hop.port, hop.vl.0)).join(" → ");
+        Some(Item::new(class, label, text, hops.iter().map(|hop| hop.position.switch).collect()))
+    });
+    let severity = |is_fatal| if is_fatal { Severity::Error } else { Severity::Info };
+    let flaws =
+        audit.flaws.iter().map(|flaw| Item::new(severity(flaw.is_fatal()), "files", flaw, Vec::new()));
+    let losses = audit.losses.iter().filter(|group| group.routes > 0).flat_map(|group| &group.places);
+    let losses =
+        losses.map(|place| Item::new(Severity::Error, "lost traffic", &place.message, vec![place.id]));
+    worst.into_iter().chain(flaws).chain(losses).collect()
+}
+
+/// As images, so that nothing in a file from elsewhere can run.
+fn plots(out: &mut dyn Write, heading: &str, plots: &[(String, String)]) -> io::Result<()> {
+    if plots.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, r#"<section><h2>{heading}</h2><div class="plots">"#)?;
+    for (name, svg) in plots {
+        let name = Escaped(&name.replace('"', "'")).to_string();
+        writeln!(out, r#"<img alt="{name}" src="data:image/svg+xml;base64,{}">"#, STANDARD.encode(svg))?;
+    }
+    writeln!(out, "</div></section>")
+}
