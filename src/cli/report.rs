@@ -7,13 +7,13 @@ use serde_json::json;
 
 use super::verify::Subject;
 use super::{Answer, Console};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fabric::Links;
 use crate::format;
 use crate::job::audit::{Audit, plots};
+use crate::job::scenario::{Chart, read_charts};
 use crate::job::summary::{SCHEMA, Summary};
 use crate::report::html::Page;
-use crate::report::plot::Svg;
 use crate::topology::{self, Hints};
 
 /// Write one self-contained HTML page about a fabric and its tables
@@ -27,7 +27,7 @@ pub(super) struct Args {
     /// The page to write
     #[arg(short, long, value_name = "FILE.html")]
     output: PathBuf,
-    /// Include the plots in a folder of `simulate -o` or `sweep`, or one SVG file; may be repeated
+    /// Include the plots in a folder of `simulate -o` or `sweep`; may be repeated
     #[arg(long, value_name = "DIR")]
     plots: Vec<PathBuf>,
     /// Plot throughput and latency from a short simulation [default: up to 1,200 hosts, without --plots]
@@ -40,9 +40,13 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Answer> {
-        let mut plots: Vec<_> =
-            self.plots.iter().map(|path| plots::saved(path)).flatten_ok().try_collect()?;
+        let mut plots: Vec<_> = self.plots.iter().map(|path| read_charts(path)).flatten_ok().try_collect()?;
         let input = &self.subject.input;
+        if input.join(Chart::ALL_FILE).exists() {
+            let advice =
+                "this folder holds a simulation; name the routing that it ran on, and give this with --plots";
+            return Err(Error::in_file(input, advice));
+        }
         let title = &input
             .canonicalize()
             .as_deref()
@@ -73,7 +77,7 @@ impl Args {
         Ok(Answer::Yes)
     }
 
-    fn simulated(&self, audit: &Audit, console: &Console) -> Result<Vec<(String, String)>> {
+    fn simulated(&self, audit: &Audit, console: &Console) -> Result<Vec<Chart>> {
         let (input, tables) = (&self.subject.input, self.subject.tables());
         // The simulator reads the files again, which a pipe does not allow.
         let is_stored = |path: &Path| path.is_file() || path.is_dir();
@@ -85,14 +89,11 @@ impl Args {
             return Ok(Vec::new());
         }
         match plots::load_curves(input, tables.as_ref(), &console.progress()) {
-            Ok(charts) => {
-                Ok(charts.iter().map(|chart| (chart.name.clone(), Svg(chart).to_string())).collect())
-            }
-            Err(error) if self.simulate => Err(error),
-            Err(error) => {
+            Err(error) if !self.simulate => {
                 console.note(format!("the page has no simulation: {error}"));
                 Ok(Vec::new())
             }
+            charts => charts,
         }
     }
 }

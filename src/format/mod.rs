@@ -15,6 +15,7 @@ mod names;
 pub(crate) mod node_name_map;
 pub(crate) mod opensm_conf;
 mod output;
+pub(crate) mod partitions;
 pub(crate) mod path_sl;
 mod port_list;
 pub(crate) mod qos_policy;
@@ -29,7 +30,7 @@ mod token;
 
 pub(crate) use dump::{Dump, read_fabric};
 pub(crate) use holders::Holders;
-pub(crate) use input::{Line, Lines, MIB, read_text};
+pub(crate) use input::{Lines, MIB, read_text};
 use names::quoted_name;
 pub(crate) use names::{host_name, one_line, plain_name};
 pub(crate) use output::save;

@@ -22,10 +22,8 @@ pub(crate) fn can_name(path: &Path) -> bool {
         .is_some_and(|path| path.len() <= MAX_PATH && !path.contains(|c: char| c == '#' || c.is_control()))
 }
 
-pub(crate) fn file_engine(lfts: &Path, qos_policy: Option<&Path>) -> Options {
-    let mut options = vec![("routing_engine", "file".into()), ("lfts_file", lfts.display().to_string())];
-    options.extend(qos_policy.map(|policy| ("qos_policy_file", policy.display().to_string())));
-    options
+pub(crate) fn file_engine(lfts: &Path) -> Options {
+    vec![("routing_engine", "file".into()), ("lfts_file", lfts.display().to_string())]
 }
 
 /// Should the plugin be missing or decline, nue takes over. On one VL its routes have no credit

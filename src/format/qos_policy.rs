@@ -14,11 +14,6 @@ const PER_LINE: usize = 8;
 /// The ports of each class that has any, by GUID.
 type Groups = BTreeMap<u16, Vec<Guid>>;
 
-/// Whether there is anything to say: OpenSM answers SL 0 without a policy.
-pub(crate) fn is_needed(routing: &Routing) -> bool {
-    routing.path_sl.is_some() || !routing.lanes.reserved.is_empty()
-}
-
 /// A policy goes by ports, so it cannot give the LIDs of one port different SLs.
 pub(crate) fn can_express(fabric: &Fabric, routing: &Routing) -> bool {
     let alike = |table: &PathSl, node| fabric.lids(node).map(|lid| table.towards(lid)).all_equal();

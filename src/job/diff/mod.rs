@@ -160,7 +160,7 @@ pub(crate) fn diff(request: &Request, progress: Progress) -> Result<Diff> {
     Ok(diff)
 }
 
-fn of_fabrics(old: &Fabric, new: &Fabric) -> Diff {
+pub(crate) fn of_fabrics(old: &Fabric, new: &Fabric) -> Diff {
     let mut changes = Changes::default();
     fabrics::compare(old, new, &Matching::new(old, new), &mut changes);
     Diff::new(changes, false)

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use itertools::Itertools;
 
-use crate::format::qos_policy;
+use crate::format::{partitions, qos_policy};
 use crate::job::RoutedFabric;
 use crate::routing::Sl2Vl;
 
@@ -16,19 +16,21 @@ pub(crate) enum File {
     Sl2Vl,
     PathSl,
     QosPolicy,
+    Partitions,
     HostOrder,
     Bundle,
     Summary,
 }
 
 /// In the order of `File`: the word of `--emit`, and the file's name.
-pub(super) const FILES: [(File, &str, &str); 9] = [
+pub(super) const FILES: [(File, &str, &str); 10] = [
     (File::Lfts, "lfts", "lfts.dump"),
     (File::Guid2Lid, "guid2lid", "guid2lid"),
     (File::Conf, "conf", "opensm.conf"),
     (File::Sl2Vl, "sl2vl", "sl2vl.dump"),
     (File::PathSl, "path-sl", "path-sl.txt"),
     (File::QosPolicy, "qos-policy", "qos-policy.conf"),
+    (File::Partitions, "partitions", "partitions.conf"),
     (File::HostOrder, "host-order", "host-order.txt"),
     (File::Bundle, "bundle", "routing.bundle"),
     (File::Summary, "summary", "summary.json"),
@@ -55,7 +57,7 @@ impl Default for Emit {
 
 impl Emit {
     pub const HELP: &str = "The files to write, with commas: lfts, guid2lid, conf, sl2vl, path-sl, qos-policy, \
-        host-order, bundle, all; or plugin, for a conf that loads the bundle. summary.json is always written";
+        partitions, host-order, bundle, all; or plugin, for a conf that loads the bundle. summary.json is always written";
 
     /// Whether the folder gets an `opensm.conf`, and with it all that the options name.
     pub fn deploys(&self) -> bool {
@@ -70,23 +72,33 @@ impl Emit {
 
     pub fn files(&self, routed: &RoutedFabric) -> Vec<File> {
         let routing = &routed.routing;
-        let named_by_conf: &[File] = match (self.deploys(), self.uses_plugin(routed)) {
-            (false, _) => &[],
-            (true, true) => &[File::Guid2Lid, File::Bundle],
-            (true, false) => &[File::Guid2Lid, File::Lfts, File::QosPolicy],
-        };
+        let plugin = self.uses_plugin(routed);
+        let mut named_by_conf = vec![File::Guid2Lid, if plugin { File::Bundle } else { File::Lfts }];
+        named_by_conf.extend(policies(routed, plugin).into_iter().map(|(_, file)| file));
+        named_by_conf.retain(|_| self.deploys());
+        let by_files = policies(routed, false);
         let applies = |file: &File| match file {
             File::Sl2Vl => routing.sl2vl.rows().any(|row| row.0 != 0),
             File::PathSl => routing.path_sl.is_some(),
-            File::QosPolicy => {
-                qos_policy::is_needed(routing) && qos_policy::can_express(&routed.fabric, routing)
-            }
+            File::QosPolicy | File::Partitions => by_files.iter().any(|policy| policy.1 == *file),
             _ => true,
         };
         let wanted =
             |file: &File| *file == File::Summary || self.files.contains(file) || named_by_conf.contains(file);
         FILES.iter().map(|file| file.0).filter(wanted).filter(applies).collect()
     }
+}
+
+/// The files about SLs that `opensm.conf` names, each with its option. The plugin gives path SLs
+/// itself, but only a policy leads queries to a reserved lane.
+pub(super) fn policies(routed: &RoutedFabric, plugin: bool) -> Vec<(&'static str, File)> {
+    let RoutedFabric { fabric, routing } = routed;
+    let has_sls = !routing.lanes.reserved.is_empty() || (routing.path_sl.is_some() && !plugin);
+    let policies = [
+        (has_sls && qos_policy::can_express(fabric, routing), ("qos_policy_file", File::QosPolicy)),
+        (partitions::multicast_sl(routing).is_some(), ("partition_config_file", File::Partitions)),
+    ];
+    policies.into_iter().filter_map(|(needed, policy)| needed.then_some(policy)).collect()
 }
 
 /// Whether OpenSM's files and options cannot express the routing.

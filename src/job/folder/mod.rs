@@ -8,6 +8,7 @@ use std::ffi::OsStr;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
+use emit::policies;
 pub(crate) use emit::{Emit, File, needs_plugin};
 pub(crate) use open::{Opened, open};
 use staging::{Ownership, Staging};
@@ -15,7 +16,7 @@ use staging::{Ownership, Staging};
 use super::RoutedFabric;
 use crate::error::{Error, Result};
 use crate::format::{
-    self, Dump, bundle, guid2lid, host_order, lfts, opensm_conf, path_sl, qos_policy, sl2vl,
+    self, Dump, bundle, guid2lid, host_order, lfts, opensm_conf, partitions, path_sl, qos_policy, sl2vl,
 };
 use crate::progress::Progress;
 
@@ -76,6 +77,9 @@ pub(crate) fn write(
                     routing.path_sl.iter().try_for_each(|table| path_sl::write(fabric, table, &mut out))
                 }
                 File::QosPolicy => qos_policy::write(fabric, routing, &mut out),
+                File::Partitions => {
+                    partitions::multicast_sl(routing).map_or(Ok(()), |sl| partitions::write(sl, &mut out))
+                }
                 File::HostOrder => host_order::write(fabric, &routing.host_order, &mut out),
                 File::Bundle => bundle::write(fabric, routing, &mut out),
                 File::Summary => writeln!(out, "{}", summary.trim_end()),
@@ -88,12 +92,14 @@ pub(crate) fn write(
 
 fn write_conf(dir: &Path, routed: &RoutedFabric, emit: &Emit, out: &mut dyn Write) -> io::Result<()> {
     let path = |file: File| dir.join(file.name());
-    let mut options = if emit.uses_plugin(routed) {
+    let plugin = emit.uses_plugin(routed);
+    let mut options = if plugin {
         opensm_conf::plugin(&path(File::Bundle))
     } else {
-        let policy = qos_policy::is_needed(&routed.routing).then(|| path(File::QosPolicy));
-        opensm_conf::file_engine(&path(File::Lfts), policy.as_deref())
+        opensm_conf::file_engine(&path(File::Lfts))
     };
+    let policies = policies(routed, plugin).into_iter();
+    options.extend(policies.map(|(option, file)| (option, path(file).display().to_string())));
     options.extend(opensm_conf::tables(&routed.fabric, &routed.routing));
     opensm_conf::write(&options, out)
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use itertools::{Itertools, iproduct};
 
-use super::{File, read_bundle};
+use super::{File, policies, read_bundle};
 use crate::error::{Error, Result};
 use crate::fabric::{Fabric, Lid, Node, Port, Position, SwitchId};
 use crate::format::{Holders, Lines, TABLE_LIMIT, guid2lid, lfts, opensm_conf, path_sl, qos_policy, sl2vl};
@@ -58,26 +58,21 @@ fn compare(file: File, path: &Path, opened: &mut Opened, progress: Progress) -> 
     let lines = &mut Lines::open(path, TABLE_LIMIT)?;
     let RoutedFabric { fabric, routing } = &mut opened.routed;
     match file {
-        File::Conf => compare_conf(fabric, routing, lines, &mut opened.notes),
+        File::Conf => compare_conf(&opened.routed, lines, &mut opened.notes),
         File::Guid2Lid => compare_lids(fabric, lines),
         File::QosPolicy => compare_policy(fabric, routing, path),
         File::Lfts => adopt_lfts(fabric, &mut routing.lft, lines, progress),
         File::Sl2Vl => adopt_sl2vl(fabric, routing, lines),
         File::PathSl => adopt_path_sl(fabric, routing, lines),
-        File::HostOrder | File::Bundle | File::Summary => Ok(Vec::new()),
+        File::Partitions | File::HostOrder | File::Bundle | File::Summary => Ok(Vec::new()),
     }
 }
 
 /// A site may add options of its own.
-fn compare_conf(
-    fabric: &Fabric,
-    routing: &Routing,
-    lines: &mut Lines,
-    notes: &mut Vec<String>,
-) -> Result<Vec<String>> {
+fn compare_conf(routed: &RoutedFabric, lines: &mut Lines, notes: &mut Vec<String>) -> Result<Vec<String>> {
     let options = opensm_conf::read(lines)?;
     let mut differences = Vec::new();
-    for (name, value) in opensm_conf::tables(fabric, routing) {
+    for (name, value) in opensm_conf::tables(&routed.fabric, &routed.routing) {
         if options.get(name) != Some(&value) {
             differences.push(format!("the routing needs `{name} {value}`"));
         }
@@ -88,10 +83,7 @@ fn compare_conf(
         Some("lanewright") => vec![("event_plugin_options", File::Bundle)],
         _ => return Ok(vec!["its routing_engine is neither `file` nor `lanewright`".into()]),
     };
-    named.extend(
-        (engine == Some("file") && qos_policy::is_needed(routing))
-            .then_some(("qos_policy_file", File::QosPolicy)),
-    );
+    named.extend(policies(routed, engine != Some("file")));
     for (option, file) in named.into_iter().chain([("", File::Guid2Lid)]) {
         let ours = lines.path().with_file_name(file.name());
         match (ours.canonicalize(), options.get(option)) {

@@ -6,20 +6,19 @@ mod layout;
 
 use std::io::{self, Write};
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use itertools::Itertools;
 
 use super::plot::{Escaped, Svg};
 use crate::fabric::{Fabric, Links, SwitchId};
 use crate::job::audit::Audit;
+use crate::job::scenario::Chart;
 use crate::job::summary::Summary;
 use crate::topology::{Severity, Shape};
 
 const HEAD: &str = r#"<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'">"#;
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'">"#;
 
 const CONTROLS: &str = r#"<form id="search" class="bar" autocomplete="off">
 <input id="from" list="names" placeholder="Find a host, switch, GUID or LID" aria-label="From">
@@ -44,8 +43,7 @@ pub(crate) struct Page<'a> {
     pub summary: &'a Summary,
     /// `None` for a fabric without tables.
     pub audit: Option<&'a Audit>,
-    /// Each plot's name, and its SVG.
-    pub plots: &'a [(String, String)],
+    pub plots: &'a [Chart],
 }
 
 /// A line of the list of findings. The script marks its switches on the drawing.
@@ -78,11 +76,7 @@ impl Page<'_> {
         self.findings(out)?;
         if let Some(audit) = self.audit {
             let chart = histogram::of_loads(&Links::new(self.fabric), self.shape, &audit.analysis.link_loads);
-            plots(
-                out,
-                "Link load",
-                &Vec::from_iter(chart.map(|chart| (chart.title.clone(), Svg(&chart).to_string()))),
-            )?;
+            plots(out, "Link load", chart.as_slice())?;
         }
         plots(out, "Simulation", self.plots)?;
         if let Some(audit) = self.audit {
@@ -176,15 +170,11 @@ fn table_items(audit: &Audit) -> Vec<Item> {
     worst.into_iter().chain(flaws).chain(losses).collect()
 }
 
-/// As images, so that nothing in a file from elsewhere can run.
-fn plots(out: &mut dyn Write, heading: &str, plots: &[(String, String)]) -> io::Result<()> {
+fn plots(out: &mut dyn Write, heading: &str, plots: &[Chart]) -> io::Result<()> {
     if plots.is_empty() {
         return Ok(());
     }
     writeln!(out, r#"<section><h2>{heading}</h2><div class="plots">"#)?;
-    for (name, svg) in plots {
-        let name = Escaped(&name.replace('"', "'")).to_string();
-        writeln!(out, r#"<img alt="{name}" src="data:image/svg+xml;base64,{}">"#, STANDARD.encode(svg))?;
-    }
+    plots.iter().try_for_each(|chart| write!(out, "{}", Svg(chart)))?;
     writeln!(out, "</div></section>")
 }
