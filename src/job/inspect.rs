@@ -1,1 +1,205 @@
-//! Says what a fabric is, and what is wrong with its cabling.
+//! What a fabric is, and what is wrong with its cabling.
+
+use std::cmp::Reverse;
+use std::path::Path;
+
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
+
+use super::generate::read_preset;
+use super::preset::with_suggestion;
+use super::summary::{Counts, SCHEMA, Summary};
+use crate::error::{Error, Result};
+use crate::fabric::{EndpointKind, Fabric, Guid, LinkRate, Links, Node, Position};
+use crate::format::{self, Dump};
+use crate::progress::Progress;
+use crate::topology::{self, Finding, Hints, Impacts, Kind, Plan, Severity};
+
+/// Each pattern is tried on each finding; plain ids are not limited.
+const MAX_PATTERNS: usize = 1000;
+
+#[derive(Default)]
+pub(crate) struct Request {
+    pub plan: Option<Plan>,
+    pub accepted: Accepted,
+    /// Parts to take out first.
+    pub fail: Vec<String>,
+    /// Whether to try every single failure.
+    pub failures: bool,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Inspection {
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub aggregation_nodes: usize,
+    /// The commonest first.
+    pub rates: Vec<RateCount>,
+    /// The findings that were silenced.
+    pub accepted: Vec<String>,
+    /// Accepted ids that match no finding.
+    #[serde(skip)]
+    pub stale: Vec<String>,
+    /// Outside the piece with the most hosts.
+    pub unreachable_hosts: Vec<Host>,
+    #[serde(flatten)]
+    pub impacts: Option<Impacts>,
+}
+
+#[derive(Serialize)]
+pub(crate) struct RateCount {
+    /// `None` where the dump does not say.
+    pub rate: Option<LinkRate>,
+    pub between_switches: usize,
+    pub to_adapters: usize,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Host {
+    pub name: String,
+    pub guid: Guid,
+}
+
+impl Inspection {
+    /// Without a `threshold`, only a fabric in pieces fails.
+    pub fn passes(&self, threshold: Option<Severity>) -> bool {
+        let fails = |f: &Finding| f.kind == Kind::Disconnected || threshold.is_some_and(|least| f.severity >= least);
+        !self.summary.findings.iter().any(fails)
+    }
+}
+
+pub(crate) fn inspect(dump: Dump, request: &Request, progress: Progress) -> Result<Inspection> {
+    let (fabric, timeouts) = with_failures(dump, &request.fail)?;
+    let links = Links::new(&fabric);
+    let shape = topology::recognise(&fabric, &links, &Hints::default());
+    let found = topology::examine(&fabric, &links, &shape, &timeouts, request.plan.as_ref());
+    let stale = request.accepted.unused(&found);
+    let (accepted, findings): (Vec<_>, Vec<_>) = found.into_iter().partition(|f| request.accepted.covers(&f.id));
+
+    // Of a fabric in pieces, the main one is described and tried.
+    let pieces = topology::pieces(&fabric, &links);
+    let main = if pieces.is_whole() { None } else { Some(pieces.main(&fabric)?) };
+    let (main, links, shape) = match &main {
+        None => (&fabric, links, shape),
+        Some(main) => {
+            let links = Links::new(main);
+            let shape = topology::recognise(main, &links, &Hints::default());
+            (main, links, shape)
+        }
+    };
+    let (topology, counts) = (shape.view(main, &links), Counts::of(&fabric));
+    let host = |&host| Host { name: fabric.name(Node::Endpoint(host)).to_owned(), guid: fabric[host].port_guid };
+    Ok(Inspection {
+        summary: Summary { schema: SCHEMA, fabric: counts, topology, findings, tables: None },
+        aggregation_nodes: fabric.endpoints().iter().filter(|e| e.kind == EndpointKind::Aggregation).count(),
+        rates: rates(&fabric),
+        accepted: accepted.into_iter().map(|finding| finding.id).collect(),
+        stale,
+        unreachable_hosts: pieces.hosts.iter().map(host).collect(),
+        impacts: request.failures.then(|| topology::single_failures(main, &links, progress)).transpose()?,
+    })
+}
+
+fn with_failures(dump: Dump, targets: &[String]) -> Result<(Fabric, Vec<Position>)> {
+    if targets.is_empty() {
+        return Ok((dump.fabric, dump.timeouts));
+    }
+    let fabric = topology::fail(&dump.fabric, targets)?;
+    let renumbered = |at: &Position| match fabric.by_port_guid(dump.fabric[at.switch].port_guid)? {
+        Node::Switch(switch) => Some(Position { switch, ..*at }),
+        Node::Endpoint(_) => None,
+    };
+    let timeouts = dump.timeouts.iter().filter_map(renumbered).collect();
+    Ok((fabric, timeouts))
+}
+
+fn rates(fabric: &Fabric) -> Vec<RateCount> {
+    let mut ends: FxHashMap<Option<LinkRate>, [usize; 2]> = FxHashMap::default();
+    for (_, cable) in fabric.switch_ids().flat_map(|switch| fabric.cables_of(switch)) {
+        ends.entry(cable.rate).or_default()[usize::from(matches!(cable.peer, crate::fabric::Peer::Endpoint(_)))] += 1;
+    }
+    let counts = ends.into_iter().map(|(rate, [inner, to_adapters])| RateCount { rate, between_switches: inner / 2, to_adapters });
+    counts.sorted_by_key(|count| Reverse((count.between_switches + count.to_adapters, count.rate))).collect()
+}
+
+/// A `.toml` file or a built-in name is a preset; any other file is a dump.
+pub(crate) fn read_plan(path: &Path, node_name_map: Option<&Path>) -> Result<Plan> {
+    let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
+    if !is_toml && (path.exists() || path == Path::new("-")) {
+        let fabric = format::read_fabric(path, node_name_map)?.fabric;
+        return Ok(Plan { fabric, has_rates: true, is_preset: false });
+    }
+    let spec = read_preset(path)?;
+    let fabric = topology::generate(&spec).map_err(|error| Error::in_file(path, error.to_string()))?;
+    Ok(Plan { fabric, has_rates: spec.rate.is_some(), is_preset: true })
+}
+
+/// The findings that an operator already knows.
+#[derive(Default)]
+pub(crate) struct Accepted {
+    ids: FxHashSet<String>,
+    patterns: Vec<WildMatch>,
+}
+
+impl Accepted {
+    /// Reads one id, pattern or kind per line, or the JSON of an earlier run.
+    pub fn read(path: &Path) -> Result<Accepted> {
+        #[derive(Deserialize)]
+        struct Earlier {
+            findings: Vec<Named>,
+            #[serde(default)]
+            accepted: Vec<String>,
+        }
+        #[derive(Deserialize)]
+        struct Named {
+            id: String,
+        }
+
+        let text = format::read_text(path)?;
+        let mut accepted = Accepted::default();
+        if text.trim_start().starts_with('{') {
+            let earlier: Earlier = serde_json::from_str(&text).map_err(|error| {
+                Error::at_line(path, error.line(), format!("this is not what `inspect --json` prints: {error}"))
+            })?;
+            accepted.ids.extend(earlier.findings.into_iter().map(|named| named.id).chain(earlier.accepted));
+            return Ok(accepted);
+        }
+        for (number, line) in text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
+            if let Some(id) = line.split('#').next().and_then(|entry| entry.split_whitespace().next()) {
+                accepted.add(&id.to_lowercase()).map_err(|message| Error::at_line(path, number + 1, message))?;
+            }
+        }
+        Ok(accepted)
+    }
+
+    fn add(&mut self, id: &str) -> std::result::Result<(), String> {
+        let (kind, key) = id.split_once(':').unwrap_or((id, "*"));
+        if !kind.contains('*')
+            && let Err(error) = kind.parse::<Kind>()
+        {
+            let hint = with_suggestion(&error.to_string());
+            let hint = hint.rfind("; did you mean").map_or("", |start| &hint[start..]);
+            let shown: String = format::one_line(id).chars().take(60).collect();
+            return Err(format!("`{shown}` is no finding's id; a line starts with one, such as `slow-link:0x…/17`{hint}"));
+        }
+        if !kind.contains('*') && !key.contains('*') {
+            self.ids.insert(id.to_owned());
+        } else if self.patterns.len() < MAX_PATTERNS {
+            self.patterns.push(WildMatch::new(&format!("{kind}:{key}")));
+        } else {
+            return Err(format!("a file may hold at most {MAX_PATTERNS} patterns"));
+        }
+        Ok(())
+    }
+
+    fn covers(&self, id: &str) -> bool {
+        self.ids.contains(id) || self.patterns.iter().any(|pattern| pattern.matches(id))
+    }
+
+    fn unused(&self, findings: &[Finding]) -> Vec<String> {
+        let present: FxHashSet<&String> = findings.iter().map(|finding| &finding.id).collect();
+        self.ids.iter().filter(|id| !present.contains(id)).cloned().sorted().collect()
+    }
+}

@@ -25,9 +25,9 @@ const FAR: u16 = u16::MAX;
 #[derive(Debug, Serialize)]
 pub(crate) struct Impacts {
     /// With nothing failed, the most host pairs on one direction of a cable.
-    pub max_load: f64,
-    /// Worst first.
-    pub ranked: Vec<Impact>,
+    pub intact_max_load: f64,
+ /// Worst first.
+ pub failures: Vec<Impact>,
 }
 
 #[derive(Debug, Serialize)]
@@ -112,7 +112,7 @@ pub(crate) fn single_failures(fabric: &Fabric, links: &Links, progress: Progress
         let worse = b.hosts_cut_off.cmp(&a.hosts_cut_off).then(b.load_added.total_cmp(&a.load_added));
         worse.then(b.max_load.total_cmp(&a.max_load))
     });
-    Ok(Impacts { max_load: rounded(model.load.iter().copied().fold(0.0, f64::max)), ranked })
+    Ok(Impacts { intact_max_load: rounded(model.load.iter().copied().fold(0.0, f64::max)), failures: ranked })
 }
 
 /// To one decimal, after dropping the noise of the sums so that equal loads round alike.

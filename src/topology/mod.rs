@@ -22,7 +22,7 @@ pub(crate) use findings::{Finding, Kind, Plan, Severity, examine, findings};
 pub(crate) use generate::generate;
 pub(crate) use generate::spec::{self, Spec};
 pub(crate) use hints::Hints;
-pub(crate) use impact::{Impact, Impacts, Part, single_failures};
+pub(crate) use impact::{Impacts, Part, single_failures};
 pub(crate) use kns::{Kns, Place};
 pub(crate) use names::short_name;
 pub(crate) use outage::{Pieces, fail, pieces, without};

@@ -1,3 +1,6 @@
+mod failures;
+mod generators;
+mod miswiring;
 mod recognition;
 
 use super::{Hints, Shape, recognise};
