@@ -11,7 +11,9 @@ use crate::topology::{Severity, counted};
 
 /// Say what a fabric is, and what is wrong with its cabling
 #[derive(clap::Args)]
-#[command(after_help = "Exit status: 1 for a fabric in several pieces, and for findings that --fail-on covers.")]
+#[command(
+    after_help = "Exit status: 1 for a fabric in several pieces, and for findings that --fail-on covers."
+)]
 pub(super) struct Args {
     #[command(flatten)]
     fabric: FabricArgs,

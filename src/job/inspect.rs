@@ -65,7 +65,8 @@ pub(crate) struct Host {
 impl Inspection {
     /// Without a `threshold`, only a fabric in pieces fails.
     pub fn passes(&self, threshold: Option<Severity>) -> bool {
-        let fails = |f: &Finding| f.kind == Kind::Disconnected || threshold.is_some_and(|least| f.severity >= least);
+        let fails =
+            |f: &Finding| f.kind == Kind::Disconnected || threshold.is_some_and(|least| f.severity >= least);
         !self.summary.findings.iter().any(fails)
     }
 }
@@ -76,7 +77,8 @@ pub(crate) fn inspect(dump: Dump, request: &Request, progress: Progress) -> Resu
     let shape = topology::recognise(&fabric, &links, &Hints::default());
     let found = topology::examine(&fabric, &links, &shape, &timeouts, request.plan.as_ref());
     let stale = request.accepted.unused(&found);
-    let (accepted, findings): (Vec<_>, Vec<_>) = found.into_iter().partition(|f| request.accepted.covers(&f.id));
+    let (accepted, findings): (Vec<_>, Vec<_>) =
+        found.into_iter().partition(|f| request.accepted.covers(&f.id));
 
     // Of a fabric in pieces, the main one is described and tried.
     let pieces = topology::pieces(&fabric, &links);
@@ -90,7 +92,8 @@ pub(crate) fn inspect(dump: Dump, request: &Request, progress: Progress) -> Resu
         }
     };
     let (topology, counts) = (shape.view(main, &links), Counts::of(&fabric));
-    let host = |&host| Host { name: fabric.name(Node::Endpoint(host)).to_owned(), guid: fabric[host].port_guid };
+    let host =
+        |&host| Host { name: fabric.name(Node::Endpoint(host)).to_owned(), guid: fabric[host].port_guid };
     Ok(Inspection {
         summary: Summary { schema: SCHEMA, fabric: counts, topology, findings, tables: None },
         aggregation_nodes: fabric.endpoints().iter().filter(|e| e.kind == EndpointKind::Aggregation).count(),
@@ -118,9 +121,14 @@ fn with_failures(dump: Dump, targets: &[String]) -> Result<(Fabric, Vec<Position
 fn rates(fabric: &Fabric) -> Vec<RateCount> {
     let mut ends: FxHashMap<Option<LinkRate>, [usize; 2]> = FxHashMap::default();
     for (_, cable) in fabric.switch_ids().flat_map(|switch| fabric.cables_of(switch)) {
-        ends.entry(cable.rate).or_default()[usize::from(matches!(cable.peer, crate::fabric::Peer::Endpoint(_)))] += 1;
+        ends.entry(cable.rate).or_default()
+            [usize::from(matches!(cable.peer, crate::fabric::Peer::Endpoint(_)))] += 1;
     }
-    let counts = ends.into_iter().map(|(rate, [inner, to_adapters])| RateCount { rate, between_switches: inner / 2, to_adapters });
+    let counts = ends.into_iter().map(|(rate, [inner, to_adapters])| RateCount {
+        rate,
+        between_switches: inner / 2,
+        to_adapters,
+    });
     counts.sorted_by_key(|count| Reverse((count.between_switches + count.to_adapters, count.rate))).collect()
 }
 
@@ -161,14 +169,20 @@ impl Accepted {
         let mut accepted = Accepted::default();
         if text.trim_start().starts_with('{') {
             let earlier: Earlier = serde_json::from_str(&text).map_err(|error| {
-                Error::at_line(path, error.line(), format!("this is not what `inspect --json` prints: {error}"))
+                Error::at_line(
+                    path,
+                    error.line(),
+                    format!("this is not what `inspect --json` prints: {error}"),
+                )
             })?;
             accepted.ids.extend(earlier.findings.into_iter().map(|named| named.id).chain(earlier.accepted));
             return Ok(accepted);
         }
         for (number, line) in text.replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
             if let Some(id) = line.split('#').next().and_then(|entry| entry.split_whitespace().next()) {
-                accepted.add(&id.to_lowercase()).map_err(|message| Error::at_line(path, number + 1, message))?;
+                accepted
+                    .add(&id.to_lowercase())
+                    .map_err(|message| Error::at_line(path, number + 1, message))?;
             }
         }
         Ok(accepted)
@@ -182,7 +196,9 @@ impl Accepted {
             let hint = with_suggestion(&error.to_string());
             let hint = hint.rfind("; did you mean").map_or("", |start| &hint[start..]);
             let shown: String = format::one_line(id).chars().take(60).collect();
-            return Err(format!("`{shown}` is no finding's id; a line starts with one, such as `slow-link:0x…/17`{hint}"));
+            return Err(format!(
+                "`{shown}` is no finding's id; a line starts with one, such as `slow-link:0x…/17`{hint}"
+            ));
         }
         if !kind.contains('*') && !key.contains('*') {
             self.ids.insert(id.to_owned());

@@ -18,16 +18,26 @@ pub(crate) struct InspectionView<'a> {
 
 impl Display for InspectionView<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Inspection { summary, aggregation_nodes, rates, unreachable_hosts, impacts, .. } = self.inspection;
+        let Inspection { summary, aggregation_nodes, rates, unreachable_hosts, impacts, .. } =
+            self.inspection;
         let counts = &summary.fabric;
-        let sizes = [(counts.switches, "switch"), (counts.hosts, "host"), (*aggregation_nodes, "aggregation node"), (counts.cables, "cable")];
+        let sizes = [
+            (counts.switches, "switch"),
+            (counts.hosts, "host"),
+            (*aggregation_nodes, "aggregation node"),
+            (counts.cables, "cable"),
+        ];
         let sizes = sizes.into_iter().filter(|&(count, noun)| count > 0 || noun == "host");
         writeln!(f, "Fabric    {}", sizes.map(|(count, noun)| counted(count, noun)).join(", "))?;
         writeln!(f, "Topology  {}", summary.topology)?;
         for (index, count) in rates.iter().enumerate() {
             let rate = count.rate.map_or("unknown".into(), |rate| rate.to_string());
             let heading = if index == 0 { "Rates" } else { "" };
-            writeln!(f, "{heading:10}{rate}: {} between switches, {} to adapters", count.between_switches, count.to_adapters)?;
+            writeln!(
+                f,
+                "{heading:10}{rate}: {} between switches, {} to adapters",
+                count.between_switches, count.to_adapters
+            )?;
         }
         self.findings(f)?;
         if !unreachable_hosts.is_empty() {
@@ -47,10 +57,13 @@ impl InspectionView<'_> {
 
     fn findings(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (findings, accepted) = (&self.inspection.summary.findings, self.inspection.accepted.len());
-        let tally = findings.iter().map(|finding| finding.severity).dedup_with_count().map(|(count, severity)| match severity {
-            Severity::Info => format!("{count} for information"),
-            _ => counted(count, &severity.to_string()),
-        });
+        let tally =
+            findings.iter().map(|finding| finding.severity).dedup_with_count().map(|(count, severity)| {
+                match severity {
+                    Severity::Info => format!("{count} for information"),
+                    _ => counted(count, &severity.to_string()),
+                }
+            });
         let tally = if findings.is_empty() { "none".into() } else { tally.format(", ").to_string() };
         let accepted = if accepted > 0 { format!(" ({accepted} accepted)") } else { String::new() };
         writeln!(f, "Findings  {tally}{accepted}")?;
@@ -62,20 +75,36 @@ impl InspectionView<'_> {
                 writeln!(f, "{:8} {id}\n         {message}", severity.to_string())?;
             }
             if shown < alike.len() {
-                writeln!(f, "         … and {} more of the kind {}; --all lists them", alike.len() - shown, alike[0].kind)?;
+                writeln!(
+                    f,
+                    "         … and {} more of the kind {}; --all lists them",
+                    alike.len() - shown,
+                    alike[0].kind
+                )?;
             }
         }
         Ok(())
     }
 
     fn failures(&self, f: &mut Formatter<'_>, impacts: &Impacts) -> fmt::Result {
-        writeln!(f, "\nSingle failures, worst first. Load is host pairs on one direction of a cable, spread evenly")?;
-        writeln!(f, "over shortest paths; with nothing failed, the busiest cable has {:.1}.", impacts.intact_max_load)?;
+        writeln!(
+            f,
+            "\nSingle failures, worst first. Load is host pairs on one direction of a cable, spread evenly"
+        )?;
+        writeln!(
+            f,
+            "over shortest paths; with nothing failed, the busiest cable has {:.1}.",
+            impacts.intact_max_load
+        )?;
         for (part, heading) in [(Part::Switch, "switch"), (Part::Cable, "cable between switches")] {
             let ranked = impacts.failures.iter().filter(|impact| impact.part == part).collect_vec();
             writeln!(f, "\n  hosts cut off   load added     max load  {heading}")?;
             for impact in ranked.iter().take(self.limit()) {
-                writeln!(f, "  {:13} {:12.1} {:12.1}  {}", impact.hosts_cut_off, impact.load_added, impact.max_load, impact.name)?;
+                writeln!(
+                    f,
+                    "  {:13} {:12.1} {:12.1}  {}",
+                    impact.hosts_cut_off, impact.load_added, impact.max_load, impact.name
+                )?;
             }
             if ranked.len() > self.limit() {
                 writeln!(f, "  … and {} more; --all lists them", ranked.len() - self.limit())?;

@@ -26,8 +26,8 @@ const FAR: u16 = u16::MAX;
 pub(crate) struct Impacts {
     /// With nothing failed, the most host pairs on one direction of a cable.
     pub intact_max_load: f64,
- /// Worst first.
- pub failures: Vec<Impact>,
+    /// Worst first.
+    pub failures: Vec<Impact>,
 }
 
 #[derive(Debug, Serialize)]

@@ -51,11 +51,17 @@ impl<'a> Global<'a> {
         links.sort_unstable();
         let mut counts = vec![0; count * count];
         links.iter().for_each(|&(pair, _)| counts[pair] += 1);
-        let ports = near_top(members.iter().flatten().map(|&switch| degree[switch]), 8).max(1);
+        let ports = near_top(members.iter().flatten().map(|&switch| degree[switch]), 4).max(1);
         let room = ports * near_top(members.iter().map(Vec::len), 4);
         let usual = near_top(pairs(count).map(|[i, j]| counts[i * count + j]), 4);
         let parallel = usual.min(room / (count - 1)).max(1);
         Ok(Global { graph, members, links, counts, degree, ports, parallel, most: room.div_ceil(count - 1) })
+    }
+
+    /// The pairs of groups that do not share the usual number of cables.
+    pub fn uneven_pairs(&self) -> usize {
+        let count = self.members.len();
+        pairs(count).filter(|&[i, j]| self.counts[i * count + j] != self.parallel).count()
     }
 
     /// Unless `even`, spare ports may be spread over the pairs of groups, one more cable to each.

@@ -29,6 +29,7 @@ pub(crate) struct Dragonfly {
     /// The cables between two groups; some pairs may have one more.
     pub parallel: usize,
     pub flaws: Flaws,
+    uneven_pairs: usize,
 }
 
 impl Dragonfly {
@@ -81,7 +82,23 @@ impl Dragonfly {
         let inside = graph.edges().filter(|&(a, b)| self.groups[a] == self.groups[b]).count();
         let pairs: usize =
             members(&self.groups).iter().map(|group| group.len() * (group.len() - 1) / 2).sum();
-        self.flaws.within(all, graph.links.len() / 2) && 100 * (pairs - inside) <= local * pairs
+        let is_little =
+            self.flaws.within(all, graph.links.len() / 2) && 100 * (pairs - inside) <= local * pairs;
+        (self.flaws.is_empty() && self.uneven_pairs == 0) || (is_little && self.evidence(graph, inside) > 0.0)
+    }
+
+    /// Roughly the log odds against a random graph holding groups this good: local cables and even
+    /// global ones speak for them, flaws and the freedom to pick the groups against.
+    fn evidence(&self, graph: &Graph, local_cables: usize) -> f64 {
+        let ln_factorial = |n: usize| (2..=n).map(|factor| (factor as f64).ln()).sum::<f64>();
+        let (switches, groups) = (graph.len(), graph.len().div_ceil(self.a));
+        let freedom = ln_factorial(switches) - groups as f64 * ln_factorial(self.a) - ln_factorial(groups);
+        let density = (2 * graph.edge_count()) as f64 / (switches * (switches - 1)) as f64;
+        let evenness = (groups * (groups - 1) / 2).saturating_sub(3 * self.uneven_pairs);
+        evenness as f64
+            - local_cables as f64 * density.ln()
+            - freedom.max(0.0)
+            - 3.5 * self.flaws.count() as f64
     }
 
     fn with_groups(graph: &Graph, groups: Vec<u32>) -> Result<Dragonfly, String> {
@@ -112,7 +129,14 @@ impl Dragonfly {
         let global = Global::new(graph, &groups, &members)?;
         // Pairs of switches are no evidence of groups, so there the global cables must be even.
         flaws.append(global.flaws(a <= 2));
-        Ok(Dragonfly { a, h: global.ports, parallel: global.parallel, groups, flaws })
+        Ok(Dragonfly {
+            a,
+            h: global.ports,
+            parallel: global.parallel,
+            uneven_pairs: global.uneven_pairs(),
+            groups,
+            flaws,
+        })
     }
 }
 

@@ -4,16 +4,13 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::pairing::{Cable, Gap, Surplus, Suspect, Verdict, explain};
-use super::sheet::{Sheet, listed, whole};
+use super::sheet::{FEW, Sheet, listed, whole};
 use super::{Kind, Severity};
 use crate::fabric::{Link, Peer, Port, Position, SwitchId};
 use crate::topology::flaws::{Flaws, Stray};
 use crate::topology::graph::mode;
 use crate::topology::stage::Stage;
-use crate::topology::{Shape, Tree, counted};
-
-/// Up to this many hosts on one spine get a finding each.
-const FEW_HOSTS: usize = 8;
+use crate::topology::{Kns, Place, Shape, Tree, counted};
 
 pub(super) fn against_shape(sheet: &mut Sheet) {
     hosts_on_spines(sheet);
@@ -32,8 +29,46 @@ pub(super) fn against_shape(sheet: &mut Sheet) {
     let mut surplus = by_suspicion(sheet, &flaws.stray);
     surplus.extend(loopbacks(sheet).map(|cable| Surplus(vec![cable])));
     // A gap with no switch at one end is told with that switch.
-    let verdicts = explain(gaps.filter(|gap| gap.0.iter().all(|end| !end.is_empty())).collect(), surplus);
+    let mut verdicts = explain(gaps.filter(|gap| gap.0.iter().all(|end| !end.is_empty())).collect(), surplus);
+    if let Shape::Kns(kns) = sheet.shape {
+        verdicts.iter_mut().for_each(|verdict| suspect_twins(sheet, kns, verdict));
+    }
     report(sheet, verdicts, false);
+}
+
+/// In two dimensions, a router on a wrong line has the same two lines as the router that belongs
+/// there, and a swap within rows looks just like one within columns.
+fn suspect_twins(sheet: &Sheet, kns: &Kns, verdict: &mut Verdict) {
+    let (suspects, is_swap) = match verdict {
+        Verdict::Swapped(suspects) => (&mut suspects[..], true),
+        Verdict::Misplaced(suspect, _) => (std::slice::from_mut(suspect), false),
+        _ => return,
+    };
+    let links = sheet.graph.links;
+    let line = |switch: SwitchId| match kns.places[switch.index()] {
+        Place::Indirect { line, level: 0, .. } => Some(line),
+        _ => None,
+    };
+    let lines =
+        |router: SwitchId| links.leaving(router).iter().map(|link| line(link.to)).sorted().collect_vec();
+    for suspect in suspects.iter_mut().filter(|_| kns.dimensions.len() == 2) {
+        let Some(router) = suspect.cable.iter().map(|at| at.switch).find(|&s| sheet.level(s) == 0) else {
+            continue;
+        };
+        let (own, blamed) = (lines(router), suspect.cable.iter().find_map(|at| line(at.switch)));
+        let routers = sheet.fabric.switch_ids().filter(|&s| sheet.level(s) == 0);
+        let is_near = |&s: &SwitchId| links.leaving(s).iter().any(|link| line(link.to) == blamed);
+        let twins = routers.filter(is_near).filter(|&s| lines(s) == own).collect_vec();
+        let dimension = |link: &Link| match kns.places[link.to.index()] {
+            Place::Indirect { dimension, .. } => Some(dimension),
+            Place::Router { .. } => None,
+        };
+        let is_unclear = twins.len() > 1 || links.leaving(router).iter().map(dimension).all_equal();
+        let cables = twins.iter().filter(|_| is_unclear).flat_map(|&twin| links.leaving(twin));
+        let alike = cables
+            .filter(|link| (is_swap || line(link.to) == blamed) && !suspect.cable.contains(&link.near()));
+        suspect.others.extend(alike.map(|link| [link.near(), link.far()]));
+    }
 }
 
 fn loopbacks(sheet: &Sheet) -> impl Iterator<Item = Cable> {
@@ -58,7 +93,7 @@ fn hosts_on_spines(sheet: &mut Sheet) {
         let hosts = fabric.hosts_of(switch).collect_vec();
         let (role, home) =
             if matches!(sheet.shape, Shape::Kns(_)) { ("crossbar", "router") } else { ("spine", "leaf") };
-        if hosts.len() > FEW_HOSTS {
+        if hosts.len() > FEW {
             let names = listed(hosts.iter().map(|&host| sheet.host(host)), "and");
             let message = format!(
                 "{} is placed like a {role}, but has {} hosts: {names}",
@@ -136,8 +171,21 @@ fn by_suspicion(sheet: &Sheet, strays: &[Stray]) -> Vec<Surplus> {
         Shape::DragonflyPlus(plus) => plus.groups[switch.index()],
         _ => switch.0,
     };
-    let habits = |link: &Link| [(0, link.port, u32::from(link.far_port.0)), (1, link.port, place(link.to))];
     let has_choice = strays.iter().any(|stray| stray.links.len() > 1);
+    // A switch's rank in its group, by name.
+    let mut rank = vec![0; sheet.graph.len()];
+    let by_name = sheet
+        .fabric
+        .switch_ids()
+        .filter(|_| has_choice)
+        .sorted_by_key(|&s| (place(s), &sheet.fabric[s].name));
+    for (before, switch) in by_name.tuple_windows().filter(|&(a, b)| place(a) == place(b)) {
+        rank[switch.index()] = rank[before.index()] + 1;
+    }
+    let habits = |link: &Link| {
+        let (near, far) = ((rank[link.from.index()], link.port), (rank[link.to.index()], link.far_port));
+        [(near, Ok(far)), (near, Err(place(link.to)))]
+    };
     let counts = links.all().iter().filter(|_| has_choice).flat_map(habits).counts();
     let custom = |link: &&Link| {
         let both_ways = [*link, &links[link.reverse as usize]].into_iter().flat_map(habits);
@@ -247,10 +295,12 @@ struct LikelyPorts {
 
 impl LikelyPorts {
     fn narrow(&mut self, sheet: &Sheet, end: &[Position], far: SwitchId) -> Vec<Position> {
+        // Of several switches, one with fewer cables than the others.
+        let fewest = end.iter().min_set_by_key(|at| sheet.graph.links.range(at.switch).len());
         let guess = |&at: &Position| {
             if at.port == Port::MANAGEMENT { self.guess(sheet, at.switch, far).unwrap_or(at) } else { at }
         };
-        let ports = end.iter().map(guess).collect_vec();
+        let ports = fewest.into_iter().map(guess).collect_vec();
         if let [only] = ports[..] {
             self.offered.insert(only);
         }

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 use super::Kind;
-use super::sheet::{Sheet, listed, whole};
+use super::sheet::{FEW, Sheet, listed, whole};
 use crate::fabric::{Node, Position, SwitchId};
 use crate::topology::cuts::Cuts;
 use crate::topology::{Pieces, counted};
@@ -25,7 +25,17 @@ pub(super) fn lids(sheet: &mut Sheet) {
     }
     // A fabric that no subnet manager has seen yet has no LIDs at all, and that is no fault.
     let lacking = fabric.nodes().filter(|&node| !fabric.lid(node).is_unicast()).collect_vec();
-    if 2 * lacking.len() < fabric.nodes().count() {
+    if 2 * lacking.len() >= fabric.nodes().count() {
+        return;
+    }
+    if lacking.len() > FEW {
+        let names = listed(lacking.iter().map(|&node| sheet.node(node)), "and");
+        let message = format!(
+            "{} ports have no valid LID, so no subnet manager has brought them up: {names}",
+            lacking.len()
+        );
+        sheet.add(Kind::NoLid, "many", lacking.iter().map(|&node| fabric.position(node)).collect(), message);
+    } else {
         for node in lacking {
             let at = fabric.position(node);
             let place = if matches!(node, Node::Switch(_)) {

@@ -11,8 +11,8 @@ use crate::topology::graph::Graph;
 use crate::topology::names::Labels;
 use crate::topology::{Place, Shape};
 
-/// How many names a message gives before it only counts.
-const LISTED: usize = 8;
+/// Up to this many nodes with one fault are named, or get a finding each; more are counted.
+pub(super) const FEW: usize = 8;
 
 pub(super) struct Sheet<'a> {
     pub fabric: &'a Fabric,
@@ -92,9 +92,9 @@ pub(super) fn whole(switch: SwitchId) -> Position {
 /// `a, b and c`, or `a, b, … and 12 more`.
 pub(super) fn listed(names: impl ExactSizeIterator<Item = String>, last_joint: &str) -> String {
     let count = names.len();
-    let mut names = names.take(LISTED).collect_vec();
-    if count > LISTED {
-        names.push(format!("{} more", count - LISTED));
+    let mut names = names.take(FEW).collect_vec();
+    if count > FEW {
+        names.push(format!("{} more", count - FEW));
     }
     match names.split_last() {
         Some((last, rest)) if !rest.is_empty() => format!("{} {last_joint} {last}", rest.join(", ")),

@@ -102,30 +102,40 @@ fn planes(lines: &Lines, dimension: &[usize], axis: usize, origin: usize) -> (us
     let along = (0..count).filter(|&line| dimension[line] == axis);
     let across = |line: &usize| dimension[*line] != axis;
     let k = near_top(along.clone().map(|line| lines.routers[line].len()), 4);
+    // Lines of one dimension meet only where a cable is misplaced.
+    let in_plane = |line: usize| {
+        lines.crossing(line).filter(move |other| across(other) && dimension[*other] != dimension[line])
+    };
     let mut plane = vec![None; count];
     let mut votes = Tally::new(count + lines.line_of.len());
     let mut vote = |plane: &[Option<usize>], line: usize| {
-        votes.recount(lines.crossing(line).filter(across).filter_map(|other| plane[other]));
+        votes.recount(in_plane(line).filter_map(|other| plane[other]));
         let own = plane[line].map(|own| (own, votes.get(own)));
         votes.commonest().filter(|best| own.is_none_or(|own| own.1 < best.1)).or(own).map(|(plane, _)| plane)
     };
-    // Each router of one whole line along the axis starts a plane; lines not reached start more.
-    let ruler = along
-        .filter(|&line| lines.routers[line].len() == k)
-        .min_by_key(|line| lines.routers[*line][..].first().map(|r| r.abs_diff(origin)));
+    // Each router of one sound line along the axis starts a plane; lines not reached start more.
+    let is_sound = |&router: &usize| {
+        let dimensions = lines.through[router].iter().map(|&line| dimension[line]);
+        dimensions.len() == lines.through[origin].len() && dimensions.clone().all_unique()
+    };
+    let unsound = |line: usize| lines.routers[line].iter().filter(|router| !is_sound(router)).count();
+    let rulers = along.filter(|&line| lines.routers[line].len() == k);
+    let ruler = rulers.min_by_key(|&line| (unsound(line), !lines.through[origin].contains(&line)));
+    let starts = ruler.iter().flat_map(|&line| &lines.routers[line]).filter(|router| is_sound(router));
     let starts =
-        ruler.iter().flat_map(|&line| &lines.routers[line]).map(|&r| lines.through[r].clone()).collect_vec();
+        starts.filter_map(|&router| lines.through[router].iter().copied().find(across)).collect_vec();
     let mut next = 0;
-    for seeds in [starts].into_iter().chain((0..count).map(|line| vec![vec![line]])) {
+    for seeds in [starts].into_iter().chain((0..count).filter(across).map(|line| vec![line])) {
         let mut queue = VecDeque::new();
         for seed in seeds {
-            let fresh = seed.into_iter().filter(|line| across(line) && plane[*line].is_none()).collect_vec();
-            fresh.iter().for_each(|&line| plane[line] = Some(next));
-            next += usize::from(!fresh.is_empty());
-            queue.extend(fresh);
+            if plane[seed].is_none() {
+                plane[seed] = Some(next);
+                next += 1;
+                queue.push_back(seed);
+            }
         }
         while let Some(line) = queue.pop_front() {
-            for other in lines.crossing(line).filter(across) {
+            for other in in_plane(line) {
                 if plane[other].is_none() {
                     plane[other] = vote(&plane, other);
                     queue.push_back(other);

@@ -40,7 +40,7 @@ impl Lines {
             return None;
         }
         // A tree's switch can lose its twin with a cable. It gives itself away by leaving a gap in its line.
-        let lines = Lines::around(graph, is_router.clone()).ok()?;
+        let lines = Lines::around(graph, odd, is_router.clone()).ok()?;
         let mut switches = vec![0; lines.routers.len()];
         lines.line_of.iter().flatten().for_each(|&line| switches[line] += 1);
         let whole = near_top(lines.line_of.iter().flatten().map(|&line| switches[line]), 4);
@@ -48,12 +48,12 @@ impl Lines {
             is_router[switch] &=
                 lines.through[switch].iter().map(|&line| switches[line]).sum::<usize>() >= whole;
         }
-        Lines::around(graph, is_router).ok()
+        Lines::around(graph, odd, is_router).ok()
     }
 
     /// The lines that the other switches form.
-    pub fn around(graph: &Graph, is_router: Vec<bool>) -> Result<Lines, String> {
-        let (distance, _) = graph.search((0..graph.len()).filter(|&s| is_router[s]), |_, _| true);
+    pub fn around(graph: &Graph, odd: &[bool], is_router: Vec<bool>) -> Result<Lines, String> {
+        let (distance, _) = graph.search((0..graph.len()).filter(|&s| is_router[s]), |a, b| odd[a] != odd[b]);
         if let Some(far) = distance.iter().position(|&hops| hops > MAX_STAGES) {
             return Err(format!("{} is too far from every router to be part of a line", graph.label(far)));
         }
@@ -100,7 +100,7 @@ impl Lines {
         let mut routers = vec![Vec::new(); numbers.iter().max().map_or(0, |&last| last as usize + 1)];
         let mut through = vec![Vec::new(); graph.len()];
         for router in (0..graph.len()).filter(|&s| is_router[s]) {
-            for line in graph.around(router).filter_map(|s| line_of[s]) {
+            for line in graph.around(router).filter(|&s| level[s] == 0).filter_map(|s| line_of[s]) {
                 if !through[router].contains(&line) {
                     through[router].push(line);
                     routers[line].push(router);
@@ -138,12 +138,15 @@ impl Lines {
             ));
         }
         let mut shared = Tally::new(self.routers.len());
-        let mut doubled =
-            |line: usize| shared.recount(self.crossing(line)).iter().filter(|&(_, count)| count > 1).count();
-        let repeats: usize = (0..self.routers.len()).map(&mut doubled).sum();
-        if 2 * repeats > routers.len() * (n - 1).max(1)
-            && let Some(line) = (0..self.routers.len()).find(|&line| doubled(line) > 0)
-            && let Some(switch) = self.line_of.iter().position(|&own| own == Some(line))
+        let mut doubled = |line: usize| {
+            shared
+                .recount(self.crossing(line))
+                .iter()
+                .any(|(_, count)| count > 1 && 2 * count as usize > self.routers[line].len())
+        };
+        let doubled = (0..self.routers.len()).filter(|&line| doubled(line)).collect_vec();
+        if 2 * doubled.len() > self.routers.len()
+            && let Some(switch) = self.line_of.iter().position(|&own| own == Some(doubled[0]))
         {
             return Err(format!(
                 "{} shares several routers with another switch, but two lines of a KNS cross only once",

@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use super::Hints;
 use super::flaws::{Flaws, Missing, Stray};
-use super::graph::{Graph, mode};
+use super::graph::{Graph, mode, near_top};
 use super::stage::Stage;
 use super::tree::sides;
 use crate::fabric::{Fabric, Links, SwitchId};
@@ -50,16 +50,16 @@ impl Kns {
     }
 
     pub(super) fn of(graph: &Graph, hints: &Hints) -> Result<Kns, String> {
-        let distance = graph.connected()?;
+        let odd = sides(graph, &graph.connected()?);
         if !hints.coordinates.is_empty() {
             let coordinates = hints.coordinates(graph)?;
-            let lines = Lines::around(graph, coordinates.iter().map(Option::is_some).collect())?;
+            let lines = Lines::around(graph, &odd, coordinates.iter().map(Option::is_some).collect())?;
             let kns = Kns::on_grid(graph, &lines, &Grid::given(graph, &lines, coordinates)?)?;
             return kns
-                .believed(graph, 25)
+                .believed(graph, 20)
                 .map_err(|reason| format!("with the preset's coordinates, {reason}"));
         }
-        let odd = sides(graph, &distance);
+
         let joined = graph.edges().filter(|&(a, b)| graph.hosts[a] > 0 && graph.hosts[b] > 0);
         if let Some((a, b)) = joined.clone().next().filter(|_| 8 * joined.count() > graph.edge_count()) {
             return Err(format!(
@@ -105,8 +105,10 @@ impl Kns {
 
     fn believed(self, graph: &Graph, percent: usize) -> Result<Kns, String> {
         let lost: usize = self.flaws.absent.iter().map(Vec::len).sum();
-        let cables = graph.links.len() / 2;
-        if self.flaws.within(percent, cables) && 100 * lost <= percent * (cables + lost) {
+        let Flaws { missing, stray, absent } = &self.flaws;
+        // A misplaced cable is both missing and stray, but only one fault.
+        let faults = missing.len().max(stray.len()) + lost.max(absent.len());
+        if 100 * faults <= percent * (graph.links.len() / 2 + faults - stray.len()) {
             return Ok(self);
         }
         Err(format!(
@@ -154,6 +156,7 @@ impl Kns {
         let parallel =
             mode(routers.iter().map(|&(s, _)| graph.cabled(s).count() / graph.degree(s).max(1))).unwrap_or(1);
         let mut flaws = Flaws::default();
+        let mut served = vec![0; graph.len()];
         let mut stranded = vec![Vec::new(); bottoms.len()];
         for &(router, coordinates) in &routers {
             let id = SwitchId::new(router);
@@ -170,6 +173,7 @@ impl Kns {
             }
             for (line, links) in own.into_iter().zip(found) {
                 flaws.stray.extend((parallel..links.len()).map(|_| Stray { links: links.clone() }));
+                links.iter().take(parallel).for_each(|&link| served[graph.links[link].to.index()] += 1);
                 if bottoms[line].is_empty() {
                     stranded[line].push(id);
                     continue;
@@ -177,6 +181,13 @@ impl Kns {
                 flaws.missing.extend(
                     (links.len()..parallel).map(|_| Missing { ends: [vec![id], bottoms[line].clone()] }),
                 );
+            }
+        }
+        // Of a line's bottom switches, those with a router too few.
+        let whole = near_top(bottoms.iter().flatten().map(|bottom| served[bottom.index()]), 4);
+        for Missing { ends: [_, bottoms] } in &mut flaws.missing {
+            if bottoms.iter().any(|bottom| served[bottom.index()] < whole) {
+                bottoms.retain(|bottom| served[bottom.index()] < whole);
             }
         }
         flaws.absent.extend(stranded.into_iter().filter(|routers| !routers.is_empty()));

@@ -10,13 +10,15 @@ use crate::topology::{Spec, fail, pieces, single_failures};
 /// Host pairs by switch port, worked out from nothing.
 fn loads(fabric: &Fabric) -> FxHashMap<(Guid, Port), f64> {
     let links = Links::new(fabric);
-    let mut loads: FxHashMap<_, _> = links.all().iter().map(|link| ((fabric[link.from].guid, link.port), 0.0)).collect();
+    let mut loads: FxHashMap<_, _> =
+        links.all().iter().map(|link| ((fabric[link.from].guid, link.port), 0.0)).collect();
     for target in fabric.switch_ids() {
         let hops = links.distances([target]);
         let pairs = |source| (fabric.hosts_of(source).count() * fabric.hosts_of(target).count()) as f64;
         let mut flow = fabric.switch_ids().map(pairs).collect_vec();
         for switch in fabric.switch_ids().sorted_by_key(|switch| hops[switch.index()]).rev() {
-            let ways = links.leaving(switch).iter().filter(|link| hops[link.to.index()] < hops[switch.index()]);
+            let ways =
+                links.leaving(switch).iter().filter(|link| hops[link.to.index()] < hops[switch.index()]);
             let share = flow[switch.index()] / ways.clone().count() as f64;
             for link in ways {
                 flow[link.to.index()] += share;
@@ -67,7 +69,8 @@ fn parts_are_found_by_name_and_guid() {
     let fabric = builder.build().unwrap();
     let lost = |target: &str| {
         let failed = fail(&fabric, &[target.into()]).unwrap_or_else(|error| panic!("{error}"));
-        [Fabric::switch_count, Fabric::host_count, Fabric::cable_count].map(|count| count(&fabric) - count(&failed))
+        [Fabric::switch_count, Fabric::host_count, Fabric::cable_count]
+            .map(|count| count(&fabric) - count(&failed))
     };
     for switch in ["leaf0", "0x0200000100000010", "S-0200000100000010", "MF0;ib,1:MQM8700/U1", "ib,1"] {
         assert_eq!(lost(switch), [1, 2, 6], "{switch}");
@@ -75,7 +78,9 @@ fn parts_are_found_by_name_and_guid() {
     for cable in ["leaf0:3", "leaf0 port 3", "leaf0[3]", "0x200000100000010/3", "MF0;ib,1:MQM8700/U1:3"] {
         assert_eq!(lost(cable), [0, 0, 1], "{cable}");
     }
-    for host in ["leaf0:1", "node00000 HCA-1", "node00000 HCA-1:1", "0x0200000200000011", "0x0200000200000010"] {
+    for host in
+        ["leaf0:1", "node00000 HCA-1", "node00000 HCA-1:1", "0x0200000200000011", "0x0200000200000010"]
+    {
         assert_eq!(lost(host), [0, 1, 1], "{host}");
     }
     assert_eq!(lost("ib,1,spine0"), [0, 0, 2]);

@@ -58,8 +58,10 @@ fn failing_cables_never_splits_the_fabric() {
 
 #[test]
 fn each_leaf_of_a_rail_tree_has_one_adapter_of_many_servers() {
-    let fabric = tree(FatTree { down: vec![3, 4], up: vec![2], rails: Some(2), ..FatTree::default() }).fabric();
-    let names = |leaf| fabric.hosts_of(crate::fabric::SwitchId(leaf)).map(|host| &fabric[host].name).join(", ");
+    let fabric =
+        tree(FatTree { down: vec![3, 4], up: vec![2], rails: Some(2), ..FatTree::default() }).fabric();
+    let names =
+        |leaf| fabric.hosts_of(crate::fabric::SwitchId(leaf)).map(|host| &fabric[host].name).join(", ");
     assert_eq!(names(1), "node00000 HCA-2, node00001 HCA-2, node00002 HCA-2");
     assert_eq!(names(2), "node00003 HCA-1, node00004 HCA-1, node00005 HCA-1");
 }

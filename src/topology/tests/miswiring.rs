@@ -100,7 +100,11 @@ fn with_a_plan_every_miswiring_is_named_exactly() {
             (broad(f.kind), blamed.iter().copied().collect::<BTreeSet<_>>())
         });
         let wanted = planted.into_iter().map(|fault| (fault.kind, fault.ports));
-        assert_eq!(named.sorted().collect_vec(), wanted.sorted().collect_vec(), "{name}, seed {seed}: {findings:#?}");
+        assert_eq!(
+            named.sorted().collect_vec(),
+            wanted.sorted().collect_vec(),
+            "{name}, seed {seed}: {findings:#?}"
+        );
     }
 }
 
@@ -108,7 +112,8 @@ fn with_a_plan_every_miswiring_is_named_exactly() {
 fn names(finding: &Finding, fault: &Planted, first_choice: bool) -> bool {
     if fault.kind == Kind::MissingCable {
         let switches = finding.positions.iter().map(|at| at.switch).collect_vec();
-        return fault.ports.iter().all(|at| switches.contains(&at.switch)) && (!first_choice || switches.len() == 2);
+        return fault.ports.iter().all(|at| switches.contains(&at.switch))
+            && (!first_choice || switches.len() == 2);
     }
     let blamed = match finding.kind {
         _ if !first_choice => usize::MAX,
@@ -132,10 +137,23 @@ fn without_a_plan_nearly_every_change_of_shape_is_named() {
             for fault in planted.iter().filter(|fault| changes_shape(&clean, &fault.alone)) {
                 changing += 1;
                 named += usize::from(findings.iter().any(|finding| names(finding, fault, false)));
+                if std::env::var_os("SHOW").is_some_and(|v| v == name)
+                    && !findings.iter().any(|finding| names(finding, fault, false))
+                {
+                    println!(
+                        "seed {seed} {:?} {:?} {}\n   {}",
+                        fault.kind,
+                        fault.ports.iter().map(|&p| fabric.port_label(p)).collect_vec(),
+                        super::described(&fabric),
+                        findings.iter().join("\n   ")
+                    );
+                } //DEBUG
                 exact += usize::from(findings.iter().any(|finding| names(finding, fault, true)));
             }
         }
-        table.push(format!("{name:20} shuffled {shuffled:5}: {changing} change the shape, {named} named, {exact} exactly"));
+        table.push(format!(
+            "{name:20} shuffled {shuffled:5}: {changing} change the shape, {named} named, {exact} exactly"
+        ));
         let total = &mut totals[usize::from(shuffled)];
         *total = [total[0] + changing, total[1] + named, total[2] + exact];
     }
@@ -146,7 +164,9 @@ fn without_a_plan_nearly_every_change_of_shape_is_named() {
 
 /// Judged by petgraph where the same switches are no longer joined, and not by the code under test.
 fn changes_shape(clean: &Fabric, changed: &Fabric) -> bool {
-    let pairs = |fabric: &Fabric| Links::new(fabric).all().iter().map(|link| (link.from, link.to)).sorted().collect_vec();
+    let pairs = |fabric: &Fabric| {
+        Links::new(fabric).all().iter().map(|link| (link.from, link.to)).sorted().collect_vec()
+    };
     pairs(clean) != pairs(changed) && fingerprint(clean) != fingerprint(changed)
 }
 
@@ -185,11 +205,14 @@ fn a_healthy_fabric_has_no_findings() {
         Spec::hyperx(&[3, 5], 1),
         Spec::hyperx(&[2, 3, 4], 1),
     ];
-    let random = iproduct!(6..40, 3..8).filter(|(n, d)| d < n && n * d % 2 == 0).map(|(n, d)| Spec::random(n, d, 2));
-    let noisy = specs().into_iter().map(|(_, spec)| spec).chain(more).chain(random).filter_map(|spec| {
+    let random =
+        iproduct!(6..40, 3..8).filter(|(n, d)| d < n && n * d % 2 == 0).map(|(n, d)| Spec::random(n, d, 2));
+    let mut noisy = specs().into_iter().map(|(_, spec)| spec).chain(more).chain(random).filter_map(|spec| {
         let fabric = Spec { aggregation_nodes: true, ..spec.clone().shuffled(2) }.fabric();
         let mut findings = found(&fabric, None).into_iter().chain(found(&fabric, Some(&fabric)));
-        findings.find(|f| f.kind != Kind::SinglePointOfFailure).map(|_| format!("{:?}: {}", spec.shape, super::described(&fabric)))
+        findings
+            .find(|f| f.kind != Kind::SinglePointOfFailure)
+            .map(|_| format!("{:?}: {}", spec.shape, super::described(&fabric)))
     });
     assert_eq!(noisy.join("\n"), "");
 }
