@@ -184,7 +184,7 @@ fn by_suspicion(sheet: &Sheet, strays: &[Stray]) -> Vec<Surplus> {
     }
     let habits = |link: &Link| {
         let (near, far) = ((rank[link.from.index()], link.port), (rank[link.to.index()], link.far_port));
-        [(near, Ok(far)), (near, Err(place(link.to)))]
+        [(near, Ok(far)), (near, Err(place(link.to))), ((usize::MAX, link.port), Ok((0, link.far_port)))]
     };
     let counts = links.all().iter().filter(|_| has_choice).flat_map(habits).counts();
     let custom = |link: &&Link| {

@@ -137,17 +137,6 @@ fn without_a_plan_nearly_every_change_of_shape_is_named() {
             for fault in planted.iter().filter(|fault| changes_shape(&clean, &fault.alone)) {
                 changing += 1;
                 named += usize::from(findings.iter().any(|finding| names(finding, fault, false)));
-                if std::env::var_os("SHOW").is_some_and(|v| v == name)
-                    && !findings.iter().any(|finding| names(finding, fault, false))
-                {
-                    println!(
-                        "seed {seed} {:?} {:?} {}\n   {}",
-                        fault.kind,
-                        fault.ports.iter().map(|&p| fabric.port_label(p)).collect_vec(),
-                        super::described(&fabric),
-                        findings.iter().join("\n   ")
-                    );
-                } //DEBUG
                 exact += usize::from(findings.iter().any(|finding| names(finding, fault, true)));
             }
         }

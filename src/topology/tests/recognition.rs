@@ -209,14 +209,10 @@ fn kns_is_found_with_hosts_off_and_cables_lost() {
         let slack = usize::from(s > 1 && percent > 5.0);
         let is_right = matches!(shape(&fabric), Shape::Kns(kns)
             if kns.dimensions == vec![usize::from(k); n.into()] && kns.stages == usize::from(s)
-                && kns.flaws.count().abs_diff(lost_cables(&spec)) <= slack);
+                && kns.flaws.stray.is_empty() && kns.flaws.missing.len().abs_diff(lost_cables(&spec)) <= slack);
         (!is_right).then(|| {
             format!(
-                "k {k} n {n} s {s} {percent}% seed {seed}: {} {} {:?}",
-                described(&fabric),
-                lost_cables(&spec),
-                shape(&fabric).flaws().map(|f| (f.stray.len(), f.absent.len()))
-            )
+                "k {k} n {n} s {s} {percent}% seed {seed}: {}", described(&fabric))
         })
     }));
 }
