@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::fabric::{Fabric, Links, Position};
-use crate::topology::{Shape, ShapeView};
+use crate::topology::{self, Finding, Shape, ShapeView};
 use crate::verify::{Analysis, Load, Verdict};
 
 /// Raised only when a field changes its meaning or goes.
@@ -54,7 +54,7 @@ impl Summary {
             schema: SCHEMA,
             fabric: Counts::of(fabric),
             topology: shape.view(fabric, links),
-            findings: Vec::new(),
+            findings: topology::findings(fabric, links, shape, timeouts),
             tables: None,
         }
     }
