@@ -24,6 +24,11 @@ mod verify;
 pub use engine::Preset;
 pub use error::Error;
 pub use fabric::{Fabric, Guid, Lid, Port};
+#[cfg(feature = "plugin")]
+#[doc(hidden)]
+pub mod live {
+    pub use crate::job::live::*;
+}
 pub use job::route::Plan;
 pub use job::scenario::{Comparison, Scenario};
 pub use job::schedule::Schedule;

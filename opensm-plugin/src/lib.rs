@@ -1,0 +1,103 @@
+//! The C interface of `lanewright::live`, as `lanewright.h` declares it.
+//!
+//! A `router` is what `lanewright_new` gave. Arrays are valid for their stated length, and are not
+//! null. No panic leaves these functions: OpenSM would abort.
+
+#![allow(clippy::missing_safety_doc)]
+
+use std::ffi::{CStr, CString, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::slice;
+
+use lanewright::live::{DiscoveredPort, Level, Outcome, Router, Tables};
+
+// The same assertion stands in lanewright.h.
+const _: () = assert!(size_of::<DiscoveredPort>() == 104);
+
+/// OpenSM's log, which takes its own lock.
+struct Log(unsafe extern "C" fn(*mut c_void, bool, *const c_char), *mut c_void);
+unsafe impl Send for Log {}
+unsafe impl Sync for Log {}
+
+impl Log {
+    fn write(&self, level: Level, line: &str) {
+        let line = CString::new(line).unwrap_or_default();
+        unsafe { self.0(self.1, level == Level::Error, line.as_ptr()) }
+    }
+}
+
+fn with_tables<T>(router: &Router, read: impl FnOnce(&Tables) -> T) -> Option<T> {
+    router.contain(|| router.tables().map(|tables| read(&tables))).flatten()
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lanewright_new(
+    bundle: *const c_char,
+    log: unsafe extern "C" fn(*mut c_void, bool, *const c_char),
+    context: *mut c_void,
+) -> Box<Router> {
+    let (path, log) = (OsStr::from_bytes(unsafe { CStr::from_ptr(bundle) }.to_bytes()), Log(log, context));
+    Box::new(Router::new(path.into(), Box::new(move |level, line| log.write(level, line))))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn lanewright_free(_router: Box<Router>) {}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lanewright_sweep(
+    router: &Router,
+    ports: *const DiscoveredPort,
+    count: usize,
+    qos: bool,
+) -> Outcome {
+    let ports = unsafe { slice::from_raw_parts(ports, count) };
+    router.contain(|| router.sweep(ports, qos)).unwrap_or_default()
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lanewright_forwarding(
+    router: &Router,
+    guid: u64,
+    lft: *mut u8,
+    size: usize,
+) -> bool {
+    let lft = unsafe { slice::from_raw_parts_mut(lft, size) };
+    with_tables(router, |tables| tables.forwarding(guid, lft)).is_some()
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn lanewright_sl2vl(router: &Router, guid: u64, input: u8, output: u8, row: &mut [u8; 8]) {
+    *row = with_tables(router, |tables| tables.sl2vl(guid, input, output)).flatten().unwrap_or_default();
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lanewright_arbitration(
+    router: &Router,
+    block: usize,
+    entries: *mut [u8; 2],
+    count: usize,
+) -> u8 {
+    let entries = unsafe { slice::from_raw_parts_mut(entries, count) };
+    with_tables(router, |tables| tables.arbitration(block, entries)).unwrap_or_default()
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn lanewright_path_sl(router: &Router, asked: u8, source: u16, destination: u16) -> u8 {
+    with_tables(router, |tables| tables.path_sl(asked, source, destination)).unwrap_or(asked)
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lanewright_multicast(
+    router: &Router,
+    mlid: u16,
+    sl: u8,
+    members: *const u64,
+    count: usize,
+    add: unsafe extern "C" fn(*mut c_void, u16, u64, u8),
+    context: *mut c_void,
+) -> bool {
+    let members = unsafe { slice::from_raw_parts(members, count) };
+    let Some(ports) = router.contain(|| router.multicast(mlid, sl, members)) else { return false };
+    ports.into_iter().for_each(|at| unsafe { add(context, mlid, at.guid, at.port) });
+    true
+}

@@ -1,1 +1,0 @@
-//! Routes the fabric that a running subnet manager sees.

@@ -1,0 +1,201 @@
+//! Routes a running subnet from a bundle: all that the OpenSM plugin does, without its C.
+//!
+//! Every sweep starts from the bundle and not from the last sweep's tables, so a cable that
+//! returns is used again, and a standby manager computes the same tables as the master did.
+
+// Only the plugin calls into this module.
+#![cfg_attr(not(feature = "plugin"), allow(dead_code, unused_imports))]
+
+mod discovery;
+mod tables;
+#[cfg(test)]
+mod tests;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+
+use itertools::Itertools;
+
+pub use discovery::DiscoveredPort;
+pub use tables::{SwitchPort, Tables};
+
+use super::route::{self, Options, Plan};
+use super::{RoutedFabric, diff, folder};
+use crate::engine::Preset;
+use crate::fabric::Fabric;
+use discovery::Discovery;
+
+/// The lines of one kind that a sweep writes to the log. The rest are counted.
+const LOGGED: usize = 50;
+
+/// How much a line of the log matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    /// What was found and done.
+    Info,
+    /// An operator must act.
+    Error,
+}
+
+/// Takes one line at a time.
+pub type Log = Box<dyn Fn(Level, &str) + Send + Sync>;
+
+/// What the subnet manager must do after a sweep.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Outcome {
+    /// Install `Router::tables`. Otherwise the next routing engine takes over.
+    pub routed: bool,
+    /// Sweep once more, because ports get their VLs only at the end of this sweep.
+    pub sweep_again: bool,
+}
+
+/// The routing engine of one subnet manager.
+pub struct Router {
+    path: PathBuf,
+    log: Log,
+    memory: Mutex<Memory>,
+    /// Path queries read these from other threads.
+    tables: RwLock<Option<Arc<Tables>>>,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// The last bundle that could be read, and its checksum.
+    bundle: Option<(RoutedFabric, u32)>,
+    was_waiting_for_vls: bool,
+}
+
+impl Router {
+    /// Reads nothing yet: every sweep reads the bundle at `path` anew.
+    pub fn new(path: PathBuf, log: Log) -> Router {
+        Router { path, log, memory: Mutex::default(), tables: RwLock::default() }
+    }
+
+    /// Runs `work`, and turns a panic into a line of the log, so that the manager lives on.
+    pub fn contain<T>(&self, work: impl FnOnce() -> T) -> Option<T> {
+        let report = |panic: Box<dyn std::any::Any + Send>| {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+            self.say(Level::Error, &format!("internal error, please report it: {text}"));
+        };
+        catch_unwind(AssertUnwindSafe(work)).map_err(report).ok()
+    }
+
+    /// The tables of the last sweep; `None` if it declined.
+    pub fn tables(&self) -> Option<Arc<Tables>> {
+        self.tables.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Routes what a sweep has found. `sets_sl2vl` is OpenSM's option `qos`.
+    pub fn sweep(&self, ports: &[DiscoveredPort], sets_sl2vl: bool) -> Outcome {
+        let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut is_waiting = false;
+        let attempt = self.contain(|| {
+            let (bundle, checksum) = self.reload(&mut memory.bundle)?;
+            let found = Discovery::new(ports, bundle.routing.sl2vl.vls())?;
+            is_waiting = found.is_waiting_for_vls;
+            self.list(Level::Info, found.notes.iter());
+            let tables = match self.tables().filter(|last| last.are_for(&found.fabric, *checksum)) {
+                Some(last) => last,
+                None => Arc::new(Tables::new(self.repair(bundle, found.fabric.clone())?, *checksum)),
+            };
+            self.check_vls(&found, &tables, sets_sl2vl)?;
+            tables.report().for_each(|(level, line)| self.say(level, line));
+            Ok(tables)
+        });
+        let attempt: Result<_, String> = attempt.unwrap_or_else(|| Err("an internal error".into()));
+        let tables = attempt
+            .map_err(|why| self.say(Level::Error, &format!("declining, so the next engine routes: {why}")))
+            .ok();
+        // A port that never takes its VLs must not keep the manager sweeping.
+        let was_waiting = std::mem::replace(&mut memory.was_waiting_for_vls, is_waiting);
+        let outcome = Outcome { routed: tables.is_some(), sweep_again: is_waiting && !was_waiting };
+        *self.tables.write().unwrap_or_else(PoisonError::into_inner) = tables;
+        outcome
+    }
+
+    /// The switch ports of a multicast group's tree, given the port GUIDs of its members.
+    pub fn multicast(&self, mlid: u16, sl: u8, members: &[u64]) -> Vec<SwitchPort> {
+        let Some(tables) = self.tables() else { return Vec::new() };
+        let (ports, flaws) = tables.multicast(sl, members);
+        self.list(Level::Error, flaws.iter().map(|flaw| format!("multicast group {mlid:#06x}: {flaw}")));
+        ports
+    }
+
+    fn reload<'a>(
+        &self,
+        last: &'a mut Option<(RoutedFabric, u32)>,
+    ) -> Result<&'a (RoutedFabric, u32), String> {
+        match (folder::read_bundle_and_checksum(&self.path), last) {
+            (Ok(read), last) => {
+                self.say(Level::Info, &format!("loaded {}, checksum {:08x}", self.path.display(), read.1));
+                Ok(last.insert(read))
+            }
+            (Err(error), Some(last)) => {
+                self.say(Level::Error, &format!("{error}; keeping the bundle with checksum {:08x}", last.1));
+                Ok(last)
+            }
+            (Err(error), None) => Err(error.to_string()),
+        }
+    }
+
+    fn repair(&self, bundle: &RoutedFabric, fabric: Fabric) -> Result<Plan, String> {
+        let differences = diff::of_fabrics(&bundle.fabric, &fabric);
+        for (kind, &count) in &differences.counts {
+            let name = serde_json::to_value(kind).unwrap_or_default();
+            let name = name.as_str().unwrap_or_default();
+            let changes = differences.changes.iter().filter(|change| change.kind == *kind).take(LOGGED);
+            let more = (count > LOGGED as u64).then(|| format!("and {} more", count - LOGGED as u64));
+            for message in changes.map(|change| &change.message).chain(&more) {
+                self.say(Level::Info, &format!("differs from the bundle: {name}: {message}"));
+            }
+        }
+        let preset = Preset::from_toml(&bundle.routing.preset).map_err(|error| error.to_string())?;
+        let options = Options { fixed_lids: true, ..Options::new(&preset) };
+        let plan = route::reroute(bundle, fabric, &options, 0.0).map_err(|error| error.to_string())?;
+        self.list(Level::Info, plan.notes.iter());
+        match plan.passes() {
+            true => Ok(plan),
+            false => Err(format!("the repaired tables failed verification ({})", plan.reason)),
+        }
+    }
+
+    fn check_vls(&self, found: &Discovery, tables: &Tables, sets_sl2vl: bool) -> Result<(), String> {
+        let RoutedFabric { fabric, routing } = tables.routed();
+        let vls = routing.sl2vl.vls();
+        if vls == 1 {
+            return Ok(());
+        }
+        if !sets_sl2vl {
+            return Err(format!("the routing uses {vls} VLs, but OpenSM sets no SL2VL without `qos TRUE`"));
+        }
+        // No packet waits behind a link to an adapter, so merged VLs close no loop there.
+        let (to_adapters, to_switches): (Vec<_>, Vec<_>) =
+            found.short_of_vls(fabric, routing).partition(|short| short.to_adapter);
+        let describe = |short: &discovery::Shortage| {
+            format!("{} has {} VL(s) and needs {}", fabric.port_label(short.at), short.has, short.needs)
+        };
+        self.list(Level::Info, to_adapters.iter().map(|short| describe(short) + ", so its lanes share them"));
+        self.list(Level::Error, to_switches.iter().map(describe));
+        match to_switches.len() {
+            0 => Ok(()),
+            count => {
+                Err(format!("{count} switch port(s) have too few VLs; check max_op_vls and their VLCap"))
+            }
+        }
+    }
+
+    fn list(&self, level: Level, lines: impl ExactSizeIterator<Item = impl AsRef<str>>) {
+        let more = lines.len().saturating_sub(LOGGED);
+        lines.take(LOGGED).for_each(|line| self.say(level, line.as_ref()));
+        if more > 0 {
+            self.say(level, &format!("and {more} more"));
+        }
+    }
+
+    fn say(&self, level: Level, text: &str) {
+        (self.log)(level, &text.split(char::is_control).join(" "));
+    }
+}

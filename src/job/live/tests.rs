@@ -1,0 +1,266 @@
+use std::sync::{Arc, Mutex};
+
+use itertools::Itertools;
+use rand::seq::IndexedRandom;
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+
+use super::discovery::SWITCH;
+use super::{DiscoveredPort, Outcome, Router};
+use crate::engine::Preset;
+use crate::fabric::{Fabric, Guid, Lid, Links, Node, Peer, Port, Position};
+use crate::job::RoutedFabric;
+use crate::job::route::Plan;
+use crate::progress::SILENT;
+use crate::routing::{Lft, MulticastGroup, Routing};
+use crate::topology::{self, Spec};
+use crate::verify;
+
+const ROUTED: Outcome = Outcome { routed: true, sweep_again: false };
+const DECLINED: Outcome = Outcome { routed: false, sweep_again: false };
+
+/// A router with a bundle, and its log.
+struct Rig {
+    router: Router,
+    bundle: RoutedFabric,
+    log: Arc<Mutex<String>>,
+    _folder: tempfile::TempDir,
+}
+
+impl Rig {
+    fn new(spec: Spec, preset: &str) -> Rig {
+        let (folder, log) = (tempfile::tempdir().unwrap(), Arc::new(Mutex::new(String::new())));
+        let plan = Plan::new(spec.fabric(), &Preset::from_toml(preset).unwrap()).unwrap();
+        plan.write_files(folder.path(), &"bundle".parse().unwrap(), SILENT).unwrap();
+        let sink = Arc::clone(&log);
+        let write = move |level, line: &str| *sink.lock().unwrap() += &format!("{level:?} {line}\n");
+        let router = Router::new(folder.path().join("routing.bundle"), Box::new(write));
+        Rig { router, bundle: plan.routed, log, _folder: folder }
+    }
+
+    fn dragonfly() -> Rig {
+        Rig::new(Spec::dragonfly(2, 4, 2).shuffled(1), "")
+    }
+
+    #[track_caller]
+    fn logged(&self, text: &str) {
+        let log = std::mem::take(&mut *self.log.lock().unwrap());
+        assert!(log.contains(text), "no {text:?} in\n{log}");
+    }
+
+    /// The forwarding tables as the plugin would copy them.
+    fn lft(&self, fabric: &Fabric) -> Lft {
+        let mut lft = Lft::new(fabric.switch_count(), fabric.top_lid()).unwrap();
+        let mut table = vec![0; fabric.top_lid().index() + 1];
+        for switch in fabric.switch_ids() {
+            self.router.tables().unwrap().forwarding(fabric[switch].port_guid.0, &mut table);
+            table.iter().zip(0..).for_each(|(&port, lid)| lft.set(switch, Lid(lid), Port(port)));
+        }
+        lft
+    }
+}
+
+/// What a sweep of a running fabric with eight VLs finds.
+fn discovered(fabric: &Fabric) -> Vec<DiscoveredPort> {
+    let record = |node: Node, number: Port, (peer_guid, peer_number): (Guid, Port)| {
+        let (guid, node_type, node_ports, lmc) = match node {
+            Node::Switch(switch) => (fabric[switch].guid, SWITCH, fabric[switch].ports, 0),
+            Node::Endpoint(endpoint) => (fabric[endpoint].node_guid, 1, 1, fabric.lmc()),
+        };
+        let mut description = [0; 64];
+        description.iter_mut().zip(fabric.name(node).bytes()).for_each(|(own, byte)| *own = byte);
+        DiscoveredPort {
+            node_guid: guid.0,
+            port_guid: fabric.port_guid(node).0,
+            peer_guid: peer_guid.0,
+            description,
+            lid: fabric.lid(node).0,
+            lmc,
+            node_type,
+            node_ports,
+            number: number.0,
+            peer_number: peer_number.0,
+            width: 2,
+            speed: 4,
+            extended_speed: 2,
+            vls_now: 4,
+            vls_next: 4,
+            is_fdr10: false,
+            is_active: true,
+            is_healthy: true,
+        }
+    };
+    let end = |at: Position| (fabric[at.switch].guid, at.port);
+    let mut ports = Vec::new();
+    for switch in fabric.switch_ids() {
+        ports.push(record(Node::Switch(switch), Port(0), (Guid(0), Port(0))));
+        ports.extend(fabric.cables_of(switch).map(|(port, cable)| match cable.peer {
+            Peer::Switch(far) => record(Node::Switch(switch), port, end(far)),
+            Peer::Endpoint(far) => {
+                record(Node::Switch(switch), port, (fabric[far].node_guid, fabric[far].port))
+            }
+        }));
+    }
+    let adapter = |e| record(Node::Endpoint(e), fabric[e].port, end(fabric[e].position));
+    ports.extend(fabric.endpoint_ids().map(adapter));
+    ports
+}
+
+fn port_at<'a>(ports: &'a mut [DiscoveredPort], fabric: &Fabric, at: Position) -> &'a mut DiscoveredPort {
+    ports.iter_mut().find(|p| (p.node_guid, p.number) == (fabric[at.switch].guid.0, at.port.0)).unwrap()
+}
+
+/// A port on which VC shifting uses VL 1.
+fn local_port(RoutedFabric { fabric, routing }: &RoutedFabric) -> Position {
+    let links = Links::new(fabric);
+    let mut all = links.all().iter();
+    all.find(|link| routing.groups[link.from.index()] == routing.groups[link.to.index()]).unwrap().near()
+}
+
+#[test]
+fn a_cable_that_returns_brings_back_the_bundles_tables() {
+    let rig = Rig::dragonfly();
+    let fabric = &rig.bundle.fabric;
+    let cut = topology::without(fabric, &[], &[local_port(&rig.bundle)]).unwrap();
+    assert_eq!(rig.router.sweep(&discovered(&cut), true), ROUTED);
+    rig.logged(&format!("cable-removed: {}", fabric.port_label(local_port(&rig.bundle))));
+    assert!(rig.lft(fabric) != rig.bundle.routing.lft);
+    assert_eq!(rig.router.sweep(&discovered(fabric), true), ROUTED);
+    assert!(rig.lft(fabric) == rig.bundle.routing.lft);
+}
+
+#[test]
+fn an_unhealthy_cable_carries_no_route() {
+    let rig = Rig::dragonfly();
+    let (fabric, at) = (&rig.bundle.fabric, local_port(&rig.bundle));
+    let mut ports = discovered(fabric);
+    port_at(&mut ports, fabric, at).is_healthy = false;
+    assert_eq!(rig.router.sweep(&ports, true), ROUTED);
+    rig.logged("unhealthy");
+    let lft = rig.lft(fabric);
+    assert!((0..=lft.top().0).all(|lid| lft.get(at.switch, Lid(lid)) != at.port));
+}
+
+#[test]
+fn too_few_vls_matter_between_switches_only() {
+    let rig = Rig::new(Spec::fat_tree(4, 2), "queuing = 'dbbm'");
+    let fabric = &rig.bundle.fabric;
+    let sweep_with_one_vl = |at| {
+        let mut ports = discovered(fabric);
+        port_at(&mut ports, fabric, at).vls_next = 1;
+        let outcome = rig.router.sweep(&ports, true);
+        rig.logged(&format!("{} has 1 VL(s) and needs 4", fabric.port_label(at)));
+        outcome
+    };
+    assert_eq!(sweep_with_one_vl(fabric.endpoints()[0].position), ROUTED);
+    assert_eq!(sweep_with_one_vl(Links::new(fabric)[0].near()), DECLINED);
+    assert!(rig.router.tables().is_none());
+    assert_eq!(rig.router.sweep(&discovered(fabric), false), DECLINED);
+    rig.logged("qos TRUE");
+}
+
+#[test]
+fn a_cable_is_used_only_once_it_has_its_vls() {
+    let rig = Rig::dragonfly();
+    let fabric = &rig.bundle.fabric;
+    let mut ports = discovered(fabric);
+    port_at(&mut ports, fabric, local_port(&rig.bundle)).vls_now = 1;
+    assert_eq!(rig.router.sweep(&ports, true), Outcome { routed: true, sweep_again: true });
+    assert!(rig.lft(fabric) != rig.bundle.routing.lft);
+    assert_eq!(rig.router.sweep(&ports, true), ROUTED, "it must not sweep for ever");
+    ports.iter_mut().for_each(|port| port.is_active = false);
+    assert_eq!(rig.router.sweep(&ports, true), ROUTED);
+    assert!(rig.lft(fabric) == rig.bundle.routing.lft, "nothing runs yet, so nothing need wait");
+}
+
+#[test]
+fn a_panic_is_logged_and_the_next_sweep_works() {
+    let rig = Rig::dragonfly();
+    let path = &rig.router.path;
+    let good = std::fs::read(path).unwrap();
+    // No file could hold this bundle: its tables are those of a smaller fabric.
+    let mut broken = rig.bundle.clone();
+    broken.routing.lft = Lft::new(1, Lid(1)).unwrap();
+    rig.router.memory.lock().unwrap().bundle = Some((broken, 0));
+    std::fs::remove_file(path).unwrap();
+    let ports = discovered(&rig.bundle.fabric);
+    assert_eq!(rig.router.sweep(&ports, true), DECLINED);
+    rig.logged("Error internal error");
+    std::fs::write(path, good).unwrap();
+    assert_eq!(rig.router.sweep(&ports, true), ROUTED);
+}
+
+#[test]
+fn a_description_cannot_forge_a_line_of_the_log() {
+    let rig = Rig::dragonfly();
+    let mut ports = discovered(&rig.bundle.fabric);
+    let host = ports.last_mut().unwrap();
+    host.description[..12].copy_from_slice(b"x\nSUBNET UP\0");
+    host.lid = 0;
+    assert_eq!(rig.router.sweep(&ports, true), ROUTED);
+    rig.logged("left out x SUBNET UP (");
+}
+
+/// Joins random groups, and gives the verdict on them and whether each is a tree over its members.
+fn multicast_is_safe(rig: &Rig, fabric: &Fabric, seed: u64) -> bool {
+    assert_eq!(rig.router.sweep(&discovered(fabric), true), ROUTED);
+    let mut random = Pcg64::seed_from_u64(seed);
+    let group = |mlid| {
+        let size = random.random_range(2..=fabric.endpoints().len());
+        let members = fabric.endpoints().sample(&mut random, size).collect_vec();
+        let named = rig.router.multicast(mlid, 0, &members.iter().map(|m| m.port_guid.0).collect_vec());
+        let switch = |guid| fabric.switch_ids().find(|&s| fabric[s].guid.0 == guid).unwrap();
+        let ports =
+            named.iter().map(|at| Position { switch: switch(at.guid), port: Port(at.port) }).collect_vec();
+        let mut copies = flood(fabric, &ports, members[0].position);
+        copies.push(members[0].position);
+        assert_eq!(
+            copies.iter().sorted().collect_vec(),
+            members.iter().map(|m| &m.position).sorted().collect_vec()
+        );
+        MulticastGroup { mlid: Lid(mlid), sl: None, ports }
+    };
+    let multicast = (0xC000..0xC008).map(group).collect();
+    let routing = Routing { multicast, ..rig.router.tables().unwrap().routed().routing.clone() };
+    verify::analyse(fabric, &routing, None, SILENT).verdict.multicast_deadlock_free == Some(true)
+}
+
+/// The adapters' ports that get a copy of a packet that enters at `input`.
+fn flood(fabric: &Fabric, ports: &[Position], input: Position) -> Vec<Position> {
+    let exits = ports.iter().filter(|at| at.switch == input.switch && **at != input);
+    let copies = exits.flat_map(|&at| match fabric.cable(at).unwrap().peer {
+        Peer::Switch(far) => flood(fabric, ports, far),
+        Peer::Endpoint(_) => vec![at],
+    });
+    copies.collect()
+}
+
+#[test]
+fn multicast_is_safe_on_whole_and_damaged_fabrics() {
+    let shapes = [
+        (Spec::fat_tree(6, 3), ""),
+        (Spec::fat_tree(6, 3), "queuing = 'auto'"),
+        (Spec::dragonfly(2, 4, 2), ""),
+        (Spec::dragonfly(2, 4, 2), "queuing = 'auto'\nqueues = 2"),
+        (Spec::dragonfly_plus(2, 3, 3, 2), ""),
+        (Spec::kns(4, 2, 1, 1), ""),
+        (Spec::kns(3, 3, 1, 1), ""),
+        (Spec::torus(&[4, 4, 3], 1), ""),
+        (Spec::random(32, 4, 1), ""),
+        (Spec::random(32, 4, 1), "vls = 1"),
+    ];
+    let mut failures = Vec::new();
+    for (number, (spec, preset)) in shapes.into_iter().enumerate() {
+        let rig = Rig::new(spec.shuffled(1), preset);
+        let links = Links::new(&rig.bundle.fabric);
+        for seed in 0..12 {
+            let failed = links.all().sample(&mut Pcg64::seed_from_u64(seed), seed as usize % 4);
+            let ends = failed.map(|link| link.near()).collect_vec();
+            let fabric = topology::without(&rig.bundle.fabric, &[], &ends).unwrap();
+            if topology::pieces(&fabric, &Links::new(&fabric)).is_whole() {
+                failures.extend((!multicast_is_safe(&rig, &fabric, seed)).then_some((number, seed)));
+            }
+        }
+    }
+    assert_eq!(failures, []);
+}
