@@ -17,7 +17,7 @@ $(PLUGIN): shim.c lanewright.h $(ARCHIVE) $(OPENSM_INCLUDE)/opensm/osm_version.h
 		-Wl,--exclude-libs,ALL -Wl,--gc-sections -Wl,-z,nodelete -o $@ shim.c $(ARCHIVE) -lpthread -ldl -lm
 
 $(ARCHIVE): FORCE
-	$(CARGO) build --locked --package lanewright-opensm --profile $(PROFILE) --target-dir $(CARGO_TARGET_DIR)
+	$(CARGO) build --locked --package lanewright-opensm --profile $(PROFILE) --target-dir $(CARGO_TARGET_DIR) $(CARGO_FLAGS)
 
 # It does not build, so that root needs no Rust.
 install:

@@ -24,7 +24,7 @@ mod verify;
 pub use engine::Preset;
 pub use error::Error;
 pub use fabric::{Fabric, Guid, Lid, Port};
-#[cfg(feature = "plugin")]
+#[cfg(any(feature = "plugin", feature = "cli"))]
 #[doc(hidden)]
 pub mod live {
     pub use crate::job::live::*;

@@ -3,9 +3,6 @@
 //! Every sweep starts from the bundle and not from the last sweep's tables, so a cable that
 //! returns is used again, and a standby manager computes the same tables as the master did.
 
-// Only the plugin calls into this module.
-#![cfg_attr(not(feature = "plugin"), allow(dead_code, unused_imports))]
-
 mod discovery;
 mod tables;
 #[cfg(test)]

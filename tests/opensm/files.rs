@@ -1,0 +1,75 @@
+//! Deployment by files alone, with the command and the options that `route` gives.
+
+use std::fs;
+
+use crate::read_back::{assert_same, entries, hex_after};
+use crate::site::{Site, generated};
+use crate::support;
+
+fn loads_exactly(net: &str) {
+    let Some(mut site) = Site::new(net) else { return };
+    site.route("");
+    let _manager = site.deploy("file");
+    site.assert_holds_the_written_entries();
+    site.assert_sound();
+    site.scratch.lanewright("diff out live.lfts").exits(0);
+}
+
+#[test]
+fn a_generated_tree_loads_entry_for_entry() {
+    loads_exactly(&generated("fat-tree --radix 8 --levels 3 --fail 3 --shuffle"));
+}
+
+#[test]
+fn a_kns_loads_entry_for_entry() {
+    loads_exactly(&generated("kns -k 4 -n 2 --shuffle"));
+}
+
+#[test]
+fn a_production_tree_loads_entry_for_entry() {
+    let Some(dump) = support::shared("fabrics/topograph-ndr.topo") else { return };
+    // ibsim knows no NDR.
+    loads_exactly(&fs::read_to_string(dump).unwrap().replace("xNDR", "xHDR"));
+}
+
+/// Routes a tree, and switches off the hosts above the first block of LIDs.
+fn with_the_top_hosts_off() -> Option<(Site, Vec<u64>)> {
+    let mut site = Site::new(&generated("fat-tree --radix 12 --levels 2"))?;
+    site.route("");
+    let written = entries(&site.scratch.read("out/lfts.dump"));
+    let is_high = |guid: u64| written.iter().any(|(key, entry)| entry.1 == guid && key.1 >= 64);
+    let port_guid = |host: &String| hex_after(host, "H-") + 1;
+    let off: Vec<String> = site.hosts.iter().filter(|host| is_high(port_guid(host))).cloned().collect();
+    assert!(off.len() > 20);
+    off.iter().for_each(|host| site.unlink(host));
+    Some((site, off.iter().map(port_guid).collect()))
+}
+
+#[test]
+fn opensm_starts_with_the_highest_hosts_off_and_routes_them_when_they_return() {
+    let Some((mut site, off)) = with_the_top_hosts_off() else { return };
+    let (mut manager, _) = site.deploy("file");
+    let (mut read, mut written) = (site.entries(), entries(&site.scratch.read("out/lfts.dump")));
+    read.retain(|_, entry| entry.1 != 0);
+    written.retain(|_, entry| !off.contains(&entry.1));
+    assert_same(&read, &written);
+    site.assert_sound();
+    site.sweep_on_demand();
+    manager.sweep("file");
+    off.iter().for_each(|guid| site.subnet.console(&format!("ReLink \"H-{:016x}\"[1]", guid - 1)));
+    manager.sweep("file");
+    site.assert_holds_the_written_entries();
+}
+
+#[test]
+fn reading_back_shows_a_table_that_opensm_accepts_in_silence() {
+    let Some(mut site) = Site::new(&generated("fat-tree --radix 4 --levels 2")) else { return };
+    site.route("");
+    let tables = site.scratch.read("out/lfts.dump");
+    let last_host = format!("portguid {:#018x}", hex_after(site.hosts.last().unwrap(), "H-") + 1);
+    let kept = tables.lines().filter(|line| !line.contains(&last_host));
+    site.scratch.write("out/lfts.dump", kept.map(|line| format!("{line}\n")).collect::<String>());
+    let _manager = site.deploy("file");
+    site.audit("").exits(1);
+    assert!(site.ibdmchk(&site.entries(), None).contains("-E-"));
+}
