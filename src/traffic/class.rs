@@ -133,6 +133,14 @@ impl Class {
         }
     }
 
+    /// Whether messages are made at a set pace, whatever becomes of them.
+    pub fn is_open_loop(&self) -> bool {
+        !matches!(
+            self.pattern,
+            Pattern::Collective(_) | Pattern::Shmem(_) | Pattern::Trace(_) | Pattern::Goal(_)
+        )
+    }
+
     fn may_be_batch(&self) -> bool {
         matches!(self.pattern, Pattern::Collective(_) | Pattern::Trace(_))
     }
@@ -141,11 +149,10 @@ impl Class {
         let (collective, shmem) =
             (matches!(self.pattern, Pattern::Collective(_)), matches!(self.pattern, Pattern::Shmem(_)));
         let from_file = matches!(self.pattern, Pattern::Trace(_) | Pattern::Goal(_));
-        let open = !(collective || shmem || from_file);
+        let open = self.is_open_loop();
         let among_sources =
             collective || from_file || matches!(self.pattern, Pattern::Permutation(_) | Pattern::OffNode(_));
         let keys = [
-            ("load", self.load.is_some(), open),
             ("every", self.every.is_some(), open || shmem),
             ("arrivals", self.arrivals.is_some(), open),
             ("size", self.size.is_some(), !from_file),
@@ -186,7 +193,7 @@ pub(crate) fn assign_hosts(
     // Destinations first, so that a hot spot stays where it is when its share of sources changes.
     for (role, (name, hosts)) in roles.clone().enumerate().sorted_by_key(|(role, _)| role % 2 == 0) {
         let count = match *hosts {
-            Hosts::Share(share) => ((share * all.len() as f64).round() as usize).clamp(1, free.len().max(1)),
+            Hosts::Share(share) => ((share * all.len() as f64).round() as usize).max(1),
             Hosts::Random(count) => count,
             _ => continue,
         };

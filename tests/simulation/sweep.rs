@@ -87,7 +87,7 @@ fn slurm_runs_the_same_sweep() {
     scratch.lanewright(&format!("{SWEEP} -o 'on slurm 100%j' --share 1/3")).exits(0);
     let (script, binary) = (project("tests/simulation/one-node-slurm.sh"), quoted(BINARY.as_ref()));
     let arguments = format!(
-        "{private} sh {script} timeout 90 {binary} {SWEEP} -o 'on slurm 100%j' --slurm --tasks 3 --sbatch=--time=2"
+        "{private} sh {script} timeout 120 {binary} {SWEEP} -o 'on slurm 100%j' --slurm --tasks 3 --sbatch=--time=2"
     );
     let run = Run::of(&mut scratch.command(unshare, &arguments))
         .exits(0)

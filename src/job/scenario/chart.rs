@@ -21,6 +21,7 @@ pub(super) struct Plot {
     /// An axis of the grid, a field, or a field with `*` for each entry of a list.
     x: Option<String>,
     x_title: Option<String>,
+    x_scale: Option<f64>,
     pub y: Vec<Column>,
     y_title: Option<String>,
     /// The axes whose labels each get a panel. Those that remain tell the series apart.
@@ -92,13 +93,14 @@ impl Comparison {
             });
         }
         if self.runs.len() * classes.len() <= MAX_USUAL_SERIES {
-            let (x, x_title) = (Some("series.*.end_ns".to_owned()), Some("time (ns)".to_owned()));
+            let (x, x_title) = (Some("series.*.end_ns".to_owned()), Some("time (µs)".to_owned()));
             let throughput =
                 plot("throughput-over-time", throughput, by_class("series.*.classes.@.throughput"));
             let latency = plot("latency-over-time", latency, by_class("series.*.classes.@.mean_latency_ns"));
             plots.extend([throughput, latency].map(|plot| Plot {
                 x: x.clone(),
                 x_title: x_title.clone(),
+                x_scale: Some(1e-3),
                 ..plot
             }));
         }
@@ -113,9 +115,10 @@ impl Comparison {
         let x = plot.x.clone().or(last_axis).unwrap_or_default();
         let labels = runs.iter().filter_map(|run| label(run, &x)).unique().collect_vec();
         let is_numeric = labels.len() > 1 && labels.iter().all(|label| quantity(label).is_some());
+        let titles = [plot.title.as_ref(), Some(&self.description), Some(&plot.name)];
         let mut chart = Chart {
             name: plot.name.clone(),
-            title: plot.title.clone().unwrap_or_else(|| self.description.clone()),
+            title: titles.into_iter().flatten().find(|title| !title.is_empty()).cloned().unwrap_or_default(),
             x_title: plot
                 .x_title
                 .clone()
@@ -130,6 +133,7 @@ impl Comparison {
             categories: labels.iter().filter(|_| !is_numeric).map(|&label| label.to_owned()).collect(),
             ..Chart::default()
         };
+        let x_scale = plot.x_scale.filter(|_| chart.categories.is_empty()).unwrap_or(1.0);
         let varies = |axis: &str| !runs.iter().filter_map(|run| label(run, axis)).all_equal();
         for (run, column) in runs.iter().cartesian_product(&plot.y) {
             let panel = plot.panels.iter().filter_map(|axis| label(run, axis)).join(", ");
@@ -146,7 +150,7 @@ impl Comparison {
                 false => labels.iter().position(|&known| known == label).map(|place| place as f64),
             });
             for point in self.points(run, &x, at, column) {
-                chart.add(&panel, &series, point);
+                chart.add(&panel, &series, Point { x: point.x * x_scale, ..point });
             }
         }
         for panel in &mut chart.panels {

@@ -15,8 +15,10 @@ use crate::job::preset::with_suggestion;
 pub(super) type Table<'t> = DeTable<'t>;
 pub(super) type Item<'t> = Spanned<DeValue<'t>>;
 
-/// Far more than a machine can simulate, and few enough to hold.
-const MAX_RUNS: usize = 100_000;
+/// Of runs times seeds. The results of this many take about 2 GB.
+pub(super) const MAX_TRIALS: usize = 50_000;
+/// Of the axes of a run, and of the parts of a key.
+const MAX_DEPTH: usize = 32;
 
 /// The text that spans point into: the file, and after it whatever the command line adds.
 #[derive(Clone, Debug, Default)]
@@ -133,6 +135,9 @@ impl<'t> Axis<'t> {
     }
 
     fn new(source: &Source, path: &[Spanned<String>], list: Item<'t>) -> Result<Axis<'t>> {
+        if let Some(key) = path.get(MAX_DEPTH) {
+            return Err(source.error(key.span().start, format!("a key has at most {MAX_DEPTH} parts")));
+        }
         let name = path.iter().map(Spanned::get_ref).join(".");
         let Some(items) = list.get_ref().as_array().filter(|items| !items.is_empty()) else {
             return Err(source
@@ -221,9 +226,9 @@ impl<'t> Expansion<'t> {
         if let Some(axis) = axes.iter().chain(&self.extra).find(is_open).cloned() {
             return self.cross(&table, &labels, axis, &axes);
         }
-        if self.runs.len() == MAX_RUNS {
+        if self.runs.len() == MAX_TRIALS {
             return Err(Error::Refused(format!(
-                "the scenario has more than {MAX_RUNS} runs, which is the limit"
+                "the scenario has more than {MAX_TRIALS} runs, which is the limit"
             )));
         }
         self.runs.push((labels, table));
@@ -231,6 +236,11 @@ impl<'t> Expansion<'t> {
     }
 
     fn cross(&mut self, table: &Table<'t>, labels: &Labels, axis: Axis<'t>, axes: &[Axis<'t>]) -> Result<()> {
+        if labels.len() == MAX_DEPTH {
+            return Err(Error::Refused(format!(
+                "the scenario has more than {MAX_DEPTH} axes, which is the limit"
+            )));
+        }
         for (label, keys) in axis.choices {
             let (mut table, mut labels) = (table.clone(), labels.clone());
             merge(&mut table, keys);

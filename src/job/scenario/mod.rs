@@ -30,7 +30,7 @@ use super::preset::{self, Shelf};
 use crate::error::{Error, Result};
 use crate::format::read_text;
 use crate::progress::SILENT;
-use layers::{Axis, Expansion, Source};
+use layers::{Axis, Expansion, MAX_TRIALS, Source};
 
 pub(crate) static SCENARIOS: Shelf = Shelf {
     files: include_dir!("$CARGO_MANIFEST_DIR/scenarios"),
@@ -155,7 +155,13 @@ impl Scenario {
             overrides.iter().for_each(|keys| layers::merge(&mut table, keys.clone()));
             Run::read(source, labels, table)
         });
-        Ok(Study { description, runs: self.select(runs.try_collect()?)?, layout, plots })
+        let runs = self.select(runs.try_collect()?)?;
+        match runs.iter().map(|run| run.seeds.clone().count()).sum() {
+            ..=MAX_TRIALS => Ok(Study { description, runs, layout, plots }),
+            trials => Err(Error::Refused(format!(
+                "runs times seeds make {trials} simulations; the limit is {MAX_TRIALS}"
+            ))),
+        }
     }
 
     fn select(&self, mut runs: Vec<Run>) -> Result<Vec<Run>> {

@@ -173,6 +173,13 @@ impl<'a> Bench<'a> {
     /// What there is to say of a trial's files, and whether they agree with each other.
     pub fn remarks(&self, trial: Trial) -> (Vec<String>, bool) {
         let network = &self.networks[self.network_of[&trial.run]];
-        (network.warnings.clone(), network.consistent)
+        // Not an error, so that one command line serves for every pattern.
+        let unpaced = self.study.runs[trial.run]
+            .classes
+            .iter()
+            .filter(|(_, class)| class.load.is_some() && !class.is_open_loop());
+        let unpaced = unpaced
+            .map(|(name, _)| format!("class `{name}` sends as its pattern dictates; its load has no effect"));
+        (network.warnings.iter().cloned().chain(unpaced).collect(), network.consistent)
     }
 }

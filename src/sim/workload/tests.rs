@@ -189,7 +189,7 @@ fn impossible_classes_are_refused_by_name() {
         ("pattern = 'shift:16'", "no source has a destination other than itself"),
         ("pattern = 'incast:16'", "but there are 15"),
         ("pattern = 'halo2d:5x4'", "needs 20 ranks"),
-        ("pattern = 'all-to-all'\nload = 0.5", "`load` has no effect"),
+        ("pattern = 'all-to-all'\nevery = '1us'", "`every` has no effect"),
         ("pattern = 'ring-allreduce'\nschedule = 'cams'", "no batch"),
         ("lane = 'urgent'", "reserves no lane"),
         ("sources = 'random:17'", "only 16 are left"),
