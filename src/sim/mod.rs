@@ -24,6 +24,8 @@ mod slots;
 mod source;
 mod switch;
 mod table;
+#[cfg(test)]
+mod tests;
 mod transport;
 mod units;
 mod wheel;

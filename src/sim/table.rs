@@ -14,9 +14,7 @@ macro_rules! ids {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub(super) struct $name(pub u32);
 
-        impl $name {
-            pub const NONE: $name = $name(u32::MAX);
-        }
+
 
         impl Id for $name {
             #[inline]
@@ -41,6 +39,17 @@ ids!(
     FlowId,
     MessageId
 );
+
+/// The end of a list, or no such thing.
+macro_rules! none {
+    ($($name:ident),*) => {$(
+        impl $name {
+            pub const NONE: $name = $name(u32::MAX);
+        }
+    )*};
+}
+
+none!(LinkId, PacketId, FlowId, MessageId);
 
 #[derive(Clone, Debug)]
 pub(super) struct Table<I, T> {

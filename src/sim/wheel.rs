@@ -134,10 +134,6 @@ impl<E: Copy + Ord> Wheel<E> {
         self.open.iter().map(|entry| entry.event)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.tick_words == 0 && self.far.is_empty() && self.next_turn().is_none()
-    }
-
     fn next_turn(&self) -> Option<u64> {
         let mut turn = self.turn + 1;
         while turn < self.turn + BUCKETS as u64 {
@@ -214,7 +210,7 @@ mod tests {
                 wheel.push(time, count);
                 heap.push(Reverse((time, count)));
             }
-            assert_eq!(wheel.is_empty(), heap.is_empty());
+
             let next = wheel.pop().or_else(|| wheel.advance().then(|| wheel.pop())?);
             assert_eq!(next, heap.pop().map(|first| first.0));
             now = next.map_or(now, |next| next.0);

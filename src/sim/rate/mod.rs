@@ -5,6 +5,8 @@ pub(super) mod dcqcn;
 pub(super) mod hpcc;
 pub(super) mod ib;
 pub(super) mod recc;
+#[cfg(test)]
+mod tests;
 pub(super) mod timely;
 
 use super::net::Net;

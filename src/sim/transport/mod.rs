@@ -2,3 +2,5 @@
 
 pub(super) mod acknowledge;
 pub(super) mod reservation;
+#[cfg(test)]
+mod tests;

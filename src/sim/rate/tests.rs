@@ -1,0 +1,38 @@
+//! The rate laws in a fabric.
+
+use crate::sim::tests::{Bench, flood};
+
+/// The share of the bottleneck that `flows` use, and their fairness.
+fn share_a_link(settings: &str, flows: usize) -> (f64, f64) {
+    let bench = Bench::chain(&[flows / 2, flows - flows / 2 + 1]);
+    let classes = flood("all", &format!("0-{}", flows - 1), &flows.to_string());
+    let results = bench.run(settings, &classes);
+    assert_eq!(results.counters.get("pfc.headroom_overruns").copied().unwrap_or(0.0), 0.0);
+    (results.classes["all"].throughput * flows as f64, results.classes["all"].fairness)
+}
+
+#[test]
+fn flows_on_one_bottleneck_fill_it_and_share_it_fairly() {
+    let mut failures = Vec::new();
+    for cc in ["ib", "dcqcn", "timely", "hpcc", "recc"] {
+        for link in ["rate = 100", "rate = 400, delay = '500ns'"] {
+            for flows in [2, 5, 16, 48] {
+                let (used, fairness) = share_a_link(
+                    &format!("cc = '{cc}'\nlink = {{ {link} }}\nduration = '10ms'\nwarmup = '4ms'"),
+                    flows,
+                );
+                if used < 0.9 || fairness < 0.95 && cc != "timely" {
+                    failures
+                        .push(format!("{cc}, {link}, {flows} flows: {used:.3} used, fairness {fairness:.3}"));
+                }
+            }
+        }
+    }
+    assert!(failures.is_empty(), "{failures:#?}");
+}
+
+#[test]
+fn without_rate_control_the_nearest_flows_get_more() {
+    let (used, fairness) = share_a_link("flow_control = 'pfc'", 16);
+    assert!(used > 0.99 && fairness < 0.7, "{used} {fairness}");
+}
