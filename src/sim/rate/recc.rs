@@ -1,6 +1,7 @@
 //! RECC, a reconstruction: the adapter alone joins round-trip times with ECN marks.
 //!
-//! Marks say that a queue is long, and the round trip says by how much. History-aware Burst
+//! Marks say that a flow feeds a long queue, and the round trip says how long. A long round trip
+//! without marks only stops the increase, since it may be another flow's doing. History-aware Burst
 //! Smooth softens a cut that follows a quiet spell, and takes it back if the queue is gone by the
 //! next round.
 
@@ -16,19 +17,20 @@ use crate::sim::settings::{PERIODS, within};
 use crate::sim::slots::{Counters, RateControl};
 use crate::sim::table::{FlowId, PacketId, Table};
 
-/// The share of a cut that applies when the round trip rises with no mark, and in a burst.
-const UNMARKED: f64 = 0.5;
+/// The share of a cut that applies in a burst.
 const SMOOTHED: f64 = 0.25;
-/// The additive step doubles with each quiet round, this many times at most.
-const DOUBLINGS: u32 = 5;
+/// The additive step doubles with each further quiet round, up to this share of the rate.
+const FASTEST_CLIMB: f64 = 0.125;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ReccSettings {
-    /// The queueing delay that is tolerated: by default the time to drain `ecn.kmin`.
+    /// The queueing delay that is tolerated: by default the time to drain `ecn.kmax`.
     pub target: Option<Picos>,
     /// How much of the excess delay one cut removes.
     pub beta: f64,
+    /// The least cut after a round in which every packet was marked.
+    pub decrease: f64,
     /// The additive increase, as a share of the line rate.
     pub additive: f64,
     /// History-aware Burst Smooth.
@@ -39,7 +41,7 @@ pub(crate) struct ReccSettings {
 
 impl Default for ReccSettings {
     fn default() -> ReccSettings {
-        ReccSettings { target: None, beta: 0.8, additive: 0.005, smooth: true, history: 4 }
+        ReccSettings { target: None, beta: 0.8, decrease: 0.25, additive: 0.001, smooth: true, history: 8 }
     }
 }
 
@@ -47,6 +49,7 @@ impl ReccSettings {
     pub(in crate::sim) fn check(&self) -> Result<()> {
         within("recc.target", self.target, PERIODS)?;
         within("recc.beta", self.beta, 0.0..=1.0)?;
+        within("recc.decrease", self.decrease, 0.0..=1.0)?;
         within("recc.additive", self.additive, 1e-5..=1.0)?;
         within("recc.history", self.history, 1..=1_000)
     }
@@ -58,8 +61,8 @@ struct Control {
     rate: f64,
     /// The rounds in a row without congestion.
     quiet: u32,
-    /// The rate and the quiet rounds before a cut that may prove needless.
-    before_burst: Option<(f64, u32)>,
+    /// The rate before a cut that may prove needless.
+    before_burst: Option<f64>,
 }
 
 /// What the acknowledgements of one round trip said.
@@ -68,7 +71,8 @@ struct Round {
     rtt: Picos,
     /// The part of `rtt` that was spent in queues.
     delay: Picos,
-    marked: bool,
+    /// The share of them that echoed a mark.
+    marked: f64,
 }
 
 struct Law<'a> {
@@ -79,33 +83,27 @@ struct Law<'a> {
 impl Law<'_> {
     /// True if a burst was ridden out.
     fn round(&self, flow: &mut Control, round: Round) -> bool {
-        let ReccSettings { beta, additive, smooth, history, .. } = *self.settings;
-        let before_burst = flow.before_burst.take();
-        if round.delay > self.target {
-            let mut cut = beta * (round.delay - self.target).0 as f64 / round.rtt.0 as f64;
-            cut *= if round.marked { 1.0 } else { UNMARKED };
-            if smooth && flow.quiet >= history {
-                flow.before_burst = Some((flow.rate, flow.quiet));
+        let ReccSettings { beta, decrease, additive, smooth, history, .. } = *self.settings;
+        let (before_burst, excess) = (flow.before_burst.take(), round.delay.since(self.target));
+        if round.marked > 0.0 {
+            let mut cut = (decrease * round.marked).max(beta * excess.0 as f64 / round.rtt.0 as f64);
+            // A mark or two is the steady state's own signal; a burst marks most of a round.
+            if smooth && flow.quiet >= history && round.marked >= 0.5 {
+                flow.before_burst = Some(flow.rate);
                 cut *= SMOOTHED;
             }
             (flow.rate, flow.quiet) = ((flow.rate * (1.0 - cut)).max(FLOOR), 0);
-            return false;
+        } else if excess > Picos::ZERO {
+            flow.quiet = 0;
+        } else if let Some(before) = before_burst {
+            flow.rate = before;
+            return true;
+        } else {
+            let doubled = additive * f64::from(1 << flow.quiet.saturating_sub(history).min(20));
+            flow.rate = (flow.rate + doubled.min(additive.max(flow.rate * FASTEST_CLIMB))).min(1.0);
+            flow.quiet += 1;
         }
-        match before_burst {
-            Some(before) => (flow.rate, flow.quiet) = before,
-            // The marks are of a queue that has drained since.
-            None if round.marked => {}
-            None => {
-                let doublings = if round.delay * 4 < self.target {
-                    flow.quiet.saturating_sub(history).min(DOUBLINGS)
-                } else {
-                    0
-                };
-                flow.rate = (flow.rate + additive * f64::from(1 << doublings)).min(1.0);
-                flow.quiet += 1;
-            }
-        }
-        before_burst.is_some()
+        false
     }
 }
 
@@ -116,7 +114,8 @@ struct State {
     least_rtt: Picos,
     /// The round ends with the acknowledgement of a packet sent from then on.
     started: Picos,
-    marked: bool,
+    acks: u32,
+    marks: u32,
     in_flight: InFlight,
 }
 
@@ -130,7 +129,7 @@ pub(in crate::sim) struct Recc<'a> {
 impl<'a> Recc<'a> {
     pub fn new(net: &Net<'a>) -> Recc<'a> {
         let (settings, scale) = (&net.model.settings, &net.model.scale);
-        let target = settings.recc.target.unwrap_or(settings.ecn.kmin(scale).time_at(scale.rate));
+        let target = settings.recc.target.unwrap_or(settings.ecn.kmax(scale).time_at(scale.rate));
         Recc {
             law: Law { settings: &settings.recc, target },
             base_rtt: base_rtt(net),
@@ -168,12 +167,15 @@ impl RateControl for Recc<'_> {
         let Packet { flow, time, marked, .. } = net.packets[ack];
         let (state, rtt) = (&mut self.flows[flow], net.now - time);
         state.least_rtt = state.least_rtt.min(rtt);
-        state.marked |= marked;
+        (state.acks, state.marks) = (state.acks + 1, state.marks + u32::from(marked));
         if time >= state.started && net.now >= state.started + self.base_rtt {
-            let round =
-                Round { rtt, delay: rtt - state.least_rtt, marked: std::mem::take(&mut state.marked) };
+            let round = Round {
+                rtt,
+                delay: rtt - state.least_rtt,
+                marked: f64::from(state.marks) / f64::from(state.acks),
+            };
             self.bursts += u64::from(self.law.round(&mut state.control, round));
-            state.started = net.now;
+            (state.started, state.acks, state.marks) = (net.now, 0, 0);
         }
         let window = self.limits(net, flow).1;
         self.flows[flow].in_flight.acknowledge(net, ack, window);
@@ -194,11 +196,12 @@ mod tests {
     use super::super::assert_close;
     use super::*;
 
-    /// Follows rounds of (queueing delay in µs, marked, the rate after), on a 4 µs round trip.
-    fn follow(smooth: bool, trace: &[(u64, bool, f64)]) {
-        let settings = ReccSettings { beta: 0.8, additive: 0.01, smooth, history: 2, target: None };
-        let (law, mut flow) =
-            (Law { settings: &settings, target: Picos::us(4) }, Control { rate: 0.5, ..Control::default() });
+    /// Follows rounds of (queueing delay in µs, share marked, the rate after), on a 4 µs round trip.
+    fn follow(smooth: bool, trace: &[(u64, f64, f64)]) {
+        let settings =
+            ReccSettings { beta: 0.8, decrease: 0.2, additive: 0.01, smooth, history: 2, target: None };
+        let law = Law { settings: &settings, target: Picos::us(4) };
+        let mut flow = Control { rate: 0.5, ..Control::default() };
         for &(delay, marked, rate) in trace {
             law.round(&mut flow, Round { rtt: Picos::us(4 + delay), delay: Picos::us(delay), marked });
             assert_close(flow.rate, rate);
@@ -206,25 +209,19 @@ mod tests {
     }
 
     #[test]
-    fn both_signals_cut_fully_and_either_alone_less() {
+    fn both_signals_cut_deeply_marks_alone_a_little_and_delay_alone_holds() {
         // A delay of 12 is 8 too much, half of the round trip.
-        let cuts = [(12, true, 0.3), (12, false, 0.24), (2, true, 0.24)];
-        let climb = [
-            (0, false, 0.25),
-            (0, false, 0.26),
-            (0, false, 0.27),
-            (0, false, 0.29),
-            (0, false, 0.33),
-            (2, false, 0.34),
-        ];
+        let cuts = [(12, 0.5, 0.3), (12, 0.0, 0.3), (2, 0.5, 0.27)];
+        // The step doubles after the history, until it is an eighth of the rate.
+        let climb = [0.28, 0.29, 0.3, 0.32, 0.36, 0.405].map(|rate| (0, 0.0, rate));
         follow(true, &[&cuts[..], &climb].concat());
     }
 
     #[test]
     fn a_burst_after_a_quiet_spell_is_ridden_out() {
-        let quiet = [(0, false, 0.51), (0, false, 0.52)];
-        follow(true, &[&quiet[..], &[(12, true, 0.468), (0, false, 0.52)]].concat());
-        follow(true, &[&quiet[..], &[(12, true, 0.468), (12, true, 0.2808)]].concat());
-        follow(false, &[&quiet[..], &[(12, true, 0.312), (0, false, 0.322)]].concat());
+        let quiet = [(0, 0.0, 0.51), (0, 0.0, 0.52)];
+        follow(true, &[&quiet[..], &[(12, 1.0, 0.468), (0, 0.0, 0.52)]].concat());
+        follow(true, &[&quiet[..], &[(12, 1.0, 0.468), (12, 1.0, 0.2808)]].concat());
+        follow(false, &[&quiet[..], &[(12, 1.0, 0.312), (0, 0.0, 0.322)]].concat());
     }
 }
