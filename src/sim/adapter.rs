@@ -75,7 +75,7 @@ impl Sending {
     }
 }
 
-fn key(source: Rank, destination: Rank, class: u16) -> u64 {
+pub(super) fn key(source: Rank, destination: Rank, class: u16) -> u64 {
     u64::from(class) << 48 | u64::from(source.0) << 24 | u64::from(destination.0)
 }
 

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use super::adapter::Sending;
 use super::arbiter::Turn;
 use super::link::End;
+use super::lookahead::Lookahead;
 use super::metrics::{self, Meter, Observer};
 use super::model::Model;
 use super::net::{Event, Net};
@@ -104,13 +105,14 @@ impl<'a> Kernel<'a> {
         }
     }
 
-    pub fn run_until_stop(&mut self, progress: Progress) {
+    fn run_until_stop(&mut self, progress: Progress) {
+        let mut lookahead = Lookahead::default();
         loop {
             let Some((time, event)) = self.net.wheel.pop() else {
                 if !self.net.wheel.advance() {
                     return;
                 }
-                self.warm_cache();
+                lookahead.read(self);
                 continue;
             };
             self.net.now = time;
@@ -129,28 +131,6 @@ impl<'a> Kernel<'a> {
                 _ => self.rare(event, progress),
             }
         }
-    }
-
-    /// Reads what the coming events will touch. The reads do not depend on each other, so on a
-    /// fabric larger than the cache their misses overlap instead of following one another.
-    #[inline]
-    fn warm_cache(&self) {
-        let net = &self.net;
-        if net.links.len() < 16_384 {
-            return;
-        }
-        let mut sum = 0;
-        for event in net.wheel.upcoming() {
-            sum ^= match event {
-                Event::Arrive(packet, link) => {
-                    net.packets[packet].sequence ^ net.channel(link, Vl(0)).held ^ net.links[link].delay
-                }
-                Event::Room(vl, link, _) => net.channel(link, vl).held,
-                Event::Serve(link) => net.channel(link, Vl(0)).held ^ net.links[link].delay,
-                _ => 0,
-            };
-        }
-        std::hint::black_box(sum);
     }
 
     #[inline]

@@ -186,6 +186,11 @@ impl Chosen {
         Ok(())
     }
 
+    /// Whether links use credits, and nothing reads how many are left but to send.
+    pub fn credits_only_gate(&self) -> bool {
+        self.flow_control == FlowControl::Credits && self.port_sets.is_none()
+    }
+
     /// What the mechanisms add to each data packet's headers.
     pub fn header(&self, settings: &Settings) -> Bytes {
         if self.cc == Cc::Hpcc { settings.hpcc.telemetry } else { Bytes(0) }

@@ -10,6 +10,7 @@ mod flow_control;
 mod kernel;
 mod lanes;
 mod link;
+mod lookahead;
 mod mechanisms;
 mod metrics;
 mod model;

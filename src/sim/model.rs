@@ -54,6 +54,9 @@ pub(super) struct Scale {
 
     /// One over the speed-up, in 65,536ths.
     pub crossbar_share: u64,
+    /// The fewest bytes on the wire that can use up a credit. 0 where more than sending depends on
+    /// the credits at hand, so that none may return early.
+    pub sparsest_block: u32,
 }
 
 impl<'a> Model<'a> {
@@ -185,6 +188,11 @@ impl<'a> Model<'a> {
             packet_time: paces[paces.len() / 2].time(packet),
             round_trip: self.longest_round_trip(packet),
             crossbar_share: (65_536.0 / speedup) as u64,
+            sparsest_block: if self.nodes.is_none() && self.chosen.credits_only_gate() {
+                link.header.0.min(32) as u32
+            } else {
+                0
+            },
         })
     }
 

@@ -238,13 +238,19 @@ impl<'a> Net<'a> {
         let crossing = std::mem::take(&mut packet.crossing);
         let id = self.channel_id(link, vl);
         if charge > 0 {
-            let channel = &mut self.channels[id];
+            let (channel, input) = (&mut self.channels[id], &self.links[link]);
             channel.held -= u32::from(charge);
-            let buffer =
-                Buffer { id, link: &self.links[link], channel, blocks: charge.into(), now: self.now };
-            let change = self.flow_control.drained(buffer);
-            // A signal that does not count blocks must not be overtaken by the next.
-            self.signal(link, vl, change, if self.spends { time } else { self.now });
+            // If the sender cannot run short before the credits are back, it makes no difference
+            // that it has them now, and a third of all events is saved.
+            let spare = (channel.room - 2 * self.model.scale.packet_blocks).max(0) as u32;
+            if input.pace.time(spare * self.model.scale.sparsest_block) > time - self.now + input.delay() {
+                channel.room += i32::from(charge);
+            } else {
+                let buffer = Buffer { id, link: input, channel, blocks: charge.into(), now: self.now };
+                let change = self.flow_control.drained(buffer);
+                // A signal that does not count blocks must not be overtaken by the next.
+                self.signal(link, vl, change, if self.spends { time } else { self.now });
+            }
         }
         if crossing && self.fifos.is_some() {
             self.promote(id);

@@ -390,6 +390,15 @@ proptest! {
     #![proptest_config(cases(120))]
 
     #[test]
+    fn credits_that_return_early_change_nothing(devices in devices(), seed: u64) {
+        let bench = Bench::shortest(&Spec::fat_tree(4, 3));
+        let mut model = bench.model(&devices).unwrap();
+        let early = model.run(&mut Batch::random(16, seed), seed, SILENT).unwrap();
+        prop_assert!(std::mem::take(&mut model.scale.sparsest_block) > 0);
+        prop_assert_eq!(early, model.run(&mut Batch::random(16, seed), seed, SILENT).unwrap());
+    }
+
+    #[test]
     fn packets_and_credits_are_conserved_and_flows_stay_in_order(
         devices in devices(),
         mechanism in prop::sample::select(vec![

@@ -1,6 +1,6 @@
 //! The event queue: a timing wheel that is exact to the picosecond.
 //!
-//! Events of the next 8 µs wait unsorted in buckets of a nanosecond. When a bucket's turn comes,
+//! Events of the next 8 µs wait unsorted in buckets of 4 ns. When a bucket's turn comes,
 //! it is dealt into one list per picosecond. Later events wait in a heap. Events of one instant
 //! come out in the order in which they went in.
 
@@ -9,11 +9,11 @@ use std::collections::BinaryHeap;
 
 use super::Picos;
 
-const TICK_BITS: u32 = 10;
+const TICK_BITS: u32 = 12;
 const TICKS: usize = 1 << TICK_BITS;
-const BUCKETS: usize = 8192;
+const BUCKETS: usize = 2048;
 /// Buckets grow by chunks from a common pool, so memory follows the events that are pending.
-const CHUNK: usize = 16;
+const CHUNK: usize = 32;
 const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ pub(super) struct Wheel<E> {
     ticks: Box<[List; TICKS]>,
     tick_bits: [u64; TICKS / 64],
     /// Which words of `tick_bits` are not zero.
-    tick_words: u32,
+    tick_words: u64,
     /// Indices into `pool`.
     buckets: Box<[List; BUCKETS]>,
     bucket_bits: [u64; BUCKETS / 64],
@@ -96,7 +96,7 @@ impl<E: Copy + Ord> Wheel<E> {
         self.ticks[tick].first = entry.word;
         let bits = bits & (bits - u64::from(entry.word == NONE));
         self.tick_bits[word] = bits;
-        self.tick_words &= !(u32::from(bits == 0) << word);
+        self.tick_words &= !(u64::from(bits == 0) << word);
         Some((Picos((self.turn << TICK_BITS) + tick as u64), entry.event))
     }
 

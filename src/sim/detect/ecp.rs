@@ -1,14 +1,15 @@
 //! Enhanced Congestion Point, a reconstruction.
 //!
-//! The packet at the head of an input queue is flagged when that queue is over a threshold and
-//! the arbiter rejects its request. An output that flow control holds back runs no arbitration,
+//! The packet at the head of an input queue is flagged when the queues for its output are over a
+//! threshold and the arbiter rejects its request.
+//! An output that flow control holds back runs no arbitration,
 //! so it rejects nothing: that is what spares the victims in the branches of a tree.
 
 use serde::{Deserialize, Serialize};
 
 use super::red::at_host_rate;
 use crate::sim::net::Net;
-use crate::sim::packet::BLOCK;
+
 use crate::sim::slots::{Counters, Detector};
 use crate::sim::table::{LinkId, PacketId, Table};
 
@@ -56,11 +57,7 @@ impl Detector for Ecp {
     }
 
     fn rejected(&mut self, net: &Net, link: LinkId, id: PacketId) -> bool {
-        let packet = &net.packets[id];
-        let held = net.channel(packet.input, packet.vl).held * BLOCK;
-        // A buffer that is full for other outputs' sake is no long queue for this one.
-        let flag = f64::from(held) > self.threshold && self.is_contended(net, link, id);
-        flag && !std::mem::replace(self.flagged.entry(id), true)
+        self.is_contended(net, link, id) && !std::mem::replace(self.flagged.entry(id), true)
     }
 
     fn rerouted(&mut self, net: &Net, link: LinkId, packet: PacketId) {

@@ -46,9 +46,9 @@ impl Default for DcqcnSettings {
             rate_timer: None,
             byte_counter: None,
             fast_recovery: 5,
-            additive: 0.005,
-            hyper: 0.05,
-            clamp_target: false,
+            additive: 0.003,
+            hyper: 0.03,
+            clamp_target: true,
             window: false,
         }
     }

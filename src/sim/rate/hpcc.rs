@@ -21,7 +21,7 @@ pub(crate) struct HpccSettings {
     pub max_stage: u32,
     /// The additive increase, as a share of the first window.
     pub additive: f64,
-    /// By default the fabric's longest, and at least 16 packet times.
+    /// By default the fabric's longest, and at least 32 packet times.
     pub base_rtt: Option<Picos>,
     /// What telemetry adds to each data packet's headers.
     pub telemetry: Bytes,
@@ -29,7 +29,7 @@ pub(crate) struct HpccSettings {
 
 impl Default for HpccSettings {
     fn default() -> HpccSettings {
-        HpccSettings { eta: 0.95, max_stage: 5, additive: 0.002, base_rtt: None, telemetry: Bytes(42) }
+        HpccSettings { eta: 0.95, max_stage: 5, additive: 0.005, base_rtt: None, telemetry: Bytes(42) }
     }
 }
 
@@ -156,7 +156,9 @@ impl RateControl for Hpcc<'_> {
         let Packet { flow, time, .. } = net.packets[ack];
         let (state, hops) = (&mut self.flows[flow], &mut self.telemetry[ack]);
         if self.law.measure(state, hops, |link| net.links[link].pace.rate()) {
-            let moves_reference = time >= state.updated;
+            // The estimate lags by the base round trip, so on a shorter route a cut at each
+            // real one would answer the same load several times.
+            let moves_reference = time >= state.updated && net.now >= state.updated + self.law.base_rtt;
             self.law.resize(state, moves_reference);
             if moves_reference {
                 state.updated = net.now;

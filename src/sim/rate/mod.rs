@@ -32,7 +32,7 @@ fn pace(net: &mut Net, packet: PacketId, rate: f64) {
 /// The round trip by which windows are sized: the fabric's longest, but so long that one waiting
 /// packet does not look like congestion.
 fn base_rtt(net: &Net) -> Picos {
-    net.model.scale.round_trip.max(net.model.scale.packet_time * 16)
+    net.model.scale.round_trip.max(net.model.scale.packet_time * 32)
 }
 
 /// The bytes of a flow that are not acknowledged yet.

@@ -19,8 +19,6 @@ use crate::sim::table::{FlowId, PacketId, Table};
 
 /// The share of a cut that applies in a burst.
 const SMOOTHED: f64 = 0.25;
-/// The additive step doubles with each further quiet round, up to this share of the rate.
-const FASTEST_CLIMB: f64 = 0.125;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -33,6 +31,8 @@ pub(crate) struct ReccSettings {
     pub decrease: f64,
     /// The additive increase, as a share of the line rate.
     pub additive: f64,
+    /// What each quiet round beyond `history` adds to it.
+    pub hyper: f64,
     /// History-aware Burst Smooth.
     pub smooth: bool,
     /// The quiet rounds after which congestion is first taken for a burst.
@@ -41,7 +41,15 @@ pub(crate) struct ReccSettings {
 
 impl Default for ReccSettings {
     fn default() -> ReccSettings {
-        ReccSettings { target: None, beta: 0.8, decrease: 0.25, additive: 0.001, smooth: true, history: 8 }
+        ReccSettings {
+            target: None,
+            beta: 0.8,
+            decrease: 0.5,
+            additive: 0.001,
+            hyper: 0.001,
+            smooth: true,
+            history: 8,
+        }
     }
 }
 
@@ -51,6 +59,7 @@ impl ReccSettings {
         within("recc.beta", self.beta, 0.0..=1.0)?;
         within("recc.decrease", self.decrease, 0.0..=1.0)?;
         within("recc.additive", self.additive, 1e-5..=1.0)?;
+        within("recc.hyper", self.hyper, 0.0..=1.0)?;
         within("recc.history", self.history, 1..=1_000)
     }
 }
@@ -83,7 +92,7 @@ struct Law<'a> {
 impl Law<'_> {
     /// True if a burst was ridden out.
     fn round(&self, flow: &mut Control, round: Round) -> bool {
-        let ReccSettings { beta, decrease, additive, smooth, history, .. } = *self.settings;
+        let ReccSettings { beta, decrease, additive, hyper, smooth, history, .. } = *self.settings;
         let (before_burst, excess) = (flow.before_burst.take(), round.delay.since(self.target));
         if round.marked > 0.0 {
             let mut cut = (decrease * round.marked).max(beta * excess.0 as f64 / round.rtt.0 as f64);
@@ -99,8 +108,8 @@ impl Law<'_> {
             flow.rate = before;
             return true;
         } else {
-            let doubled = additive * f64::from(1 << flow.quiet.saturating_sub(history).min(20));
-            flow.rate = (flow.rate + doubled.min(additive.max(flow.rate * FASTEST_CLIMB))).min(1.0);
+            flow.rate =
+                (flow.rate + additive + hyper * f64::from(flow.quiet.saturating_sub(history))).min(1.0);
             flow.quiet += 1;
         }
         false
@@ -112,6 +121,7 @@ struct State {
     control: Control,
     /// The least round trip seen, and at most the fabric's longest.
     least_rtt: Picos,
+    rtt: Picos,
     /// The round ends with the acknowledgement of a packet sent from then on.
     started: Picos,
     acks: u32,
@@ -141,7 +151,9 @@ impl<'a> Recc<'a> {
     /// A flow's rate in Gb/s, and its window in bytes.
     fn limits(&self, net: &Net, flow: FlowId) -> (f64, f64) {
         let rate = self.flows[flow].control.rate * line_rate(net, flow);
-        (rate, self.base_rtt.carries(Gbps(rate)).0 as f64)
+        // A window of the base round trip alone would slow the flows that queue longest.
+        let rtt = self.flows[flow].rtt.clamp(self.base_rtt, self.base_rtt + self.law.target);
+        (rate, rtt.carries(Gbps(rate)).0 as f64)
     }
 }
 
@@ -166,7 +178,7 @@ impl RateControl for Recc<'_> {
     fn feedback(&mut self, net: &mut Net, ack: PacketId) {
         let Packet { flow, time, marked, .. } = net.packets[ack];
         let (state, rtt) = (&mut self.flows[flow], net.now - time);
-        state.least_rtt = state.least_rtt.min(rtt);
+        (state.rtt, state.least_rtt) = (rtt, state.least_rtt.min(rtt));
         (state.acks, state.marks) = (state.acks + 1, state.marks + u32::from(marked));
         if time >= state.started && net.now >= state.started + self.base_rtt {
             let round = Round {
@@ -198,8 +210,15 @@ mod tests {
 
     /// Follows rounds of (queueing delay in µs, share marked, the rate after), on a 4 µs round trip.
     fn follow(smooth: bool, trace: &[(u64, f64, f64)]) {
-        let settings =
-            ReccSettings { beta: 0.8, decrease: 0.2, additive: 0.01, smooth, history: 2, target: None };
+        let settings = ReccSettings {
+            beta: 0.8,
+            decrease: 0.2,
+            additive: 0.01,
+            hyper: 0.02,
+            smooth,
+            history: 2,
+            target: None,
+        };
         let law = Law { settings: &settings, target: Picos::us(4) };
         let mut flow = Control { rate: 0.5, ..Control::default() };
         for &(delay, marked, rate) in trace {
@@ -212,8 +231,8 @@ mod tests {
     fn both_signals_cut_deeply_marks_alone_a_little_and_delay_alone_holds() {
         // A delay of 12 is 8 too much, half of the round trip.
         let cuts = [(12, 0.5, 0.3), (12, 0.0, 0.3), (2, 0.5, 0.27)];
-        // The step doubles after the history, until it is an eighth of the rate.
-        let climb = [0.28, 0.29, 0.3, 0.32, 0.36, 0.405].map(|rate| (0, 0.0, rate));
+        // After the history, the step grows.
+        let climb = [0.28, 0.29, 0.3, 0.33, 0.38].map(|rate| (0, 0.0, rate));
         follow(true, &[&cuts[..], &climb].concat());
     }
 

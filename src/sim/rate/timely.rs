@@ -56,7 +56,7 @@ struct State {
     /// In picoseconds.
     difference: f64,
     falling: u32,
-    /// Only packets sent from then on give a sample, so there is one per round trip.
+    /// When the last sample was taken.
     updated: Picos,
 }
 
@@ -126,7 +126,7 @@ impl RateControl for Timely<'_> {
     fn feedback(&mut self, net: &mut Net, packet: PacketId) {
         let Packet { flow, time, .. } = net.packets[packet];
         let state = &mut self.flows[flow];
-        if time >= state.updated && net.now >= state.updated + self.spacing {
+        if net.now >= state.updated + self.spacing {
             let before = state.rate;
             self.law.sample(state, net.now - time);
             state.updated = net.now;

@@ -33,7 +33,8 @@ pub(crate) struct ReservationSettings {
     pub timeout: Option<Picos>,
     /// The queue for a host at which LHRP drops: by default half of `switch.buffer`.
     pub threshold: Option<Bytes>,
-    /// LHRP's packets also time out in the fabric, and then reserve as SMSRP's do.
+    /// LHRP's packets also time out in the fabric, and then reserve as SMSRP's do. Without this
+    /// it cannot help where the flows to one host already merge before the last switch.
     pub fabric_drops: bool,
     /// The share by which each grant is padded.
     pub epsilon: f64,
@@ -50,7 +51,7 @@ impl Default for ReservationSettings {
         ReservationSettings {
             timeout: None,
             threshold: None,
-            fabric_drops: false,
+            fabric_drops: true,
             epsilon: 0.05,
             chunk: 16,
             bypass: Bytes(0),
