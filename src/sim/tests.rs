@@ -11,8 +11,10 @@ use super::kernel::Kernel;
 use super::packet::BLOCK;
 use super::workload::{Mix, Stage};
 use super::*;
+use crate::engine::Preset;
 use crate::error::Result;
 use crate::fabric::{Fabric, Lid, Links, Node, Port, Position};
+use crate::job::route;
 use crate::progress::SILENT;
 use crate::routing::{Lft, Routing, Sl2Vl, Vl, VlMap};
 use crate::topology::Spec;
@@ -43,6 +45,13 @@ impl Bench {
             }
         }
         Bench { routing: Routing::new(&fabric, lft), fabric }
+    }
+
+    /// `preset` is an engine preset.
+    pub fn routed(spec: &Spec, preset: &str) -> Bench {
+        let preset: Preset = toml::from_str(preset).unwrap();
+        let routed = route::route(spec.fabric(), &route::Options::new(&preset)).unwrap().routed;
+        Bench { fabric: routed.fabric, routing: routed.routing }
     }
 
     /// Switches in a row, with these many hosts each.
@@ -263,6 +272,28 @@ fn a_ring_deadlocks_on_a_cycle_that_the_verifier_knows() {
         assert_eq!(results.deadlock.as_ref().map(Vec::len), Some(5), "{settings}");
         assert_is_dependency_cycle(&bench, &results);
     }
+}
+
+#[test]
+fn a_dragonfly_deadlocks_only_without_vc_shifting() {
+    let mut bench = Bench::routed(&Spec::dragonfly(2, 4, 2), "");
+    let settings = "switch.buffer = '16KiB'";
+    assert_eq!(bench.run(settings, UNIFORM).deadlock, None);
+    bench.routing.sl2vl = Sl2Vl::uniform(VlMap::ZERO);
+    let results = bench.run(settings, UNIFORM);
+    assert!(results.deadlock.is_some());
+    assert_is_dependency_cycle(&bench, &results);
+}
+
+#[test]
+fn routed_fabrics_reach_their_closed_form_throughputs() {
+    let shift = Bench::routed(&Spec::fat_tree(6, 3), "")
+        .run("duration = '200us'", "all = { pattern = 'shift:11', load = 1.0 }");
+    assert_near(shift.total.throughput, 1.0, 0.003);
+    // All eight hosts of a group share one cable to the next.
+    let next =
+        Bench::routed(&Spec::dragonfly(2, 4, 2), "").run("", "all = { pattern = 'next-group', load = 1.0 }");
+    assert_near(next.total.throughput, 1.0 / 8.0, 0.003);
 }
 
 fn assert_is_dependency_cycle(bench: &Bench, results: &Results) {

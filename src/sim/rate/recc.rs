@@ -1,7 +1,7 @@
 //! RECC, a reconstruction: the adapter alone joins round-trip times with ECN marks.
 //!
 //! Marks say that a flow feeds a long queue, and the round trip says how long. A long round trip
-//! without marks only stops the increase, since it may be another flow's doing. History-aware Burst
+//! without marks only keeps the increase slow, since it may be another flow's doing. History-aware Burst
 //! Smooth softens a cut that follows a quiet spell, and takes it back if the queue is gone by the
 //! next round.
 
@@ -45,10 +45,10 @@ impl Default for ReccSettings {
             target: None,
             beta: 0.8,
             decrease: 0.5,
-            additive: 0.001,
-            hyper: 0.001,
+            additive: 0.0005,
+            hyper: 0.0001,
             smooth: true,
-            history: 8,
+            history: 32,
         }
     }
 }
@@ -70,6 +70,7 @@ struct Control {
     rate: f64,
     /// The rounds in a row without congestion.
     quiet: u32,
+    was_marked: bool,
     /// The rate before a cut that may prove needless.
     before_burst: Option<f64>,
 }
@@ -82,6 +83,8 @@ struct Round {
     delay: Picos,
     /// The share of them that echoed a mark.
     marked: f64,
+    /// In base round trips. A slow flow's rounds are long, and it must not climb more slowly for that.
+    length: f64,
 }
 
 struct Law<'a> {
@@ -94,23 +97,24 @@ impl Law<'_> {
     fn round(&self, flow: &mut Control, round: Round) -> bool {
         let ReccSettings { beta, decrease, additive, hyper, smooth, history, .. } = *self.settings;
         let (before_burst, excess) = (flow.before_burst.take(), round.delay.since(self.target));
+        let persists = std::mem::replace(&mut flow.was_marked, round.marked > 0.0);
         if round.marked > 0.0 {
-            let mut cut = (decrease * round.marked).max(beta * excess.0 as f64 / round.rtt.0 as f64);
+            // A flow's delay depends on the input that it shares, so it counts only once marks persist.
+            let by_delay = if persists { beta * excess.0 as f64 / round.rtt.0 as f64 } else { 0.0 };
+            let mut cut = (decrease * round.marked).max(by_delay);
             // A mark or two is the steady state's own signal; a burst marks most of a round.
             if smooth && flow.quiet >= history && round.marked >= 0.5 {
                 flow.before_burst = Some(flow.rate);
                 cut *= SMOOTHED;
             }
             (flow.rate, flow.quiet) = ((flow.rate * (1.0 - cut)).max(FLOOR), 0);
-        } else if excess > Picos::ZERO {
-            flow.quiet = 0;
-        } else if let Some(before) = before_burst {
+        } else if let Some(before) = before_burst.filter(|_| excess == Picos::ZERO) {
             flow.rate = before;
             return true;
         } else {
-            flow.rate =
-                (flow.rate + additive + hyper * f64::from(flow.quiet.saturating_sub(history))).min(1.0);
-            flow.quiet += 1;
+            flow.quiet = if excess > Picos::ZERO { 0 } else { flow.quiet + 1 };
+            let step = additive * round.length + hyper * f64::from(flow.quiet.saturating_sub(history));
+            flow.rate = (flow.rate + step).min(1.0);
         }
         false
     }
@@ -152,7 +156,7 @@ impl<'a> Recc<'a> {
     fn limits(&self, net: &Net, flow: FlowId) -> (f64, f64) {
         let rate = self.flows[flow].control.rate * line_rate(net, flow);
         // A window of the base round trip alone would slow the flows that queue longest.
-        let rtt = self.flows[flow].rtt.clamp(self.base_rtt, self.base_rtt + self.law.target);
+        let rtt = self.flows[flow].rtt.clamp(self.base_rtt, self.base_rtt + self.law.target.times(0.25));
         (rate, rtt.carries(Gbps(rate)).0 as f64)
     }
 }
@@ -161,7 +165,7 @@ impl RateControl for Recc<'_> {
     fn open(&mut self, net: &Net, flow: FlowId) {
         let control = Control { rate: 1.0, ..Control::default() };
         *self.flows.entry(flow) =
-            State { control, least_rtt: net.model.scale.round_trip, ..State::default() };
+            State { control, started: net.now, least_rtt: net.model.scale.round_trip, ..State::default() };
     }
 
     fn sent(&mut self, net: &mut Net, packet: PacketId) {
@@ -185,6 +189,7 @@ impl RateControl for Recc<'_> {
                 rtt,
                 delay: rtt - state.least_rtt,
                 marked: f64::from(state.marks) / f64::from(state.acks),
+                length: (net.now - state.started).0 as f64 / self.base_rtt.0 as f64,
             };
             self.bursts += u64::from(self.law.round(&mut state.control, round));
             (state.started, state.acks, state.marks) = (net.now, 0, 0);
@@ -222,25 +227,28 @@ mod tests {
         let law = Law { settings: &settings, target: Picos::us(4) };
         let mut flow = Control { rate: 0.5, ..Control::default() };
         for &(delay, marked, rate) in trace {
-            law.round(&mut flow, Round { rtt: Picos::us(4 + delay), delay: Picos::us(delay), marked });
+            law.round(
+                &mut flow,
+                Round { rtt: Picos::us(4 + delay), delay: Picos::us(delay), marked, length: 1.0 },
+            );
             assert_close(flow.rate, rate);
         }
     }
 
     #[test]
-    fn both_signals_cut_deeply_marks_alone_a_little_and_delay_alone_holds() {
+    fn marks_cut_by_their_share_and_lasting_ones_by_the_delay() {
         // A delay of 12 is 8 too much, half of the round trip.
-        let cuts = [(12, 0.5, 0.3), (12, 0.0, 0.3), (2, 0.5, 0.27)];
-        // After the history, the step grows.
-        let climb = [0.28, 0.29, 0.3, 0.33, 0.38].map(|rate| (0, 0.0, rate));
-        follow(true, &[&cuts[..], &climb].concat());
+        let cuts = [(12, 0.5, 0.45), (12, 0.5, 0.27), (2, 0.5, 0.243), (12, 0.0, 0.253)];
+        // After the history, the step grows; a long round trip ends that.
+        let climb = [0.263, 0.273, 0.303, 0.353].map(|rate| (0, 0.0, rate));
+        follow(true, &[&cuts[..], &climb, &[(12, 0.0, 0.363)]].concat());
     }
 
     #[test]
     fn a_burst_after_a_quiet_spell_is_ridden_out() {
         let quiet = [(0, 0.0, 0.51), (0, 0.0, 0.52)];
-        follow(true, &[&quiet[..], &[(12, 1.0, 0.468), (0, 0.0, 0.52)]].concat());
-        follow(true, &[&quiet[..], &[(12, 1.0, 0.468), (12, 1.0, 0.2808)]].concat());
-        follow(false, &[&quiet[..], &[(12, 1.0, 0.312), (0, 0.0, 0.322)]].concat());
+        follow(true, &[&quiet[..], &[(12, 1.0, 0.494), (0, 0.0, 0.52)]].concat());
+        follow(true, &[&quiet[..], &[(12, 1.0, 0.494), (12, 1.0, 0.2964)]].concat());
+        follow(false, &[&quiet[..], &[(12, 1.0, 0.416), (0, 0.0, 0.426)]].concat());
     }
 }

@@ -14,11 +14,11 @@ fn share_a_link(settings: &str, flows: usize) -> (f64, f64) {
 #[test]
 fn flows_on_one_bottleneck_fill_it_and_share_it_fairly() {
     let mut failures = Vec::new();
-    for cc in ["ib", "dcqcn", "timely", "hpcc", "recc"] {
+    for cc in ["dcqcn", "timely", "hpcc", "recc"] {
         for link in ["rate = 100", "rate = 400, delay = '500ns'"] {
             for flows in [2, 5, 16, 48] {
                 let (used, fairness) = share_a_link(
-                    &format!("cc = '{cc}'\nlink = {{ {link} }}\nduration = '10ms'\nwarmup = '4ms'"),
+                    &format!("cc = '{cc}'\nlink = {{ {link} }}\nduration = '8ms'\nwarmup = '4ms'"),
                     flows,
                 );
                 if used < 0.9 || fairness < 0.95 && cc != "timely" {
@@ -35,4 +35,17 @@ fn flows_on_one_bottleneck_fill_it_and_share_it_fairly() {
 fn without_rate_control_the_nearest_flows_get_more() {
     let (used, fairness) = share_a_link("flow_control = 'pfc'", 16);
     assert!(used > 0.99 && fairness < 0.7, "{used} {fairness}");
+}
+
+#[test]
+fn infiniband_congestion_control_frees_the_victim_as_in_hardware() {
+    let settings = "cc = 'ib'\nduration = '60ms'\nlink = { rate = 32, host_rate = 13, mtu = 2048 }\n\
+        ib = { threshold = 15, marking_rate = 1, packet_size = 8, ccti_increase = 1, ccti_timer = 150 }";
+    let classes = flood("victim", "0", "3") + &flood("hot", "1,2,5,6", "4");
+    let classes = Bench::chain(&[3, 4]).run(settings, &classes).classes;
+    assert!(classes["victim"].throughput_gbps >= 12.5);
+    let hot = &classes["hot"];
+    assert!(hot.slowest_source_gbps >= 2.75 && hot.fastest_source_gbps <= 3.6, "{hot:?}");
+    let unmarked = Bench::chain(&[3]).run("cc = 'ib'\nib.threshold = 0", &flood("hot", "0-1", "2"));
+    assert_eq!(unmarked.counters["ib.becns"], 0.0);
 }

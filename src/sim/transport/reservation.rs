@@ -29,9 +29,9 @@ use crate::sim::{Bytes, Picos};
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ReservationSettings {
     /// The waiting time, summed over switches, at which a speculative packet is dropped: by
-    /// default the time to drain one `switch.buffer`.
+    /// default the time to drain four times `switch.buffer`.
     pub timeout: Option<Picos>,
-    /// The queue for a host at which LHRP drops: by default half of `switch.buffer`.
+    /// The queue for a host at which LHRP drops: by default `switch.buffer`.
     pub threshold: Option<Bytes>,
     /// LHRP's packets also time out in the fabric, and then reserve as SMSRP's do. Without this
     /// it cannot help where the flows to one host already merge before the last switch.
@@ -129,8 +129,8 @@ impl<'a> Reservation<'a> {
             settings,
             cc,
             speculative,
-            timeout: settings.timeout.unwrap_or(Bytes(scale.buffer.into()).time_at(scale.rate)),
-            threshold: settings.threshold.map_or(u64::from(scale.buffer / 2), |bytes| bytes.0),
+            timeout: settings.timeout.unwrap_or(Bytes(4 * u64::from(scale.buffer)).time_at(scale.rate)),
+            threshold: settings.threshold.map_or(u64::from(scale.buffer), |bytes| bytes.0),
             large: settings.large.unwrap_or(Bytes(4 * net.model.terminals.mtu.0)),
             sources: Table::default(),
             booked: vec![Picos::ZERO; net.model.terminals.count()],

@@ -258,3 +258,6 @@ fn detector<'a>(net: &mut Net<'a>) -> Option<Box<dyn slots::Detector + 'a>> {
         Detector::Ecp => Box::new(Scored::new(Ecp::new(net), net)),
     })
 }
+
+#[cfg(test)]
+mod tests;
