@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::fabric_args::FabricArgs;
 use super::{Answer, Console};
 use crate::error::Result;
-use crate::job::inspect::{Accepted, Request, inspect, read_plan};
+use crate::job::inspect::{Accepted, Compared, Request, inspect, read_plan};
 use crate::report::inspect::InspectionView;
 use crate::topology::{Severity, counted};
 
@@ -47,6 +47,9 @@ impl Args {
             failures: self.failures,
         };
         let inspection = inspect(self.fabric.read(console)?, &request, &console.progress())?;
+        if inspection.plan_compared == Some(Compared::Shape) {
+            console.note("the plan's port numbers are not the fabric's, so only their shapes were compared");
+        }
         if let Some(first) = inspection.stale.first() {
             let count = counted(inspection.stale.len(), "accepted finding");
             console.note(format_args!("{count} did not turn up, such as {}", crate::format::one_line(first)));

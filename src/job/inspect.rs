@@ -37,6 +37,9 @@ pub(crate) struct Inspection {
     pub aggregation_nodes: usize,
     /// The commonest first.
     pub rates: Vec<RateCount>,
+
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plan_compared: Option<Compared>,
     /// The findings that were silenced.
     pub accepted: Vec<String>,
     /// Accepted ids that match no finding.
@@ -46,6 +49,14 @@ pub(crate) struct Inspection {
     pub unreachable_hosts: Vec<Host>,
     #[serde(flatten)]
     pub impacts: Option<Impacts>,
+}
+
+/// What could be compared with the plan.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Compared {
+    Ports,
+    Shape,
 }
 
 #[derive(Serialize)]
@@ -75,7 +86,7 @@ pub(crate) fn inspect(dump: Dump, request: &Request, progress: Progress) -> Resu
     let (fabric, timeouts) = with_failures(dump, &request.fail)?;
     let links = Links::new(&fabric);
     let shape = topology::recognise(&fabric, &links, &Hints::default());
-    let found = topology::examine(&fabric, &links, &shape, &timeouts, request.plan.as_ref());
+    let (found, by_ports) = topology::examine(&fabric, &links, &shape, &timeouts, request.plan.as_ref());
     let stale = request.accepted.unused(&found);
     let (accepted, findings): (Vec<_>, Vec<_>) =
         found.into_iter().partition(|f| request.accepted.covers(&f.id));
@@ -98,6 +109,10 @@ pub(crate) fn inspect(dump: Dump, request: &Request, progress: Progress) -> Resu
         summary: Summary { schema: SCHEMA, fabric: counts, topology, findings, tables: None },
         aggregation_nodes: fabric.endpoints().iter().filter(|e| e.kind == EndpointKind::Aggregation).count(),
         rates: rates(&fabric),
+        plan_compared: request
+            .plan
+            .as_ref()
+            .map(|_| if by_ports { Compared::Ports } else { Compared::Shape }),
         accepted: accepted.into_iter().map(|finding| finding.id).collect(),
         stale,
         unreachable_hosts: pieces.hosts.iter().map(host).collect(),

@@ -18,8 +18,8 @@ use crate::error::{Error, Result};
 use crate::fabric::{Fabric, Links, Node, Position, SwitchId};
 use crate::progress::Progress;
 
-/// Destination switches times links; the largest fat-tree of one subnet has 276 million.
-const MAX_STEPS: usize = 400_000_000;
+/// Of the traffic model. The largest three-level tree that fits a subnet needs 360 MB.
+const MAX_BYTES: usize = 400_000_000;
 const FAR: u16 = u16::MAX;
 
 #[derive(Debug, Serialize)]
@@ -143,7 +143,7 @@ struct Column {
 impl<'a> Model<'a> {
     fn new(graph: &'a Graph, progress: Progress) -> Result<Model<'a>> {
         let targets = (0..graph.len()).filter(|&s| graph.hosts[s] > 0).collect_vec();
-        if targets.len() * (graph.links.len() + 14 * graph.len()) > MAX_STEPS {
+        if targets.len() * (graph.links.len() + 14 * graph.len()) > MAX_BYTES {
             return Err(Error::Refused(format!(
                 "{} switches with hosts and {} cables are too many to try every failure; use --fail for single ones",
                 targets.len(),

@@ -11,7 +11,7 @@ use std::collections::BinaryHeap;
 
 use itertools::Itertools;
 
-use super::graph::{Graph, Tally, UNREACHED};
+use super::graph::{Graph, Tally, UNREACHED, near_top};
 use super::shape::lookalike;
 use crate::fabric::{Fabric, Links};
 
@@ -53,7 +53,7 @@ impl Tree {
         let all_related = tree.check_ancestors(graph)?;
         let hosts_above: u32 = (0..graph.len()).filter(|&s| tree.levels[s] > 0).map(|s| graph.hosts[s]).sum();
         let few_above = (20 * hosts_above as usize) < graph.fabric.endpoints().len();
-        Ok((tree, all_related && few_above && has_square(graph)))
+        Ok((tree, all_related && few_above && strays(graph, &odd).next().is_none() && has_square(graph)))
     }
 
     /// The number of levels.
@@ -147,8 +147,11 @@ fn hosts_on(graph: &Graph, odd: &[bool], side: bool) -> u32 {
 
 fn check_sides(graph: &Graph, odd: &[bool]) -> Result<(), String> {
     let (on_spines, on_leaves) = (hosts_on(graph, odd, true), hosts_on(graph, odd, false));
-    let has_cycle = graph.edge_count() >= graph.len();
-    if has_cycle && 2 * on_spines >= on_leaves {
+    let count = strays(graph, odd).count();
+    // Storage may fill the spines of a small tree, but there they are clearly fewer than the leaves.
+    let spines_are_few = count == 0 && 5 * odd.iter().filter(|&&odd| odd).count() <= 2 * graph.len();
+    let is_direct = graph.edge_count() >= graph.len() && 2 * on_spines >= on_leaves && !spines_are_few;
+    if is_direct {
         let fullest = graph.edges().max_by_key(|&(a, b)| (graph.hosts[a].min(graph.hosts[b]), Reverse(a)));
         if let Some((a, b)) = fullest.filter(|&(a, b)| graph.hosts[a].min(graph.hosts[b]) > 0) {
             return Err(format!(
@@ -158,7 +161,6 @@ fn check_sides(graph: &Graph, odd: &[bool]) -> Result<(), String> {
             ));
         }
     }
-    let count = strays(graph, odd).count();
     match strays(graph, odd).next() {
         Some((a, b)) if count > 2.max(graph.edge_count() / 8) => Err(format!(
             "{} on the same level, and so are {} more pairs of switches, but cables of a fat-tree lead \
@@ -166,7 +168,7 @@ fn check_sides(graph: &Graph, odd: &[bool]) -> Result<(), String> {
             graph.cable_label(a, b),
             count - 1,
         )),
-        _ if has_cycle && 2 * on_spines >= on_leaves => {
+        _ if is_direct => {
             let fullest = (0..graph.len()).filter(|&s| odd[s]).max_by_key(|&s| graph.hosts[s]).unwrap_or(0);
             Err(format!(
                 "{} would be a spine, but then spines would hold {on_spines} of the {} hosts",
@@ -189,9 +191,22 @@ pub(super) fn full_leaves(graph: &Graph, odd: &[bool]) -> Vec<usize> {
     even.filter(|&s| 2 * graph.hosts[s] >= median.unwrap_or(0)).collect()
 }
 
+/// A core with hosts has more cables than a leaf, and shares at most one neighbour with any.
+fn without_cores(graph: &Graph, mut leaves: Vec<usize>) -> Vec<usize> {
+    let usual = near_top(leaves.iter().map(|&leaf| graph.degree(leaf)), 2);
+    let mut is_plain = vec![false; graph.len()];
+    leaves.iter().for_each(|&leaf| is_plain[leaf] = graph.degree(leaf) <= usual);
+    let mut shared = Tally::new(graph.len());
+    leaves.retain(|&leaf| {
+        let plain = graph.around(leaf).flat_map(|s| graph.around(s)).filter(|&s| is_plain[s]);
+        is_plain[leaf] || shared.recount(plain).commonest().is_none_or(|(_, most)| most > 1 || usual < 2)
+    });
+    leaves
+}
+
 fn levels(graph: &Graph, odd: &[bool]) -> Vec<u32> {
     let crosses = |a: usize, b: usize| odd[a] != odd[b];
-    let (distance, order) = graph.search(full_leaves(graph, odd), crosses);
+    let (distance, order) = graph.search(without_cores(graph, full_leaves(graph, odd)), crosses);
     let mut levels = vec![UNREACHED; graph.len()];
     let mut shared = Tally::new(graph.len());
     for &switch in &order {

@@ -92,7 +92,7 @@ fn hosts_on_spines(sheet: &mut Sheet) {
         }
         let hosts = fabric.hosts_of(switch).collect_vec();
         let (role, home) =
-            if matches!(sheet.shape, Shape::Kns(_)) { ("crossbar", "router") } else { ("spine", "leaf") };
+            if matches!(sheet.shape, Shape::Kns(_)) { ("crossbar", "routers") } else { ("spine", "leaves") };
         if hosts.len() > FEW {
             let names = listed(hosts.iter().map(|&host| sheet.host(host)), "and");
             let message = format!(
@@ -107,7 +107,7 @@ fn hosts_on_spines(sheet: &mut Sheet) {
         for host in hosts {
             let at = fabric[host].position;
             let message =
-                format!("{} is on {}, a {role}; hosts belong on a {home}", sheet.host(host), sheet.port(at));
+                format!("{} is on {}, a {role}; hosts belong on {home}", sheet.host(host), sheet.port(at));
             sheet.add(Kind::HostOnSpine, sheet.key(at), vec![at], message);
         }
     }

@@ -22,17 +22,17 @@ use sheet::Sheet;
 
 /// Worst first. `timeouts` are the ports behind which a neighbour did not answer.
 pub(crate) fn findings(fabric: &Fabric, links: &Links, shape: &Shape, timeouts: &[Position]) -> Vec<Finding> {
-    examine(fabric, links, shape, timeouts, None)
+    examine(fabric, links, shape, timeouts, None).0
 }
 
-/// With a plan, cables are judged by it and not by the shape.
+/// With a plan, cables are judged by it, if its ports are those of the fabric; the flag says so.
 pub(crate) fn examine(
     fabric: &Fabric,
     links: &Links,
     shape: &Shape,
     timeouts: &[Position],
     plan: Option<&Plan>,
-) -> Vec<Finding> {
+) -> (Vec<Finding>, bool) {
     let graph = Graph::new(fabric, links);
     let mut sheet = Sheet::new(&graph, shape);
     nodes::lids(&mut sheet);
@@ -62,7 +62,7 @@ pub(crate) fn examine(
     // A cable can be slower than both its peers and the plan.
     let mut seen = rustc_hash::FxHashSet::default();
     found.retain(|finding| seen.insert(finding.id.clone()));
-    found
+    (found, is_planned)
 }
 
 fn structure(sheet: &mut Sheet, is_planned: bool) {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::align::Alignment;
 use super::pairing::{Gap, Surplus, explain};
 use super::sheet::{Sheet, listed, whole};
-use super::{Kind, Severity, cabling, rates};
+use super::{Kind, cabling, rates};
 use crate::fabric::{EndpointId, Fabric, Links, Node, Peer, Position, SwitchId};
 use crate::topology::names::Labels;
 use crate::topology::{Hints, counted, recognise};
@@ -41,15 +41,23 @@ impl Plan {
         let links = Links::new(&self.fabric);
         let planned = recognise(&self.fabric, &links, &Hints::default()).view(&self.fabric, &links);
         let actual = sheet.shape.view(sheet.fabric, sheet.graph.links);
-        let sizes = [&self.fabric, sheet.fabric].map(|fabric| counted(fabric.switch_count(), "switch"));
-        if sizes[0] == sizes[1] && planned.is_built_like(&actual) {
-            let message = "the fabric has the shape of the plan but other port numbers, so its cables were \
-                           checked against the shape alone";
-            sheet.add(Kind::PlanMismatch, "ports", Vec::new(), message.into()).severity = Severity::Info;
-        } else {
-            let message =
-                format!("the plan has {}: {planned}; the fabric has {}: {actual}", sizes[0], sizes[1]);
+        let cables = [links.len() / 2, sheet.graph.links.len() / 2];
+        let switches = [&self.fabric, sheet.fabric].map(Fabric::switch_count);
+        if switches[0] != switches[1]
+            || 4 * cables[0].abs_diff(cables[1]) > cables[0]
+            || !planned.is_built_like(&actual)
+        {
+            let [a, b] = [0, 1]
+                .map(|i| format!("{} with {}", counted(switches[i], "switch"), counted(cables[i], "cable")));
+            let message = format!("the plan has {a}: {planned}; the fabric has {b}: {actual}");
             sheet.add(Kind::PlanMismatch, "shape", Vec::new(), message);
+            return;
+        }
+        let [planned, actual] = [&self.fabric, sheet.fabric].map(Fabric::host_count);
+        if planned != actual {
+            let kind = if actual < planned { Kind::HostOff } else { Kind::NewHost };
+            let message = format!("the plan has {}, and the fabric {actual}", counted(planned, "host"));
+            sheet.add(kind, "count", Vec::new(), message);
         }
     }
 }

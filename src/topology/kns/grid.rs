@@ -35,6 +35,11 @@ impl Grid {
 
     /// The lines of `origin` are taken to run in one dimension each.
     pub fn find(graph: &Graph, lines: &Lines, origin: usize) -> Result<Grid, String> {
+        // The search below is only quick on a graph that is about as sparse as a grid.
+        let lengths = lines.through[origin].iter().map(|&line| lines.routers[line].len()).collect_vec();
+        if lengths.iter().map(|&k| k as f64).product::<f64>() > 4.0 * lines.line_of.len() as f64 {
+            check_fill(graph, lines, &lengths)?;
+        }
         let dimension = dimensions(lines, origin);
         let n = lines.through[origin].len();
         let (sizes, planes): (Vec<_>, Vec<_>) =

@@ -22,7 +22,7 @@ struct Planted {
 
 fn found(fabric: &Fabric, plan: Option<&Fabric>) -> Vec<Finding> {
     let plan = plan.map(|fabric| Plan { fabric: fabric.clone(), has_rates: true, is_preset: false });
-    examine(fabric, &Links::new(fabric), &shape(fabric), &[], plan.as_ref())
+    examine(fabric, &Links::new(fabric), &shape(fabric), &[], plan.as_ref()).0
 }
 
 /// One to three faults, each on cables of its own: swapped, moved to a free port, pulled, or added.

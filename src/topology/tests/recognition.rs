@@ -72,9 +72,26 @@ fn a_pod_without_hosts_stays_at_the_bottom() {
 }
 
 #[test]
+fn storage_on_spines_and_cores_does_not_make_them_leaves() {
+    let tree = Spec::fat_tree(8, 3).fabric();
+    let cables = Links::new(&tree)
+        .all()
+        .iter()
+        .map(|link| (link.from.index(), link.to.index()))
+        .filter(|(a, b)| a < b)
+        .collect_vec();
+    for carriers in [vec![32], vec![64], vec![33, 70], (64..80).collect()] {
+        let hosts =
+            (0..80).map(|s| if s < 32 { 4 } else { 3 * usize::from(carriers.contains(&s)) }).collect_vec();
+        assert_eq!(level_sizes(&Spec::graph(&hosts, &cables).fabric()), Ok(vec![32, 32, 16]), "{carriers:?}");
+    }
+}
+
+#[test]
 fn small_and_odd_trees_are_accepted() {
     let clos = iproduct!(0..4, 4..6).collect_vec();
-    let cases: [(&[usize], Vec<(usize, usize)>, &[u8]); 7] = [
+    let cases: [(&[usize], Vec<(usize, usize)>, &[u8]); 8] = [
+        (&[2, 2, 2, 2, 4, 3], clos.clone(), &[0, 0, 0, 0, 1, 1]),
         (&[3], vec![(0, 0)], &[0]),
         (&[2, 5], vec![(0, 1), (0, 1)], &[1, 0]),
         (&[9, 2, 2], vec![(0, 1), (0, 2)], &[1, 0, 0]),
@@ -185,8 +202,15 @@ fn damaged_dragonflies_count_their_missing_cables() {
 
 #[test]
 fn dragonfly_plus_is_found_with_hosts_off_and_cables_lost() {
-    let sizes =
-        [(4, 4, 1, None), (4, 4, 4, Some(5)), (6, 3, 2, None), (4, 4, 2, Some(2)), (4, 4, 2, Some(3))];
+    let sizes = [
+        (4, 4, 1, None),
+        (16, 4, 4, None),
+        (20, 8, 1, None),
+        (4, 4, 4, Some(5)),
+        (6, 3, 2, None),
+        (4, 4, 2, Some(2)),
+        (4, 4, 2, Some(3)),
+    ];
     none_of(iproduct!(sizes, [0.0, 3.0], 0..6).filter_map(|((leaves, spines, h, groups), percent, seed)| {
         let spec = Spec::dragonfly_plus(4, leaves, spines, h).grouped(groups, Palmtree).failed(percent).shuffled(seed);
         let fabric = hosts_off(&spec.fabric(), 8, seed);
