@@ -17,7 +17,7 @@ use crate::topology::{Severity, counted};
 pub(super) struct Args {
     #[command(flatten)]
     fabric: FabricArgs,
-    /// Check every cable against a plan: an earlier dump, a preset file or a built-in preset
+    /// Check every cable against a plan: an earlier dump, a folder of `route`, or a preset
     #[arg(long, value_name = "PLAN")]
     expect: Option<PathBuf>,
     /// Exit with 1 if a finding is this severe or worse: info, warning or error

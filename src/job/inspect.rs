@@ -147,11 +147,11 @@ fn rates(fabric: &Fabric) -> Vec<RateCount> {
     counts.sorted_by_key(|count| Reverse((count.between_switches + count.to_adapters, count.rate))).collect()
 }
 
-/// A `.toml` file or a built-in name is a preset; any other file is a dump.
+/// A `.toml` file or a built-in name is a preset; anything else is a dump or an output folder.
 pub(crate) fn read_plan(path: &Path, node_name_map: Option<&Path>) -> Result<Plan> {
     let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
     if !is_toml && (path.exists() || path == Path::new("-")) {
-        let fabric = format::read_fabric(path, node_name_map)?.fabric;
+        let fabric = super::folder::read_fabric(path, node_name_map)?.fabric;
         return Ok(Plan { fabric, has_rates: true, is_preset: false });
     }
     let spec = read_preset(path)?;

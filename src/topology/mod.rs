@@ -25,6 +25,8 @@ pub(crate) use hints::Hints;
 pub(crate) use impact::{Impacts, Part, single_failures};
 pub(crate) use kns::{Kns, Place};
 pub(crate) use names::short_name;
-pub(crate) use outage::{Pieces, fail, pieces, without};
+#[cfg(test)]
+pub(crate) use outage::without;
+pub(crate) use outage::{Pieces, fail, pieces};
 pub(crate) use shape::{Shape, ShapeView, counted, recognise};
 pub(crate) use tree::Tree;

@@ -29,7 +29,8 @@ fn every_change_since_an_earlier_dump_is_named() {
 #[test]
 fn a_host_that_is_off_is_only_information() {
     let scratch = generated(TREE);
-    let command = "inspect f.topo --expect f.topo --fail 'node00004 HCA-1' --json";
+    let command = "inspect f.topo --expect out --fail 'node00004 HCA-1' --json";
+    scratch.lanewright("route f.topo -o out").exits(0);
     let run = scratch.lanewright(&format!("{command} --fail-on warning")).exits(0);
     assert_eq!(
         findings(&run),

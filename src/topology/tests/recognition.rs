@@ -90,7 +90,7 @@ fn storage_on_spines_and_cores_does_not_make_them_leaves() {
 #[test]
 fn small_and_odd_trees_are_accepted() {
     let clos = iproduct!(0..4, 4..6).collect_vec();
-    let cases: [(&[usize], Vec<(usize, usize)>, &[u8]); 8] = [
+    let cases: [(&[usize], Vec<_>, &[u8]); 8] = [
         (&[2, 2, 2, 2, 4, 3], clos.clone(), &[0, 0, 0, 0, 1, 1]),
         (&[3], vec![(0, 0)], &[0]),
         (&[2, 5], vec![(0, 1), (0, 1)], &[1, 0]),
