@@ -1,0 +1,190 @@
+use std::collections::BTreeMap;
+use std::fs;
+use std::process::Stdio;
+
+use crate::support::{BINARY, Run, Scratch, project};
+use crate::{DRAGONFLY, TREE, edited, generated, hostile, routed, with_entry};
+
+const QUEUES: &str = "--queuing vftree --queues 2";
+
+fn contents(scratch: &Scratch, folder: &str) -> BTreeMap<String, Vec<u8>> {
+    let entries = fs::read_dir(scratch.path(folder)).unwrap().map(Result::unwrap);
+    entries.map(|file| (file.file_name().into_string().unwrap(), fs::read(file.path()).unwrap_or_default())).collect()
+}
+
+fn names(scratch: &Scratch, folder: &str) -> String {
+    contents(scratch, folder).into_keys().collect::<Vec<_>>().join(" ")
+}
+
+fn conf(scratch: &Scratch) -> String {
+    scratch.read("out/opensm.conf").replace(scratch.path("out").canonicalize().unwrap().to_str().unwrap(), "DIR")
+}
+
+#[test]
+fn each_routing_gets_the_files_and_options_that_it_needs() {
+    let cases = [
+        (TREE, ""),
+        (TREE, "--emit bundle"),
+        (TREE, "--emit plugin"),
+        (TREE, "--emit conf --lmc 1"),
+        (TREE, QUEUES),
+        (DRAGONFLY, ""),
+    ];
+    let described = cases.map(|(shape, flags)| {
+        let scratch = routed(shape, flags);
+        let conf = if scratch.path("out/opensm.conf").exists() { conf(&scratch) } else { String::new() };
+        format!("== {}\n{}\n{conf}", format!("{shape} {flags}").trim(), names(&scratch, "out"))
+    });
+    insta::assert_snapshot!(described.join("\n"));
+    generated(TREE).lanewright("route f.topo -o out --emit lft").exits(2).says("choose among lfts");
+}
+
+#[test]
+fn the_tables_and_the_policy_of_a_small_tree() {
+    let scratch = routed("fat-tree --radix 2 --levels 2", QUEUES);
+    let files = ["lfts.dump", "guid2lid", "host-order.txt", "qos-policy.conf"];
+    insta::assert_snapshot!(files.map(|name| format!("== {name}\n{}", scratch.read(&format!("out/{name}")))).join(""));
+}
+
+#[test]
+fn no_description_can_pose_as_a_port_guid() {
+    let scratch = hostile();
+    scratch.lanewright(&format!("route f.topo -o out {QUEUES}")).exits(0);
+    scratch.lanewright("verify out").exits(0);
+    assert!(!scratch.read("out/lfts.dump").contains(" 0x0000000000000001"));
+    let is_plain = |line: &str| line.split(" #").next().unwrap().chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    assert!(scratch.read("out/host-order.txt").lines().all(is_plain));
+}
+
+#[test]
+fn any_edit_of_what_opensm_loads_fails() {
+    let scratch = routed(TREE, QUEUES);
+    scratch.lanewright("verify out").exits(0);
+    let text = |name: &str| scratch.read(&format!("out/{name}"));
+    let cut = |name: &str, lines: usize| {
+        let text = text(name);
+        text.split_inclusive('\n').take(text.lines().count() - lines).collect::<String>()
+    };
+    let lfts = text("lfts.dump");
+    let edits = [
+        ("lfts.dump", with_entry(&lfts, "Unicast", 30, 0), "where the bundle has port"),
+        ("lfts.dump", edited(&lfts, "0x0005", "portguid 0x", "portguid 0x1"), "row for LID 5"),
+        ("lfts.dump", cut("lfts.dump", 1), "cut off"),
+        ("lfts.dump", lfts[..lfts.len() / 2].into(), "has no table"),
+        ("lfts.dump", lfts[..lfts.rfind("Unicast").unwrap()].into(), "has no table"),
+        ("lfts.dump", String::new(), "has no table"),
+        ("lfts.dump", format!("\u{feff}{lfts}"), "byte order mark"),
+        ("lfts.dump", edited(&lfts, "0x0005", " 00", " x0"), "lfts.dump:6: expected"),
+        ("sl2vl.dump", edited(&text("sl2vl.dump"), "\n1   2", ": 0", ": 1"), "from port 1"),
+        ("sl2vl.dump", cut("sl2vl.dump", 6), "cut off"),
+        ("path-sl.txt", edited(&text("path-sl.txt"), "0x", " 1\n", " 0\n"), "where the bundle has SL 1"),
+        ("path-sl.txt", cut("path-sl.txt", 1), "cut off"),
+        ("qos-policy.conf", edited(&text("qos-policy.conf"), "level1", "sl: 1", "sl: 2"), "differs"),
+        ("qos-policy.conf", cut("qos-policy.conf", 1), "cut off"),
+        ("guid2lid", cut("guid2lid", 2), "does not give"),
+        ("opensm.conf", text("opensm.conf") + "qos FALSE\n", "needs `qos TRUE`"),
+        ("opensm.conf", text("opensm.conf") + "lmc 2\n", "needs `lmc 0`"),
+    ];
+    for (name, changed, sign) in edits {
+        let (path, original) = (format!("out/{name}"), text(name));
+        scratch.write(&path, changed);
+        scratch.lanewright("verify out").exits(1).says(name).says(sign);
+        scratch.write(&path, original);
+    }
+    scratch.write("out/opensm.conf", text("opensm.conf") + "sm_priority 15\n");
+    scratch.lanewright("verify out").exits(0);
+    fs::rename(scratch.path("out"), scratch.path("moved")).unwrap();
+    scratch.lanewright("verify moved").exits(0).says("was the folder moved?");
+    fs::remove_file(scratch.path("moved/lfts.dump")).unwrap();
+    scratch.lanewright("verify moved").exits(1).says("lfts.dump, which is missing");
+}
+
+#[test]
+fn the_verdict_is_that_of_the_text_tables() {
+    let scratch = routed(DRAGONFLY, "");
+    scratch.write("out/sl2vl.dump", scratch.read("out/sl2vl.dump").replace(": 1 ", ": 0 "));
+    assert_eq!(scratch.lanewright("verify out --json").exits(1).json()["verdict"]["deadlock_free"], false);
+}
+
+#[test]
+fn a_damaged_bundle_cannot_be_used() {
+    let scratch = routed(TREE, "--emit bundle");
+    let bundle = fs::read(scratch.path("out/routing.bundle")).unwrap();
+    scratch.write("out/routing.bundle", &bundle[..bundle.len() / 2]);
+    scratch.lanewright("verify out").exits(2).says("routing.bundle: the bundle is damaged");
+}
+
+#[test]
+fn a_bundle_of_version_1_still_opens() {
+    let verdict = Scratch::new().lanewright(&format!("verify --json {}", project("tests/formats/version-1.bundle")));
+    let verdict = verdict.exits(0).json();
+    assert_eq!((&verdict["engine"], &verdict["vls"], &verdict["fabric"]["hosts"]), (&"dragonfly".into(), &4.into(), &72.into()));
+}
+
+#[test]
+fn other_files_are_never_removed() {
+    let scratch = routed(TREE, "");
+    scratch.write("out/notes.txt", "mine");
+    let before = contents(&scratch, "out");
+    scratch.lanewright("route f.topo -o out --lmc 1").exits(2).says("notes.txt");
+    assert_eq!(contents(&scratch, "out"), before);
+    fs::create_dir(scratch.path("etc")).unwrap();
+    scratch.write("etc/opensm.conf", "sm_priority 15\n");
+    scratch.lanewright("route f.topo -o etc").exits(2).says("did not write");
+    scratch.lanewright("route f.topo -o f.topo").exits(2).says("not a folder");
+    scratch.lanewright("route f.topo -o 'a#b'").exits(2).says("opensm.conf cannot hold this path");
+    assert_eq!(names(&scratch, ""), "etc f.topo out");
+}
+
+#[test]
+fn a_folder_is_replaced_whole_and_keeps_the_cache_of_opensm() {
+    let scratch = routed(TREE, QUEUES);
+    for name in ["guid2mkey", "neighbors", "guid2lid.tmp"] {
+        scratch.write(&format!("out/{name}"), name);
+    }
+    std::os::unix::fs::symlink("out", scratch.path("current")).unwrap();
+    scratch.lanewright("route f.topo -o current --emit bundle").exits(0);
+    assert_eq!(names(&scratch, "out"), "guid2mkey neighbors routing.bundle summary.json");
+    assert_eq!((scratch.read("current/guid2mkey"), names(&scratch, "")), ("guid2mkey".into(), "current f.topo out".into()));
+}
+
+#[test]
+fn the_printed_command_survives_a_shell() {
+    let scratch = generated(TREE);
+    let run = scratch.lanewright("route f.topo -o \"it's \\$HOME\"").exits(0);
+    let command = run.stdout.lines().find(|line| line.contains("opensm -F")).unwrap();
+    let script = format!("opensm() {{ test -f \"$OSM_CACHE_DIR/guid2lid\" && test -f \"$2\"; }}; {command}");
+    Run::of(scratch.command("bash", "-c").arg(script)).exits(0);
+}
+
+#[test]
+fn a_full_disk_or_a_kill_leaves_the_old_folder() {
+    let scratch = routed(TREE, "");
+    let before = contents(&scratch, "out");
+    // Past a limit on file size, a write fails if the signal is ignored, and kills otherwise.
+    let limited = |trap| {
+        let script = format!("{trap} ulimit -c 0 -f 8; exec \"$0\" route f.topo -o out --lmc 2");
+        Run::of(scratch.command("bash", "-c").args([&script, BINARY]))
+    };
+    limited("trap '' XFSZ;").exits(2).says("lfts.dump");
+    assert_eq!(names(&scratch, ""), "f.topo out");
+    limited("").exits(-1);
+    assert_eq!(contents(&scratch, "out"), before);
+    assert!(names(&scratch, "").starts_with(".lanewright-staging-"));
+    scratch.lanewright("route f.topo -o out").exits(0);
+    assert_eq!(names(&scratch, ""), "f.topo out");
+}
+
+#[test]
+fn runs_at_the_same_time_leave_one_whole_folder() {
+    let scratch = generated("fat-tree --radix 8 --levels 3");
+    let start = |lmc| {
+        let mut command = scratch.command(BINARY, &format!("route f.topo -o out --lmc {lmc}"));
+        command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+    };
+    for mut run in [0, 1, 2, 0, 1, 2].map(start) {
+        assert!(run.wait().unwrap().success());
+    }
+    scratch.lanewright("verify out").exits(0);
+    assert_eq!(names(&scratch, ""), "f.topo out");
+}
