@@ -68,7 +68,7 @@ fn truncated(lines: &Lines, sign: &str) -> Error {
 
 struct Reader<'a> {
     survey: &'a mut Survey,
-    nodes: FxHashMap<u64, (u32, Kind)>,
+    nodes: FxHashMap<u64, (u16, Kind)>,
 }
 
 impl Reader<'_> {

@@ -23,7 +23,7 @@ const DECORATION: [&str; 7] =
 
 pub(super) struct Reader {
     /// The node whose ports are being listed.
-    node: Option<(u32, Kind)>,
+    node: Option<(u16, Kind)>,
     /// By kind, the GUID of the next node that has only a name, counted as ibsim does.
     next_guid: [u64; 3],
     switch_port_guid: Option<Guid>,

@@ -91,6 +91,7 @@ impl Line<'_> {
         memchr::memmem::find(self.text, text.as_bytes()).is_some()
     }
 
+    #[inline]
     pub fn starts_with(&self, text: &str) -> bool {
         self.text.starts_with(text.as_bytes())
     }

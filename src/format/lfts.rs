@@ -7,7 +7,6 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use itertools::Itertools;
-use memchr::memmem::Finder;
 use nom::Parser;
 use nom::combinator::{opt, value};
 use nom::sequence::preceded;
@@ -15,7 +14,7 @@ use rayon::prelude::*;
 
 use super::input::{Line, Lines};
 use super::quoted_name;
-use super::token::{after, decimal, hex, word};
+use super::token::{after, decimal, fixed, hex, split, word};
 use crate::error::Result;
 use crate::fabric::{Fabric, Guid, Lid, Port};
 use crate::progress::Progress;
@@ -23,6 +22,7 @@ use crate::routing::Lft;
 
 /// Rows hold no description: that halves the file, and no node's text can pose as a `portguid`.
 const ROW: usize = "0x0000 000 # portguid 0x0000000000000000\n".len();
+const PORT_GUID: &str = "portguid 0x";
 const PORT_COLUMN: usize = "0x0000 ".len();
 /// The switches whose entries for one LID share a cache line.
 const BATCH: usize = 64;
@@ -168,7 +168,6 @@ pub(crate) fn is_fdbs_header(line: &Line) -> bool {
 
 /// Hands over one table at a time, with the bytes read so far. Returns how many there were.
 pub(crate) fn read(lines: &mut Lines, mut visit: impl FnMut(&Table, u64)) -> Result<usize> {
-    let finder = Finder::new("portguid 0x");
     let mut table = Table::default();
     // Rows of multicast tables and of further private tables are passed over.
     let (mut tables, mut is_open, mut is_other) = (0, false, false);
@@ -176,7 +175,10 @@ pub(crate) fn read(lines: &mut Lines, mut visit: impl FnMut(&Table, u64)) -> Res
         let bytes_read = lines.bytes_read();
         let Some(line) = lines.next()? else { break };
         if line.starts_with("0x") && is_open {
-            read_row(&line, &finder, &mut table)?;
+            match usual_row(&line) {
+                Some((lid, row)) => table.add(lid, row, line.number),
+                None => read_row(&line, &mut table)?,
+            }
         } else if is_header(&line) || is_fdbs_header(&line) {
             let Some(next) = header(&line)? else { break };
             if tables > 0 {
@@ -203,15 +205,29 @@ pub(crate) fn read(lines: &mut Lines, mut visit: impl FnMut(&Table, u64)) -> Res
     Ok(tables)
 }
 
+/// `0x0080 001 … portguid 0x0000000000100001…`, of which a file has millions, by its columns.
 #[inline]
-fn read_row(line: &Line, finder: &Finder, table: &mut Table) -> Result<()> {
+fn usual_row(line: &Line) -> Option<(Lid, Row)> {
+    let (&[_, _, a, b, c, d, b' ', e, f, g, b' '], rest) = line.text.split_first_chunk()? else {
+        return None;
+    };
+    let (lid, port) = (Lid(fixed(&[a, b, c, d], 16)? as u16), Port(fixed(&[e, f, g], 10)?.try_into().ok()?));
+    let (before, digits) = rest.split_at(memchr::memchr(b'x', rest)? + 1);
+    let (guid, after) = digits.split_first_chunk::<16>()?;
+    let is_whole = after.first().map_or(line.terminated, |&next| next == b':');
+    let holder = Some(Guid(fixed(guid, 16)?)).filter(|guid| guid.0 != 0);
+    (is_whole && before.ends_with(PORT_GUID.as_bytes()) && lid <= Lid::MAX_UNICAST)
+        .then_some((lid, Row { port, holder }))
+}
+
+fn read_row(line: &Line, table: &mut Table) -> Result<()> {
     let port = decimal.or(value(Port::NO_ROUTE.0, word("UNREACHABLE")));
     let parsed = (hex::<u16>, preceded(opt(word(":")), port)).parse(line.text).ok();
     match parsed.filter(|(rest, _)| rest.first().is_none_or(u8::is_ascii_whitespace)) {
         // What is left of a number that was cut is a number too.
         Some(([], _)) | None if !line.terminated => table.last_line_cut = true,
         Some((rest, (lid, port))) if Lid(lid) <= Lid::MAX_UNICAST => {
-            let digits = finder.find(rest).map(|at| &rest[at + finder.needle().len()..]);
+            let digits = split(rest, PORT_GUID).map(|(_, digits)| digits);
             let holder =
                 digits.filter(|digits| line.terminated || digits.len() > 16).and_then(|d| hex(d).ok());
             let holder = holder.map(|(_, guid)| Guid(guid)).filter(|guid| guid.0 != 0);

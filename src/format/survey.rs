@@ -51,7 +51,7 @@ pub(super) struct End {
 /// A port of a node of the survey.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct At {
-    pub node: u32,
+    pub node: u16,
     pub port: u8,
 }
 
@@ -60,7 +60,6 @@ struct Entry {
     record: Option<Record>,
     /// The line of the record, or of the first mention while there is none.
     line: usize,
-    ends: Vec<End>,
 }
 
 /// A query that got no answer: its line, and the port by which it left each node.
@@ -74,10 +73,14 @@ pub(super) struct Origin {
     pub hops: usize,
 }
 
+#[derive(Default)]
 pub(super) struct Survey {
     path: PathBuf,
     entries: Vec<Entry>,
-    by_id: FxHashMap<Id, u32>,
+    /// By node, then port. Kept apart from the entries, because every line reaches into it.
+    ends: Vec<Vec<End>>,
+    by_guid: [FxHashMap<Guid, u16>; 3],
+    by_name: FxHashMap<String, u16>,
     pub origin: Option<Origin>,
     pub timeouts: Vec<Timeout>,
     pub notes: Vec<String>,
@@ -85,13 +88,17 @@ pub(super) struct Survey {
 
 impl Survey {
     pub fn new(path: &Path) -> Survey {
-        let (entries, by_id, timeouts, notes) = Default::default();
-        Survey { path: path.to_owned(), entries, by_id, origin: None, timeouts, notes }
+        Survey { path: path.to_owned(), ..Survey::default() }
     }
 
     /// The node's number, whether or not its record has come yet.
-    pub fn mention(&mut self, id: Id, line: &Line) -> Result<u32> {
-        if let Some(&node) = self.by_id.get(&id) {
+    pub fn mention(&mut self, id: Id, line: &Line) -> Result<u16> {
+        let next = self.entries.len() as u16;
+        let node = match &id {
+            Id::Guid(kind, guid) => *self.by_guid[*kind as usize].entry(*guid).or_insert(next),
+            Id::Name(name) => *self.by_name.entry(name.clone()).or_insert(next),
+        };
+        if node != next {
             return Ok(node);
         }
         if self.entries.len() == Lid::MAX_UNICAST.index() {
@@ -100,17 +107,17 @@ impl Survey {
                 Lid::MAX_UNICAST
             )));
         }
-        let node = self.entries.len() as u32;
-        self.by_id.insert(id.clone(), node);
-        self.entries.push(Entry { id, record: None, line: line.number, ends: Vec::new() });
+        // Room for the usual number of ports saves moving them as they come.
+        self.ends.push(Vec::with_capacity(if matches!(id, Id::Guid(Kind::Switch, _)) { 66 } else { 2 }));
+        self.entries.push(Entry { id, record: None, line: line.number });
         Ok(node)
     }
 
-    pub fn record(&self, node: u32) -> Option<&Record> {
+    pub fn record(&self, node: u16) -> Option<&Record> {
         self.entries[node as usize].record.as_ref()
     }
 
-    pub fn define(&mut self, node: u32, record: Record, line: &Line) -> Result<()> {
+    pub fn define(&mut self, node: u16, record: Record, line: &Line) -> Result<()> {
         if record.ports > Some(Port::MAX.0) {
             return Err(line.error(format!("a node has at most {} ports", Port::MAX)));
         }
@@ -127,7 +134,7 @@ impl Survey {
     }
 
     pub fn end(&mut self, at: At) -> &mut End {
-        let ends = &mut self.entries[at.node as usize].ends;
+        let ends = &mut self.ends[at.node as usize];
         if ends.len() <= usize::from(at.port) {
             ends.resize(usize::from(at.port) + 1, End::default());
         }
@@ -200,7 +207,7 @@ impl Survey {
             format!(
                 "a cable leads to {}, which has no record{more}: the dump is incomplete and looks \
                  truncated; save all of `ibnetdiscover > FILE`",
-                self.label(first as u32)
+                self.label(first as u16)
             ),
         ))
     }
@@ -233,9 +240,10 @@ impl Survey {
         for (node, entry, record) in self.records() {
             nodes.push((record.guid, entry.line, node));
             if record.kind == Kind::Switch {
-                ports.push((switch_address(entry, record).0, entry.line, node));
+                ports.push((switch_address(&self.ends[node as usize], record).0, entry.line, node));
             } else {
-                let cabled = entry.ends.iter().enumerate().filter(|(_, end)| end.peer.is_some());
+                let cabled =
+                    self.ends[node as usize].iter().enumerate().filter(|(_, end)| end.peer.is_some());
                 ports.extend(
                     cabled.map(|(port, end)| (port_guid(record, port, end), end.line as usize, node)),
                 );
@@ -255,9 +263,9 @@ impl Survey {
     fn collect(&mut self) -> Builder {
         let mut builder = Builder::default();
         let mut switch_of = vec![None; self.entries.len()];
-        for (node, entry, record) in self.records().filter(|(.., record)| record.kind == Kind::Switch) {
-            let (port_guid, lid) = switch_address(entry, record);
-            let ports = record.ports.unwrap_or(entry.ends.len().saturating_sub(1) as u8);
+        for (node, _, record) in self.records().filter(|(.., record)| record.kind == Kind::Switch) {
+            let (port_guid, lid) = switch_address(&self.ends[node as usize], record);
+            let ports = record.ports.unwrap_or(self.ends[node as usize].len().saturating_sub(1) as u8);
             let switch = Switch { guid: record.guid, port_guid, name: record.name.clone(), lid, ports };
             switch_of[node as usize] = Some(builder.add_switch(switch));
         }
@@ -265,13 +273,15 @@ impl Survey {
         let mut attached: Vec<bool> = switch_of.iter().map(Option::is_some).collect();
         let mut lmcs = Vec::new();
         for (at, end, far) in self.cables() {
-            let (Some(position_far), Some(record)) = (position(far), self.record(at.node)) else { continue };
+            let Some(position_far) = position(far).filter(|_| at < far || position(at).is_none()) else {
+                continue;
+            };
             let rates = [end.rate, self.at(far).rate].into_iter().flatten();
             let rate = rates.min_by(|a, b| a.gbps().0.total_cmp(&b.gbps().0).then(a.cmp(b)));
-            match position(at) {
-                Some(near) if at < far => builder.cables.push((near, position_far, rate)),
-                Some(_) => {}
-                None => {
+            match (position(at), self.record(at.node)) {
+                (Some(near), _) => builder.cables.push((near, position_far, rate)),
+                (None, None) => {}
+                (None, Some(record)) => {
                     attached[at.node as usize] = true;
                     lmcs.push(end.lmc);
                     builder.endpoints.push((endpoint(record, at.port, end, position_far), rate));
@@ -290,7 +300,7 @@ impl Survey {
     fn note_gaps(&mut self, builder: &Builder, attached: &[bool]) {
         let loose = attached.iter().positions(|attached| !attached).collect_vec();
         if let Some(&first) = loose.first() {
-            let (count, first) = (loose.len(), self.label(first as u32));
+            let (count, first) = (loose.len(), self.label(first as u16));
             self.notes
                 .push(format!("left out {count} adapter(s) with no cable to a switch, such as {first}"));
         }
@@ -320,23 +330,23 @@ impl Survey {
         placed.into_iter().sorted().dedup().collect()
     }
 
-    fn records(&self) -> impl Iterator<Item = (u32, &Entry, &Record)> {
+    fn records(&self) -> impl Iterator<Item = (u16, &Entry, &Record)> {
         (0..).zip(&self.entries).filter_map(|(node, entry)| Some((node, entry, entry.record.as_ref()?)))
     }
 
     /// Each cable twice: one end, what is known of it, and the other end.
     fn cables(&self) -> impl Iterator<Item = (At, &End, At)> {
-        (0..).zip(&self.entries).flat_map(|(node, entry)| {
-            let ends = (0..=u8::MAX).zip(&entry.ends);
+        (0..).zip(&self.ends).flat_map(|(node, ends)| {
+            let ends = (0..=u8::MAX).zip(ends);
             ends.filter_map(move |(port, end)| Some((At { node, port }, end, end.peer?)))
         })
     }
 
     fn at(&self, at: At) -> &End {
-        &self.entries[at.node as usize].ends[usize::from(at.port)]
+        &self.ends[at.node as usize][usize::from(at.port)]
     }
 
-    fn label(&self, node: u32) -> String {
+    fn label(&self, node: u16) -> String {
         let entry = &self.entries[node as usize];
         let id = match &entry.id {
             Id::Name(name) => return one_line(name),
@@ -363,8 +373,8 @@ impl Kind {
     }
 }
 
-fn switch_address(entry: &Entry, record: &Record) -> (Guid, Lid) {
-    let port = entry.ends.first().copied().unwrap_or_default();
+fn switch_address(ends: &[End], record: &Record) -> (Guid, Lid) {
+    let port = ends.first().copied().unwrap_or_default();
     (port.guid.unwrap_or(record.guid), port.lid)
 }
 

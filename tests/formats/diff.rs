@@ -14,14 +14,21 @@ fn each_change_of_a_fabric_is_one_change() {
     let scratch = generated(TREE);
     let (dump, fabric) = (scratch.read("f.topo"), scratch.lanewright("export json f.topo").json());
     let guid = |node: &Value| node["node_guid"].as_str().unwrap()[2..].to_owned();
-    let replaced = |dump: &str, guid: &str| dump.replace(&guid[1..15], &format!("{}f{}", &guid[1..8], &guid[9..15]));
+    let replaced =
+        |dump: &str, guid: &str| dump.replace(&guid[1..15], &format!("{}f{}", &guid[1..8], &guid[9..15]));
     let [first, second] = [0, 8].map(|index| guid(&fabric["switches"][index]));
     assert_eq!(counts(&scratch, &dump.rsplit("\n\n").collect::<Vec<_>>().join("\n\n"), 0), json!({}));
     assert_eq!(counts(&scratch, &dump.replace("lid 36 ", "lid 99 "), 0), json!({"lid-changed": 1}));
     assert_eq!(counts(&scratch, &dump.replace("node00003", "spare"), 1), json!({"renamed": 1}));
     assert_eq!(counts(&scratch, &dump.replacen("4xEDR", "1xEDR", 3), 1), json!({"rate-changed": 3}));
-    assert_eq!(counts(&scratch, &replaced(&replaced(&dump, &first), &second), 1), json!({"switch-replaced": 2}));
-    assert_eq!(counts(&scratch, &replaced(&dump, &guid(&fabric["endpoints"][5])), 1), json!({"adapter-replaced": 1}));
+    assert_eq!(
+        counts(&scratch, &replaced(&replaced(&dump, &first), &second), 1),
+        json!({"switch-replaced": 2})
+    );
+    assert_eq!(
+        counts(&scratch, &replaced(&dump, &guid(&fabric["endpoints"][5])), 1),
+        json!({"adapter-replaced": 1})
+    );
     let damaged = scratch.lanewright(&format!("generate {TREE} --fail 7")).stdout;
     assert_eq!(counts(&scratch, &damaged, 1), json!({"cable-removed": 2}));
     insta::assert_snapshot!(scratch.lanewright("diff g.topo f.topo").exits(1).stdout);
@@ -32,7 +39,8 @@ fn nodes_come_go_and_move() {
     let scratch = Scratch::new();
     let adapters = "Hca 1 \"a\"\nHca 1 \"b\"\nHca 1 \"c\"\n";
     scratch.write("f.topo", format!("{adapters}Switch 4 \"s\"\n[1] \"a\"[1]\n[2] \"b\"[1]\n"));
-    let grown = format!("{adapters}Switch 4 \"s\"\n[3] \"t\"[3]\n[4] \"c\"[1]\nSwitch 4 \"t\"\n[1] \"a\"[1]\n");
+    let grown =
+        format!("{adapters}Switch 4 \"s\"\n[3] \"t\"[3]\n[4] \"c\"[1]\nSwitch 4 \"t\"\n[1] \"a\"[1]\n");
     let expected = json!({"switch-added": 1, "cable-added": 1, "adapter-removed": 1, "adapter-added": 1, "adapter-moved": 1});
     assert_eq!(counts(&scratch, &grown, 1), expected);
     assert_eq!(scratch.lanewright("diff g.topo f.topo --json").json()["counts"]["switch-removed"], 1);
@@ -49,8 +57,10 @@ fn tables_that_were_read_back_show_whether_a_deployment_took() {
     let row = tables.lines().find(|row| row.starts_with("0x0024")).unwrap();
     scratch.write("live", with_entry(&tables, "Unicast", 0x24, 7 - row[7..10].parse::<u8>().unwrap()));
     for operands in ["out live", "live out", "out/lfts.dump live --fabric f.topo"] {
-        let routing = scratch.lanewright(&format!("diff {operands} --json")).exits(1).json()["routing"].clone();
-        let counts = ["entries_changed", "blocks_changed", "paths", "paths_changed"].map(|key| routing[key].clone());
+        let routing =
+            scratch.lanewright(&format!("diff {operands} --json")).exits(1).json()["routing"].clone();
+        let counts =
+            ["entries_changed", "blocks_changed", "paths", "paths_changed"].map(|key| routing[key].clone());
         assert_eq!(counts, [1, 1, 240, 2]);
     }
     scratch.write("live", &tables[..tables.len() / 2]);

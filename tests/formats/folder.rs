@@ -9,7 +9,9 @@ const QUEUES: &str = "--queuing vftree --queues 2";
 
 fn contents(scratch: &Scratch, folder: &str) -> BTreeMap<String, Vec<u8>> {
     let entries = fs::read_dir(scratch.path(folder)).unwrap().map(Result::unwrap);
-    entries.map(|file| (file.file_name().into_string().unwrap(), fs::read(file.path()).unwrap_or_default())).collect()
+    entries
+        .map(|file| (file.file_name().into_string().unwrap(), fs::read(file.path()).unwrap_or_default()))
+        .collect()
 }
 
 fn names(scratch: &Scratch, folder: &str) -> String {
@@ -17,7 +19,9 @@ fn names(scratch: &Scratch, folder: &str) -> String {
 }
 
 fn conf(scratch: &Scratch) -> String {
-    scratch.read("out/opensm.conf").replace(scratch.path("out").canonicalize().unwrap().to_str().unwrap(), "DIR")
+    scratch
+        .read("out/opensm.conf")
+        .replace(scratch.path("out").canonicalize().unwrap().to_str().unwrap(), "DIR")
 }
 
 #[test]
@@ -43,7 +47,9 @@ fn each_routing_gets_the_files_and_options_that_it_needs() {
 fn the_tables_and_the_policy_of_a_small_tree() {
     let scratch = routed("fat-tree --radix 2 --levels 2", QUEUES);
     let files = ["lfts.dump", "guid2lid", "host-order.txt", "qos-policy.conf"];
-    insta::assert_snapshot!(files.map(|name| format!("== {name}\n{}", scratch.read(&format!("out/{name}")))).join(""));
+    insta::assert_snapshot!(
+        files.map(|name| format!("== {name}\n{}", scratch.read(&format!("out/{name}")))).join("")
+    );
 }
 
 #[test]
@@ -52,7 +58,9 @@ fn no_description_can_pose_as_a_port_guid() {
     scratch.lanewright(&format!("route f.topo -o out {QUEUES}")).exits(0);
     scratch.lanewright("verify out").exits(0);
     assert!(!scratch.read("out/lfts.dump").contains(" 0x0000000000000001"));
-    let is_plain = |line: &str| line.split(" #").next().unwrap().chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    let is_plain = |line: &str| {
+        line.split(" #").next().unwrap().chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
+    };
     assert!(scratch.read("out/host-order.txt").lines().all(is_plain));
 }
 
@@ -116,9 +124,13 @@ fn a_damaged_bundle_cannot_be_used() {
 
 #[test]
 fn a_bundle_of_version_1_still_opens() {
-    let verdict = Scratch::new().lanewright(&format!("verify --json {}", project("tests/formats/version-1.bundle")));
+    let verdict =
+        Scratch::new().lanewright(&format!("verify --json {}", project("tests/formats/version-1.bundle")));
     let verdict = verdict.exits(0).json();
-    assert_eq!((&verdict["engine"], &verdict["vls"], &verdict["fabric"]["hosts"]), (&"dragonfly".into(), &4.into(), &72.into()));
+    assert_eq!(
+        (&verdict["engine"], &verdict["vls"], &verdict["fabric"]["hosts"]),
+        (&"dragonfly".into(), &4.into(), &72.into())
+    );
 }
 
 #[test]
@@ -145,7 +157,10 @@ fn a_folder_is_replaced_whole_and_keeps_the_cache_of_opensm() {
     std::os::unix::fs::symlink("out", scratch.path("current")).unwrap();
     scratch.lanewright("route f.topo -o current --emit bundle").exits(0);
     assert_eq!(names(&scratch, "out"), "guid2mkey neighbors routing.bundle summary.json");
-    assert_eq!((scratch.read("current/guid2mkey"), names(&scratch, "")), ("guid2mkey".into(), "current f.topo out".into()));
+    assert_eq!(
+        (scratch.read("current/guid2mkey"), names(&scratch, "")),
+        ("guid2mkey".into(), "current f.topo out".into())
+    );
 }
 
 #[test]

@@ -12,7 +12,10 @@ fn production_dumps_have_the_counts_of_their_manifest() {
         let fields: Vec<&str> = row.split('\t').collect();
         let path = manifest.with_file_name(fields[0]);
         if ["truncated.topo", "superbench-full.topo", "exporter-ports.topo"].contains(&fields[0]) {
-            Scratch::new().lanewright(&format!("export json {}", quoted(&path))).exits(2).says("has no record");
+            Scratch::new()
+                .lanewright(&format!("export json {}", quoted(&path)))
+                .exits(2)
+                .says("has no record");
         } else if path.is_file() {
             let fabric = lanewright::Fabric::read(&path).unwrap();
             let counts = [fabric.switch_count(), fabric.adapter_count(), fabric.cable_count()];
@@ -41,7 +44,9 @@ fn packed_marked_and_piped_dumps_read_alike() {
     let utf16 = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for form in [gzip.clone(), format!("\u{feff}{text}").into_bytes(), utf16] {
         scratch.write("form", form);
-        let piped = Run::of(scratch.command(BINARY, "export json -").stdin(File::open(scratch.path("form")).unwrap()));
+        let piped = Run::of(
+            scratch.command(BINARY, "export json -").stdin(File::open(scratch.path("form")).unwrap()),
+        );
         assert_eq!((piped.stdout, piped.stderr), (plain.clone(), String::new()));
     }
     scratch.write("cut.gz", &gzip[..gzip.len() - 4]);
@@ -62,7 +67,8 @@ fn a_file_past_the_limit_is_refused_unread() {
 fn a_node_name_map_renames_nodes() {
     let scratch = generated(TREE);
     let guid = scratch.lanewright("export json f.topo").json()["switches"][0]["node_guid"].clone();
-    scratch.write("map", format!("# names\r\n\r\n{}\t\"rack 1 # top\" # a comment\r\n", guid.as_str().unwrap()));
+    scratch
+        .write("map", format!("# names\r\n\r\n{}\t\"rack 1 # top\" # a comment\r\n", guid.as_str().unwrap()));
     let renamed = scratch.lanewright("export json f.topo --node-name-map map").exits(0).json();
     assert_eq!(renamed["switches"][0]["name"], "rack 1 # top");
     scratch.write("map", "0x1 \"stranger\"\n");

@@ -29,7 +29,9 @@ fn run_opensm(shape: &str, engine: &str, with_sls: bool) -> Option<Scratch> {
     let fabric = scratch.lanewright("export json f.topo").json();
     let hosts = fabric["endpoints"].as_array().unwrap();
     let pairs = hosts.iter().flat_map(|from| {
-        hosts.iter().map(move |to| format!("{} {} {}\n", from["node_guid"].as_str().unwrap(), from["lid"], to["lid"]))
+        hosts
+            .iter()
+            .map(move |to| format!("{} {} {}\n", from["node_guid"].as_str().unwrap(), from["lid"], to["lid"]))
     });
     scratch.write("pairs", pairs.filter(|_| with_sls).collect::<String>());
     scratch.write("survey", SURVEY);
@@ -42,7 +44,8 @@ fn run_opensm(shape: &str, engine: &str, with_sls: bool) -> Option<Scratch> {
 fn ibdmchk_finds_loop(scratch: &Scratch, flags: &str) -> bool {
     let arguments = format!("-s dumps/opensm-subnet.lst -f dumps/opensm.fdbs -m dumps/opensm.mcfdbs {flags}");
     let said = Run::of(&mut scratch.command("stdbuf", &format!("-oL ibdmchk {arguments}"))).stdout;
-    let (free, looped) = (said.contains("-I- no credit loops found"), said.contains("credit loops in routing"));
+    let (free, looped) =
+        (said.contains("-I- no credit loops found"), said.contains("credit loops in routing"));
     assert!(free != looped && !said.contains("missing paths"), "{said}");
     looped
 }
@@ -53,7 +56,11 @@ fn agrees(shape: &str, engine: &str, loops: bool, with_sls: bool) {
     let verify = |arguments: &str, loops: bool| {
         let audit = scratch.lanewright(&format!("verify {arguments} --json")).exits(i32::from(loops)).json();
         let verdict = &audit["verdict"];
-        assert_eq!((&verdict["deadlock_free"], &verdict["undelivered_pairs"]), (&json!(!loops), &json!(0)), "{arguments}");
+        assert_eq!(
+            (&verdict["deadlock_free"], &verdict["undelivered_pairs"]),
+            (&json!(!loops), &json!(0)),
+            "{arguments}"
+        );
         assert_eq!(audit["flaws"], json!([]), "{arguments}");
         audit["load"].clone()
     };

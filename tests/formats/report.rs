@@ -9,7 +9,9 @@ fn rendered(scratch: &Scratch, address: &str) -> Option<String> {
     let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
                  --disable-component-update --disable-sync --user-data-dir=profile --enable-logging=stderr --dump-dom";
     let mut command = scratch.command(program("chromium")?, flags);
-    command.args(is_root.then_some("--no-sandbox")).args(["--host-resolver-rules=MAP * ~NOTFOUND", "--virtual-time-budget=5000"]);
+    command
+        .args(is_root.then_some("--no-sandbox"))
+        .args(["--host-resolver-rules=MAP * ~NOTFOUND", "--virtual-time-budget=5000"]);
     let run = Run::of(command.arg(format!("file://{}#{address}", scratch.path("r.html").display()))).exits(0);
     // Script errors, and whatever the page's policy blocks, go to the console.
     assert!(!run.stderr.contains("CONSOLE"), "{}", run.stderr);
@@ -30,7 +32,10 @@ fn a_path_is_traced_and_names_stay_text() {
     assert!(!source.contains("src=") && !source.contains("href=") && !source.contains("url("));
     let Some(page) = rendered(&scratch, "from=%3Cscript&to=node00015") else { return };
     assert!(page.contains("<title>out – lanewright</title>"));
-    assert!(page.contains("&lt;/script&gt;&lt;!-- → node00015 HCA-1: delivered through 5 switches."), "{page}");
+    assert!(
+        page.contains("&lt;/script&gt;&lt;!-- → node00015 HCA-1: delivered through 5 switches."),
+        "{page}"
+    );
     assert_eq!((marks(&page), page.matches("class=\"route path\"").count()), (20, 1));
     assert!(page.contains("Load under all-to-all traffic") && page.contains("mean latency"));
 }

@@ -22,7 +22,12 @@ fn causes(audit: &Value) -> Value {
 fn last_host(scratch: &Scratch) -> (u64, u8, String) {
     let fabric = scratch.lanewright("export json out").json();
     let host = fabric["endpoints"].as_array().unwrap().last().unwrap();
-    let cable = fabric["cables"].as_array().unwrap().iter().find(|cable| cable["to"]["guid"] == host["guid"]).unwrap();
+    let cable = fabric["cables"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|cable| cable["to"]["guid"] == host["guid"])
+        .unwrap();
     let switch = format!(" guid {}", cable["from"]["guid"].as_str().unwrap());
     (host["lid"].as_u64().unwrap(), cable["from"]["port"].as_u64().unwrap() as u8, switch)
 }
@@ -35,14 +40,19 @@ fn as_dump_fts(tables: &str, keep: impl Fn(&str) -> bool) -> String {
         let shown = rows.iter().map(|row| format!("{}: 'n')\n", row.replace('#', ": (Channel Adapter")));
         let (top, header) = (top.parse::<u16>().unwrap(), rest.lines().next().unwrap());
         let shown: String = shown.collect();
-        format!("Unicast lids [0x0-{top:#x}]{header}\n  Lid  Out   Destination\n{shown}{} valid lids dumped \n", rows.len())
+        format!(
+            "Unicast lids [0x0-{top:#x}]{header}\n  Lid  Out   Destination\n{shown}{} valid lids dumped \n",
+            rows.len()
+        )
     };
     tables.split("Unicast lids [0-").skip(1).map(table).collect()
 }
 
 #[test]
 fn production_tables_pass_and_one_changed_entry_is_named() {
-    for (site, file, lid, port) in [("avakas", "ibroute-1.txt", 0x131, 1), ("plafrim", "ibroute-2.txt", 0x8f, 7)] {
+    for (site, file, lid, port) in
+        [("avakas", "ibroute-1.txt", 0x131, 1), ("plafrim", "ibroute-2.txt", 0x8f, 7)]
+    {
         let Some(folder) = shared(&format!("fabrics/{site}")) else { return };
         let (scratch, fabric) = (Scratch::new(), quoted(&folder.join("fabric.topo")));
         fs::create_dir(scratch.path("t")).unwrap();
@@ -51,7 +61,11 @@ fn production_tables_pass_and_one_changed_entry_is_named() {
         }
         let verify = || scratch.lanewright(&format!("verify {fabric} --lfts t --compare --json"));
         let whole = verify().exits(0).says("static tables only").json();
-        assert_eq!((&whole["flaws"], &whole["verdict"]["deadlock_free"]), (&json!([]), &json!(true)), "{site}");
+        assert_eq!(
+            (&whole["flaws"], &whole["verdict"]["deadlock_free"]),
+            (&json!([]), &json!(true)),
+            "{site}"
+        );
         assert_eq!(whole["busiest_links"][0]["pairs"], whole["load"]["max_load"]);
         assert_eq!(whole["compare"]["verdict"]["undelivered_pairs"], 0);
         let table = scratch.read(&format!("t/{file}"));
@@ -69,11 +83,16 @@ fn each_wrong_entry_is_named_with_its_cause() {
     let scratch = routed(TREE, "");
     let (tables, (lid, port, switch)) = (scratch.read("out/lfts.dump"), last_host(&scratch));
     assert_eq!(audit(&scratch, &tables, 0)["losses"], json!([]));
-    for (port, cause) in [(255, "no-route"), (9, "dead-port"), (3 - port, "wrong-endpoint"), (3, "forwarding-loop")] {
+    for (port, cause) in
+        [(255, "no-route"), (9, "dead-port"), (3 - port, "wrong-endpoint"), (3, "forwarding-loop")]
+    {
         let audit = audit(&scratch, &with_entry(&tables, &switch, lid, port), 1);
         assert_eq!(causes(&audit), json!([[cause, "routing"]]));
         let place = &audit["losses"][0]["places"][0];
-        assert_eq!((&place["lids"], &place["port"], &place["routes"]), (&json!([lid]), &json!(port), &json!(15)));
+        assert_eq!(
+            (&place["lids"], &place["port"], &place["routes"]),
+            (&json!([lid]), &json!(port), &json!(15))
+        );
         assert!(switch.ends_with(place["guid"].as_str().unwrap()));
     }
     insta::assert_snapshot!(scratch.lanewright("verify f.topo --lfts tables --compare").stdout);
@@ -88,13 +107,26 @@ fn a_damaged_capture_is_not_blamed_on_the_routing() {
         audit(&scratch, &tables, 0);
         for end in (tables.len() / 3..).step_by(311).take(12) {
             let audit = audit(&scratch, &tables[..end], 1);
-            assert_eq!((&audit["flaws"][0]["kind"], causes(&audit)), (&json!("cut-off"), json!([["no-route", "cut-off"]])));
+            assert_eq!(
+                (&audit["flaws"][0]["kind"], causes(&audit)),
+                (&json!("cut-off"), json!([["no-route", "cut-off"]]))
+            );
         }
         let repeated = edited(&tables, &switch, &format!("\n{lid:#06x}"), "\n0x0001");
         assert_eq!(audit(&scratch, &repeated, 1)["flaws"][0]["kind"], "garbled");
     }
-    let thinned = edited(&as_dump_fts(&scratch.read("out/lfts.dump"), |_| true), &switch, &format!("\n{lid:#06x}"), "\n#");
-    assert!(audit(&scratch, &thinned, 1)["flaws"][0]["message"].as_str().unwrap().contains("its last line counts"));
+    let thinned = edited(
+        &as_dump_fts(&scratch.read("out/lfts.dump"), |_| true),
+        &switch,
+        &format!("\n{lid:#06x}"),
+        "\n#",
+    );
+    assert!(
+        audit(&scratch, &thinned, 1)["flaws"][0]["message"]
+            .as_str()
+            .unwrap()
+            .contains("its last line counts")
+    );
     scratch.lanewright("verify f.topo --lfts f.topo").exits(2).says("no forwarding table");
     scratch.lanewright("verify f.topo").exits(2).says("--lfts");
 }
@@ -103,8 +135,12 @@ fn a_damaged_capture_is_not_blamed_on_the_routing() {
 fn tables_for_an_older_fabric_are_stale() {
     let scratch = routed(TREE, "");
     let (tables, (lid, ..)) = (scratch.read("out/lfts.dump"), last_host(&scratch));
-    let without_host = audit(&scratch, &as_dump_fts(&tables, |row| !row.starts_with(&format!("{lid:#06x}"))), 1);
-    assert_eq!((&without_host["flaws"][0]["kind"], causes(&without_host)), (&json!("stale"), json!([["no-route", "stale"]])));
+    let without_host =
+        audit(&scratch, &as_dump_fts(&tables, |row| !row.starts_with(&format!("{lid:#06x}"))), 1);
+    assert_eq!(
+        (&without_host["flaws"][0]["kind"], causes(&without_host)),
+        (&json!("stale"), json!([["no-route", "stale"]]))
+    );
     scratch.lanewright(&format!("generate {TREE} --fail 4 -o f.topo")).exits(0);
     assert_eq!(causes(&audit(&scratch, &tables, 1)), json!([["dead-port", "stale"]]));
 }
@@ -115,7 +151,10 @@ fn the_lids_of_the_tables_count() {
     let own = scratch.lanewright("verify out --json").exits(0).json();
     let (tables, (lid, _, switch)) = (scratch.read("out/lfts.dump"), last_host(&scratch));
     assert_eq!(audit(&scratch, &tables, 0)["load"], own["load"]);
-    assert_eq!(audit(&scratch, &with_entry(&tables, &switch, lid + 3, 255), 1)["verdict"]["undelivered_pairs"], 15);
+    assert_eq!(
+        audit(&scratch, &with_entry(&tables, &switch, lid + 3, 255), 1)["verdict"]["undelivered_pairs"],
+        15
+    );
 }
 
 #[test]
@@ -151,9 +190,13 @@ fn multicast_tables_are_included() {
     let fabric = scratch.lanewright("export json out").json();
     let guids = fabric["switches"].as_array().unwrap().iter().map(|switch| switch["guid"].as_str().unwrap());
     for (ports, free) in [("0x001", true), ("0x001 0x002 0x003", false)] {
-        scratch.write("groups", guids.clone().map(|guid| format!("Switch {guid}\n0xC000 : {ports}\n")).collect::<String>());
+        scratch.write(
+            "groups",
+            guids.clone().map(|guid| format!("Switch {guid}\n0xC000 : {ports}\n")).collect::<String>(),
+        );
         for subject in ["out", "f.topo --lfts out/lfts.dump"] {
-            let audit = scratch.lanewright(&format!("verify {subject} --multicast groups --json")).exits(0).json();
+            let audit =
+                scratch.lanewright(&format!("verify {subject} --multicast groups --json")).exits(0).json();
             assert_eq!(audit["verdict"]["multicast_deadlock_free"], free);
         }
     }
@@ -163,7 +206,13 @@ fn multicast_tables_are_included() {
 #[test]
 fn roles_get_their_loads() {
     let scratch = routed(TREE, "");
-    scratch.write("roles.toml", "[[roles]]\nname = 'first'\nhosts = ['node00000*']\n[[roles]]\nname = 'rest'\nhosts = ['*']\n");
+    scratch.write(
+        "roles.toml",
+        "[[roles]]\nname = 'first'\nhosts = ['node00000*']\n[[roles]]\nname = 'rest'\nhosts = ['*']\n",
+    );
     let roles = scratch.lanewright("verify out --roles roles.toml --json").exits(0).json()["roles"].clone();
-    assert_eq!((&roles[2]["from"], &roles[2]["to"], &roles[2]["max_load"]), (&json!("rest"), &json!("first"), &json!(14)));
+    assert_eq!(
+        (&roles[2]["from"], &roles[2]["to"], &roles[2]["max_load"]),
+        (&json!("rest"), &json!("first"), &json!(14))
+    );
 }

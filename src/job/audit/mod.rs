@@ -27,7 +27,7 @@ use crate::fabric::{Fabric, Lid, Links, Position};
 use crate::progress::Progress;
 use crate::routing::{PortSets, Restriction};
 use crate::topology::{self, Shape};
-use crate::verify::{self, Analysis, Separation};
+use crate::verify::{self, Analysis, Cause, Separation};
 
 const BUSIEST: usize = 5;
 const STATIC_ONLY: &str = "These figures cover the static tables only. NVIDIA's subnet manager routes \
@@ -137,7 +137,10 @@ fn measure(routed: &RoutedFabric, options: &Options) -> (Analysis, Option<Separa
 
 fn caveats(routed: &RoutedFabric, analysis: &Analysis, compare: bool) -> Vec<&'static str> {
     let routing = &routed.routing;
-    let (is_foreign, has_loop) = (routing.engine.is_empty(), !analysis.verdict.deadlock_free);
+    let is_foreign = routing.engine.is_empty();
+    // A forwarding loop is a credit loop too, and no SL cures it.
+    let has_loop = !analysis.verdict.deadlock_free
+        && analysis.losses.iter().all(|loss| loss.cause != Cause::ForwardingLoop);
     let caveats = [
         (
             is_foreign && has_loop && routing.sl2vl.vls() == 1,

@@ -21,13 +21,13 @@ grid.traffic.load = [0.2, 0.4, 0.6, 0.8, 1.0]
 name = 'throughput'
 x_title = 'offered load (share of line rate)'
 y_title = 'throughput (share of line rate)'
-y = ['throughput']
+y = [{ field = 'throughput' }]
 
 [[plots]]
 name = 'latency'
 x_title = 'offered load (share of line rate)'
 y_title = 'mean latency (ns)'
-y = ['latency_ns.mean']
+y = [{ field = 'latency_ns.mean' }]
 log_y = true
 ";
 

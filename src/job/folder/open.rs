@@ -72,7 +72,9 @@ fn compare(file: File, path: &Path, opened: &mut Opened, progress: Progress) -> 
 fn compare_conf(routed: &RoutedFabric, lines: &mut Lines, notes: &mut Vec<String>) -> Result<Vec<String>> {
     let options = opensm_conf::read(lines)?;
     let mut differences = Vec::new();
-    for (name, value) in opensm_conf::tables(&routed.fabric, &routed.routing) {
+    let wrong_lmc = options.get("lmc").is_some_and(|lmc| lmc != "0") && routed.fabric.lmc() == 0;
+    let no_lmc = wrong_lmc.then(|| ("lmc", "0".into()));
+    for (name, value) in opensm_conf::tables(&routed.fabric, &routed.routing).into_iter().chain(no_lmc) {
         if options.get(name) != Some(&value) {
             differences.push(format!("the routing needs `{name} {value}`"));
         }

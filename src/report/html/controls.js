@@ -44,7 +44,7 @@ function matches(nodes, text) {
     return exact ? 0 : own.startsWith(wanted + ' ') ? 1 : own.startsWith(wanted) ? 2 : own.includes(wanted) ? 3 : 4;
   };
   const ranked = wanted ? nodes.map(node => [rank(node), node]).filter(([rank]) => rank < 4) : [];
-  return ranked.sort((a, b) => a[0] - b[0]).map(([, node]) => node);
+  return ranked.sort((a, b) => a[0] - b[0] || (a[1].name > b[1].name) - (a[1].name < b[1].name)).map(([, node]) => node);
 }
 
 async function portsTowards(host) {
@@ -134,7 +134,10 @@ for (const item of document.querySelectorAll('li[data-at]')) {
     $('search').scrollIntoView({ behavior: 'smooth' });
   };
 }
-if (maxLoad) $('scale').style.background = `linear-gradient(to right, ${RAMP.map(part => `rgb(${part})`)})`;
+if (maxLoad) {
+  $('scale').style.background = `linear-gradient(to right, ${RAMP.map(part => `rgb(${part})`)})`;
+  $('scale').after(fullLoad);
+}
 addEventListener('hashchange', followAddress);
 draw();
 followAddress();

@@ -19,6 +19,8 @@ const cables = data.cables.map(([a, aPort, b, bPort, there, back, rate]) => {
   return { a, b, load: Math.max(there, back) };
 });
 const maxLoad = cables.reduce((most, cable) => Math.max(most, cable.load), 0);
+// An even load takes the middle of the ramp, so that only imbalance looks hot.
+const fullLoad = Math.max(maxLoad, Math.round(2 * cables.reduce((sum, cable) => sum + cable.load, 0) / cables.length) || 0);
 for (const host of hosts) {
   host.at.hosts.push(host);
   host.at.ports.set(host.port, { host });
@@ -123,7 +125,7 @@ function drawCables(layer) {
       if (end && to.spot.line < 2) shape(layer.previousSibling, 'line', { class: 'bus', x1: to.x, y1: to.y, x2: end.x, y2: end.y });
       if (end) [to, width] = [end, 3];
     }
-    const stroke = maxLoad ? colour(load / maxLoad) : '#9db2c5';
+    const stroke = maxLoad ? colour(load / fullLoad) : '#9db2c5';
     shape(layer, 'line', { x1: from.x, y1: from.y, x2: to.x, y2: to.y, stroke, 'stroke-width': width }, title);
   }
 }
@@ -145,6 +147,8 @@ function drawName(layer, mark) {
     const roomy = mark.height > 30;
     label(layer, clipped(name, Math.floor(width / size / 0.58)), x, y - (roomy ? 7 : 0), size, { 'font-weight': 600 });
     if (roomy) label(layer, `×${mark.members.length}`, x, y + 8, size);
+  } else if (!data.layout.rows && view.chosen.includes(mark) && view.chosen.length < 12) {
+    label(layer, clipped(mark.name, 24), x, y - 18, 11);
   } else if (room >= 66) {
     label(layer, clipped(mark.name, Math.floor(room / 6.4)), x, y + (side ?? 1) * 18, 11);
   } else if (data.layout.rows) {
@@ -158,7 +162,7 @@ function drawMark(layer, mark) {
   const served = members.reduce((sum, node) => sum + node.hosts.length, 0);
   const kind = mark.members ? 'fold' : served ? '' : 'empty';
   const chosen = members.some(node => view.chosen.includes(node)) ? 'chosen' : '';
-  const title = `${mark.name}: ${mark.members ? plural(members.length, 'switch') + ', ' : ''}${plural(served, 'host')}`;
+  const title = `${mark.name}: ${mark.members ? `${members[0].name} and ${members.length - 1} more, ` : ''}${plural(served, 'host')}`;
   const rx = data.layout.rows || mark.spot?.line !== undefined ? Math.min(4, width / 4) : width / 2;
   const box = { class: `node ${kind} ${chosen}`, x: x - width / 2, y: y - height / 2, width, height, rx };
   shape(layer, 'rect', box, title).onclick = () => {

@@ -101,10 +101,8 @@ fn rows(fabric: &Fabric, links: &Links, levels: &[u8]) -> Layout {
         for (number, pods) in pods.chunks(pods.len().div_ceil(ROW).max(1)).enumerate() {
             let members = pods.concat();
             let fold = (members.len() > 1).then_some(layout.folds.len());
-            let fallback = format!("{} {}", if level == top { "plane" } else { "pod" }, number + 1);
-            layout.folds.extend(
-                fold.map(|_| Fold { name: shared_name(fabric, &members).unwrap_or(fallback), radius: 0.0 }),
-            );
+            let name = format!("{} {}", if level == top { "plane" } else { "pod" }, number + 1);
+            layout.folds.extend(fold.map(|_| Fold { name, radius: 0.0 }));
             for switch in members {
                 layout.spots[switch.index()] = Spot { fold, ..spot(place, level.into()) };
                 place += 1.0;
@@ -112,16 +110,6 @@ fn rows(fabric: &Fabric, links: &Links, levels: &[u8]) -> Layout {
         }
     }
     layout
-}
-
-/// The start that all names share, if it ends in a number and so is likely to name the pod.
-fn shared_name(fabric: &Fabric, members: &[SwitchId]) -> Option<String> {
-    let names = members.iter().map(|&switch| short_name(&fabric[switch].name));
-    let is_break = |c: char| "-_./".contains(c);
-    let first = names.clone().next()?;
-    let mut ends = first.rmatch_indices(is_break).map(|(at, _)| at);
-    let end = ends.find(|&end| names.clone().all(|name| name.starts_with(&first[..=end])))?;
-    first[..end].ends_with(|c: char| c.is_ascii_digit()).then(|| first[..end].to_owned())
 }
 
 /// Groups on a circle, each a circle of its own. A Dragonfly+ turns its spines to the middle.

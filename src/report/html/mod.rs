@@ -31,7 +31,7 @@ const CONTROLS: &str = r#"<form id="search" class="bar" autocomplete="off">
 <svg id="drawing" role="img" aria-label="The switches and their cables"></svg>"#;
 
 const KEY: &str = r#"<span class="key error"></span>error<span class="key warning"></span>warning
-<span class="key loop"></span>credit loop<span class="gap"></span>Click a fold to open it, a switch for its ports"#;
+<span class="key info"></span>information<span class="key loop"></span>credit loop<span class="gap"></span>Click a fold to open it, a switch for its ports"#;
 
 /// The findings that are listed; `inspect` has them all.
 const LISTED: usize = 2000;
@@ -65,24 +65,19 @@ impl Page<'_> {
         )?;
         self.tiles(out)?;
         writeln!(out, r#"<section>{CONTROLS}<p class="bar soft">"#)?;
-        if let Some(max_load) = self.audit.map(|audit| audit.analysis.load.max_load).filter(|&load| load > 0)
-        {
-            writeln!(
-                out,
-                r#"Host pairs on the busiest cable of a line: 0<span id="scale"></span>{max_load}"#
-            )?;
+        if self.audit.is_some_and(|audit| audit.analysis.load.max_load > 0) {
+            writeln!(out, r#"Host pairs on the busiest cable of a line: 0<span id="scale"></span>"#)?;
         }
         writeln!(out, r#"{KEY}</p><div id="details"></div></section>"#)?;
         self.findings(out)?;
         if let Some(audit) = self.audit {
             let chart = histogram::of_loads(&Links::new(self.fabric), self.shape, &audit.analysis.link_loads);
+            let text = audit.to_string().lines().map(|line| Escaped(line).to_string()).join("\n");
+            writeln!(out, r#"<div class="pair">"#)?;
             plots(out, "Link load", chart.as_slice())?;
+            writeln!(out, "<section><h2>Verification</h2><pre>{text}</pre></section></div>")?;
         }
         plots(out, "Simulation", self.plots)?;
-        if let Some(audit) = self.audit {
-            let text = audit.to_string().lines().map(|line| Escaped(line).to_string()).join("\n");
-            writeln!(out, "<section><h2>Verification</h2><pre>{text}</pre></section>")?;
-        }
         writeln!(out, r#"<script type="application/json" id="data">{}</script>"#, data::json(self)?)?;
         writeln!(
             out,
