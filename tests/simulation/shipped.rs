@@ -17,3 +17,9 @@ fn every_scenario_is_built_in_and_runs() {
         assert!(names(&run.json()).len() >= 2, "{name}");
     }
 }
+
+#[test]
+fn a_deadlock_is_printed_and_exits_1() {
+    let run = Scratch::new().lanewright("simulate dragonfly-deadlock --seeds 1 --duration 300us").exits(1);
+    run.says("DEADLOCK in \"one VL\" with seed 1").says("  behind group");
+}

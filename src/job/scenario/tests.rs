@@ -2,7 +2,11 @@ use serde_json::json;
 
 use super::statistics::{combine, field};
 use super::*;
+use crate::fabric::{Links, Port};
+use crate::routing::Vl;
+use crate::sim::results::FullBuffer;
 use crate::traffic::{Bytes, Picos};
+use crate::verify::{self, Channel};
 
 fn runs(scenario: &Scenario) -> Vec<Run> {
     scenario.study().unwrap().runs
@@ -111,4 +115,29 @@ fn seeds_combine_by_the_kind_of_field() {
         json!({"packet_hops": 7, "counters": {"pfc.pause_ns": 1.5}, "deadlock": [1], "finished_ns": null})
     );
     assert_eq!(errors["counters"]["pfc.pause_ns"], 6.353);
+}
+
+#[test]
+fn a_dragonfly_deadlocks_on_the_verifiers_dependencies_and_only_without_shifting() {
+    let study = Scenario::open("dragonfly-deadlock").unwrap().set("duration", "300us").study().unwrap();
+    let comparison = Bench::new(&study, &study.trials(), SILENT).unwrap().compare(SILENT).unwrap();
+    assert_eq!(comparison.runs.iter().map(Outcome::deadlocks).collect_vec(), [0, 5]);
+    let [shifting, flat] = [0, 1].map(|run| study.runs[run].recipe.build(SILENT).unwrap().routed);
+    let (fabric, links) = (&flat.fabric, Links::new(&flat.fabric));
+    assert!(shifting.routing.lft == flat.routing.lft);
+    assert!(verify::dependencies(fabric, &shifting.routing).is_acyclic(&links));
+    let dependencies = verify::dependencies(fabric, &flat.routing);
+    let channel = |buffer: FullBuffer| {
+        let switch =
+            fabric.switch_ids().find(|&switch| fabric[switch].guid.to_string() == buffer.guid).unwrap();
+        Channel { link: links.at(switch, Port(buffer.port)).unwrap(), vl: Vl(buffer.vl) }
+    };
+    for result in &comparison.runs[1].results {
+        let cycle: Vec<FullBuffer> = serde_json::from_value(result["deadlock"].clone()).unwrap();
+        let cycle = cycle.into_iter().map(channel).collect_vec();
+        assert!(cycle.len() >= 4);
+        assert!(
+            cycle.iter().circular_tuple_windows().all(|(&from, &to)| dependencies.contains(&links, from, to))
+        );
+    }
 }
