@@ -29,10 +29,10 @@ fn shifts_follow_the_host_order_and_adversaries_the_tables() {
 #[test]
 fn a_hot_spot_is_shared_and_explained() {
     let scratch = routed_tree();
-    let command = "simulate tree --traffic hotspot:0.25 --load 0.3";
+    let command = "simulate tree --traffic hotspot:0.25 --load 1";
     let json = scratch.lanewright(&format!("{command} --json")).exits(0).json();
     assert!((number(&json, "/classes/hot/throughput") - 1.0 / 8.0).abs() < 0.002);
-    assert!(number(&json, "/classes/background/throughput") < 0.29);
+    assert!(number(&json, "/classes/background/throughput") < 0.95);
     scratch.lanewright(command).says("congestion at ").says("contributors: ").says("victims: ");
 }
 

@@ -29,7 +29,7 @@ fn a_sweep_gives_what_simulate_gives() {
 #[test]
 fn a_killed_sweep_resumes_with_no_point_lost() {
     let scratch = routed_tree();
-    let sweep = "sweep tree --loads 0.1:1:0.1 --seeds 3 --duration 1ms --json -o";
+    let sweep = "sweep tree --loads 0.1:1:0.1 --seeds 3 --duration 400us --json -o";
     let mut child = scratch.command(BINARY, &format!("{sweep} out")).stdout(Stdio::null()).spawn().unwrap();
     while points(&scratch, "out").len() < 3 && child.try_wait().unwrap().is_none() {
         std::thread::sleep(Duration::from_millis(2));

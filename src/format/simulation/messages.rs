@@ -5,13 +5,10 @@ use std::path::Path;
 use csv::StringRecord;
 use rustc_hash::FxHashMap;
 
-use super::sheet::{self, whole_number};
+use super::sheet::{self, MAX_TITLE_ROWS, whole_number};
 use crate::error::{Error, Result};
 use crate::format::read_text;
 use crate::traffic::{Bytes, Picos, Record, Trace};
-
-/// How many rows of titles and notes may stand above the header.
-const MAX_TITLE_ROWS: usize = 20;
 
 const SOURCE: [&str; 6] = ["source", "src", "from", "sender", "sourcerank", "srcrank"];
 const DESTINATION: [&str; 9] =
@@ -59,7 +56,7 @@ pub(crate) fn read_messages(path: &Path) -> Result<Trace> {
 }
 
 pub(super) fn parse(path: &Path, text: &str) -> Result<Trace> {
-    let mut top = sheet::rows(path, text).take(MAX_TITLE_ROWS + 1).map_while(Result::ok).enumerate();
+    let mut top = sheet::rows(path, text, 3).take(MAX_TITLE_ROWS + 1).map_while(Result::ok).enumerate();
     let header = top.find_map(|(place, (line, row))| Some((place, line, Columns::from_header(&row)?, row)));
     let (skip, columns, header) = match header {
         Some((place, line, columns, row)) => {
@@ -72,7 +69,7 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Trace> {
         known: FxHashMap::default(),
         trace: Trace { path: path.to_owned(), ..Trace::default() },
     };
-    for row in sheet::rows(path, text).skip(skip) {
+    for row in sheet::rows(path, text, 3).skip(skip) {
         let (line, row) = row?;
         // Files that were joined repeat their header.
         if Some(&row) != header.as_ref() {

@@ -4,12 +4,21 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
+use super::sheet::{self, MAX_TITLE_ROWS, whole_number};
 use crate::error::{Error, Result};
 use crate::fabric::EndpointId;
 use crate::format::read_text;
 use crate::traffic::Directory;
 
 const MAX_RANKS: usize = 1 << 24;
+
+struct Entry {
+    line: usize,
+    /// `None` for the next.
+    rank: Option<usize>,
+    name: String,
+    slots: usize,
+}
 
 pub(crate) fn read_rank_map(path: &Path, directory: &Directory) -> Result<Vec<EndpointId>> {
     parse(path, &read_text(path)?, directory)
@@ -18,9 +27,9 @@ pub(crate) fn read_rank_map(path: &Path, directory: &Directory) -> Result<Vec<En
 pub(super) fn parse(path: &Path, text: &str, directory: &Directory) -> Result<Vec<EndpointId>> {
     let mut placed: Vec<(usize, usize, EndpointId)> = Vec::new();
     let mut turns: FxHashMap<&str, usize> = FxHashMap::default();
-    for (line, text) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+    let entries = table(path, text).unwrap_or_else(|| Ok(host_file(text)))?;
+    for &Entry { line, rank, ref name, slots } in &entries {
         let at_line = |fault| Error::at_line(path, line, fault);
-        let Some((rank, name, slots)) = entry(text, placed.is_empty()) else { continue };
         if slots > MAX_RANKS - placed.len() {
             return Err(at_line(format!("more than {MAX_RANKS} ranks, which is the limit")));
         }
@@ -46,21 +55,38 @@ pub(super) fn parse(path: &Path, text: &str, directory: &Directory) -> Result<Ve
     }
 }
 
-/// The rank if the line gives one, the host, and how many ranks it runs. `None` for no entry.
-fn entry(line: &str, may_be_header: bool) -> Option<(Option<usize>, &str, usize)> {
+/// `None` if no header names the columns of ranks and hosts.
+fn table(path: &Path, text: &str) -> Option<Result<Vec<Entry>>> {
+    let mut rows = sheet::rows(path, text, 2);
+    let (rank, host) =
+        rows.by_ref().take(MAX_TITLE_ROWS + 1).map_while(Result::ok).find_map(|(_, row)| {
+            let column =
+                |names: &[&str]| row.iter().position(|title| names.contains(&title.to_lowercase().as_str()));
+            column(&["rank"]).zip(column(&["host", "hostname", "node", "guid"]))
+        })?;
+    let entry = |(line, row): (usize, csv::StringRecord)| {
+        let (rank, name) = (row.get(rank).unwrap_or(""), row.get(host).unwrap_or("").to_owned());
+        let rank = whole_number(rank).unwrap_or_else(|| Err(format!("{rank:?} is no rank")));
+        let rank = rank.map_err(|fault| Error::at_line(path, line, fault))?;
+        Ok(Entry { line, rank: Some(rank as usize), name, slots: 1 })
+    };
+    Some(rows.map(|row| entry(row?)).collect())
+}
+
+/// Lines of `HOST`, `HOST slots=N`, `HOST:N` or `RANK,HOST`.
+fn host_file(text: &str) -> Vec<Entry> {
     fn bare(text: &str) -> &str {
         text.trim_matches(|c: char| c.is_whitespace() || "\",;".contains(c))
     }
-    let text = bare(if line.trim_start().starts_with('#') { "" } else { line.split(" #").next()? });
-    let (first, rest) =
-        text.split_once([',', ';', '\t', ' ']).map_or((text, ""), |(a, b)| (bare(a), bare(b)));
-    if text.is_empty() || may_be_header && ["rank", "host", "sep="].contains(&first.to_lowercase().as_str()) {
-        return None;
-    }
-    if let Some(rank) = first.parse().ok().filter(|_| !rest.is_empty()) {
-        return Some((Some(rank), rest, 1));
-    }
-    let counted = text.rsplit_once(" slots=").or(text.rsplit_once(':'));
-    let counted = counted.and_then(|(name, slots)| Some((None, name.trim(), slots.parse().ok()?)));
-    counted.or(Some((None, text, 1)))
+    let entry = |(line, text): (usize, &str)| {
+        let text =
+            Some(bare(text.split(" #").next()?)).filter(|text| !text.is_empty() && !text.starts_with('#'))?;
+        let ranked = text.split_once([',', ';', '\t', ' ']);
+        let ranked = ranked.and_then(|(rank, name)| Some((Some(bare(rank).parse().ok()?), bare(name), 1)));
+        let counted = text.rsplit_once(" slots=").or(text.rsplit_once(':'));
+        let counted = counted.and_then(|(name, slots)| Some((None, name.trim(), slots.parse().ok()?)));
+        let (rank, name, slots) = ranked.or(counted).unwrap_or((None, text, 1));
+        Some(Entry { line, rank, name: name.to_owned(), slots })
+    };
+    (1..).zip(text.lines().flat_map(|line| line.split('\r'))).filter_map(entry).collect()
 }

@@ -4,18 +4,22 @@ use std::path::Path;
 
 use crate::error::{Error, Result};
 
-/// The rows that hold anything, each with its line. The delimiter is the one that splits the
-/// first lines into the most cells.
+/// How many rows of titles and notes may stand above the header.
+pub(super) const MAX_TITLE_ROWS: usize = 20;
+
+/// The rows that hold anything, each with its line. The delimiter is the one that splits most
+/// of the first lines into at least `width` cells.
 pub(super) fn rows<'a>(
     path: &'a Path,
     text: &'a str,
+    width: usize,
 ) -> impl Iterator<Item = Result<(usize, csv::StringRecord)>> + 'a {
     let reader = move |delimiter| {
         let mut builder = csv::ReaderBuilder::new();
         builder.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
         builder.from_reader(text.as_bytes()).into_records()
     };
-    let wide_rows = |delimiter| reader(delimiter).take(64).flatten().filter(|row| row.len() >= 3).count();
+    let wide_rows = |delimiter| reader(delimiter).take(64).flatten().filter(|row| row.len() >= width).count();
     let delimiter =
         [b',', b'|', b';', b'\t'].into_iter().max_by_key(|&d| (wide_rows(d), d == b',')).unwrap_or(b',');
     let located = reader(delimiter).map(move |row| {
@@ -29,8 +33,10 @@ pub(super) fn rows<'a>(
 }
 
 fn holds_data(row: &csv::StringRecord) -> bool {
-    let first = row.get(0).unwrap_or("");
-    !row.iter().all(str::is_empty) && !first.starts_with('#') && !first.starts_with("sep=")
+    let (first, cells) = (row.get(0).unwrap_or(""), row.iter().filter(|cell| !cell.is_empty()).count());
+    // `#N/A` beside other cells is a formula that failed, and no comment.
+    let is_comment = first.starts_with("# ") || first.starts_with('#') && cells == 1;
+    cells > 0 && !is_comment && !first.starts_with("sep=")
 }
 
 /// A whole number: `4096`, `4,096`, `4 096`, `4096.0` or `4.096E+03`. `None` if it is no number.

@@ -49,6 +49,7 @@ fn doubtful_messages_are_refused_with_their_line() {
     refused(rows("src,dst,bytes\r\n\r\n0,1,4.096\r\n"), "m.csv:3: \"4.096\" may be a fraction or thousands");
     refused(rows("src,dst,bytes\n0,1,1,024\n"), "m.csv:2: this row has more than 3 cells");
     refused(rows("src,dst,bytes\n0,1,-5\n"), "m.csv:2: \"-5\" is no whole number");
+    refused(rows("bytes,src,dst\n#N/A,0,1\n"), "m.csv:2: \"#N/A\" is no size");
     refused(rows("src,dst,bytes\n0,1\n"), "m.csv:2: this row has no size");
     refused(rows("src,dst,kilobytes\n0,1,4\n"), "m.csv:1: the header needs one column each");
     refused(rows("time,src,dst,bytes\n5,0,1,4\n"), "m.csv:2: the time 5 has no unit");
@@ -113,6 +114,7 @@ fn rank_maps_come_as_host_files_or_tables() {
         format!("{a}\n{a}\n{b}\n"),
         format!("# hosts\n{a} slots=2\n{b}:1\n"),
         format!("rank;host\r\n2;{b}\r\n0;\"{a}\"\r\n1;3\r\n"),
+        format!("Job 7\nHost,Note,Rank\n{a},x,0\n{a},,1.0\n{b},,2\n"),
         format!("3\n{} # again\n1", fabric[order[3]].port_guid),
     ] {
         assert_eq!(parse(&text).unwrap(), [order[3], order[3], order[1]], "{text}");
