@@ -31,5 +31,5 @@ pub mod live {
 }
 pub use job::route::Plan;
 pub use job::scenario::{Comparison, Scenario};
-pub use job::schedule::Schedule;
+pub use job::schedule::{Schedule, Scheduler};
 pub use verify::{Load, Verdict};

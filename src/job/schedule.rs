@@ -6,11 +6,12 @@ use std::time::Duration;
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::route::Plan;
 use super::{RoutedFabric, folder};
 use crate::error::{Error, Result};
 use crate::fabric::{EndpointId, Guid, Node};
 use crate::format::simulation::{Cell, read_messages, read_rank_map, write_csv};
-use crate::progress::Progress;
+use crate::progress::{Progress, SILENT};
 use crate::traffic::cams::{self, Transfer};
 use crate::traffic::{Bytes, Directory, Party, Picos, Trace};
 
@@ -62,41 +63,73 @@ impl Schedule {
     }
 }
 
-impl RoutedFabric {
-    /// Groups messages of (source rank, destination rank, bytes) so that those of a group contend
-    /// little on these routes.
-    ///
-    /// `hosts` holds each rank's port GUID; without it, rank n runs on the nth host of the host
-    /// order. `barrier` is the cost of going from one group to the next, by default a microsecond
-    /// for each doubling of the ranks.
-    pub fn schedule(
-        &self,
-        messages: &[(usize, usize, u64)],
-        hosts: Option<&[Guid]>,
-        barrier: Option<Duration>,
-    ) -> std::result::Result<Schedule, Error> {
-        let host = |&guid: &Guid| match self.fabric.by_port_guid(guid) {
+/// Groups batches of messages so that those of a group contend little on the real routes.
+///
+/// ```no_run
+/// let scheduler = lanewright::Scheduler::open("routes")?;
+/// let schedule = scheduler.schedule(&[(0, 40, 4 << 20), (1, 41, 4 << 20)])?;
+/// println!("{:?}", schedule.groups());
+/// # Ok::<(), lanewright::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Scheduler {
+    routed: RoutedFabric,
+    ranks: Vec<EndpointId>,
+    sync: Option<Picos>,
+}
+
+impl Scheduler {
+    /// For routes that have just been computed. Rank n runs on the nth host of their host order.
+    pub fn new(plan: Plan) -> Scheduler {
+        Scheduler::on(plan.routed)
+    }
+
+    /// The same for a folder that `route` wrote, whose text tables must agree with its bundle.
+    pub fn open(folder: impl AsRef<Path>) -> std::result::Result<Scheduler, Error> {
+        let opened = folder::open(folder.as_ref(), SILENT)?;
+        match opened.differences.into_iter().next() {
+            Some(difference) => Err(Error::Refused(difference)),
+            None => Ok(Scheduler::on(opened.routed)),
+        }
+    }
+
+    fn on(routed: RoutedFabric) -> Scheduler {
+        Scheduler { ranks: routed.routing.host_order.clone(), routed, sync: None }
+    }
+
+    /// Puts each rank on the adapter port with this GUID.
+    pub fn with_ranks(self, ports: &[Guid]) -> std::result::Result<Scheduler, Error> {
+        let host = |&guid: &Guid| match self.routed.fabric.by_port_guid(guid) {
             Some(Node::Endpoint(host)) => Ok(host),
             _ => Err(Error::Refused(format!("no adapter port has the GUID {guid}"))),
         };
-        let ranks: Vec<EndpointId> =
-            hosts.map_or(Ok(self.routing.host_order.clone()), |hosts| hosts.iter().map(host).collect())?;
+        Ok(Scheduler { ranks: ports.iter().map(host).collect::<Result<_>>()?, ..self })
+    }
+
+    /// Sets the cost of going from one group to the next, which is otherwise a microsecond for
+    /// each doubling of the ranks.
+    #[must_use]
+    pub fn with_barrier(self, time: Duration) -> Scheduler {
+        Scheduler { sync: Some(Picos((time.as_nanos() * 1000).min(Picos::LIMIT.0.into()) as u64)), ..self }
+    }
+
+    /// Each message is a source rank, a destination rank and a size in bytes.
+    pub fn schedule(&self, messages: &[(usize, usize, u64)]) -> std::result::Result<Schedule, Error> {
         let place = |rank: usize| {
             let missing =
-                || Error::Refused(format!("rank {rank} has no host: there are {} ranks", ranks.len()));
-            ranks.get(rank).copied().ok_or_else(missing)
+                || Error::Refused(format!("rank {rank} has no host: there are {} ranks", self.ranks.len()));
+            self.ranks.get(rank).copied().ok_or_else(missing)
         };
         let transfer = |&(from, to, bytes): &(usize, usize, u64)| {
-            Ok(Transfer { source: place(from)?, destination: place(to)?, size: Bytes(bytes) })
+            Ok(Transfer {
+                source: place(from)?,
+                destination: place(to)?,
+                size: Bytes(bytes).min(Bytes::LIMIT),
+            })
         };
         let batch: Vec<Transfer> = messages.iter().map(transfer).collect::<Result<_>>()?;
-        let sync = barrier.map(|time| Picos((time.as_nanos() * 1000).min(Picos::LIMIT.0.into()) as u64));
-        Schedule::new(
-            self,
-            &batch,
-            messages.iter().flat_map(|&(from, to, _)| [from, to]).unique().count(),
-            sync,
-        )
+        let ranks = messages.iter().flat_map(|&(from, to, _)| [from, to]).unique().count();
+        Schedule::new(&self.routed, &batch, ranks, self.sync)
     }
 }
 

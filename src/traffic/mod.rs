@@ -17,7 +17,7 @@ pub(crate) use collective::{Algorithm, Collective};
 pub(crate) use hosts::{Directory, Hosts};
 pub(crate) use pattern::Pattern;
 pub(crate) use program::{Action, Milestone, Program, Task};
-pub(crate) use shmem::{Kernel, Operation, Shmem};
+pub(crate) use shmem::{Kernel, Shmem};
 pub(crate) use size::{Distribution, Size};
 pub(crate) use trace::{Party, Record, Trace};
 pub(crate) use units::{Bytes, Picos};

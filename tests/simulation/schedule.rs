@@ -1,4 +1,7 @@
+use std::time::Duration;
+
 use itertools::Itertools;
+use lanewright::{Guid, Scheduler};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
@@ -73,6 +76,23 @@ fn where_grouping_would_not_pay_there_is_one_group() {
     for file in ["shift.csv", "incast.csv"] {
         scratch.lanewright(&format!("schedule tree {file}")).exits(0).says("in 1 group");
     }
+}
+
+#[test]
+fn the_library_schedules_as_the_command_does() {
+    let scratch = scattered_halo(512 << 10);
+    let rows = scratch.read("m.csv");
+    let cells =
+        rows.lines().skip(1).flat_map(|row| row.split(',')).map(|cell| cell.parse::<usize>().unwrap());
+    let messages = cells.tuples().map(|(from, to, bytes)| (from, to, bytes as u64)).collect_vec();
+    let scheduler = Scheduler::open(scratch.path("tree")).unwrap().with_barrier(Duration::from_micros(1));
+    let printed = scratch.lanewright("schedule tree m.csv --sync 1us --json").exits(0).json();
+    let schedule = scheduler.schedule(&messages).unwrap();
+    assert_eq!(schedule.groups(), groups(&printed));
+    assert_eq!(serde_json::json!(schedule)["sharing"], printed["sharing"]);
+    assert_eq!(scheduler.schedule(&[]).unwrap().groups(), [[0; 0]]);
+    assert!(scheduler.schedule(&[(0, 128, 1)]).unwrap_err().to_string().contains("rank 128 has no host"));
+    assert!(scheduler.with_ranks(&[Guid(7)]).is_err());
 }
 
 #[test]

@@ -20,7 +20,7 @@ use wildmatch::WildMatch;
 
 pub(crate) use chart::{Chart, Panel, Point, read_charts};
 pub use comparison::Comparison;
-pub(crate) use comparison::{Outcome, Table};
+pub(crate) use comparison::Outcome;
 pub(crate) use output::{check_folder, write_file};
 pub(crate) use run::Run;
 pub(crate) use runner::{Bench, Trial};
