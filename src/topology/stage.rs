@@ -10,6 +10,9 @@ use itertools::Itertools;
 use super::flaws::Flaws;
 use super::graph::{Graph, Tally, mode};
 
+/// What three swaps disturb, which in a small tree is much of the whole.
+const FEW_PAIRS: usize = 12;
+
 #[derive(Default)]
 pub(super) struct Block {
     pub lower: Vec<usize>,
@@ -104,7 +107,16 @@ impl Stage {
                 }
             }
         }
-        (3 * odd_pairs <= pairs || odd_pairs < 4).then_some(flaws)
+        // Uplinks that do not divide evenly among the spines leave each switch the same remainder.
+        let is_parallel = expected.iter().any(|&cables| cables > 1);
+        let is_remainder = is_parallel
+            && (flaws.missing.is_empty() || flaws.stray.is_empty())
+            && lower().count() > 2
+            && lower().map(|s| uplinks(s).count()).all_equal();
+        let is_few = 3 * odd_pairs <= pairs
+            || odd_pairs < 4
+            || (!is_parallel && odd_pairs <= FEW_PAIRS.min(pairs / 2));
+        (is_few && !is_remainder).then_some(flaws)
     }
 
     /// By upper switch, the cables that each of its children should have to it.

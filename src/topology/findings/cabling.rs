@@ -7,7 +7,7 @@ use super::pairing::{Cable, Gap, Surplus, Suspect, Verdict, explain};
 use super::sheet::{FEW, Sheet, listed, whole};
 use super::{Kind, Severity};
 use crate::fabric::{Link, Peer, Port, Position, SwitchId};
-use crate::topology::flaws::{Flaws, Stray};
+use crate::topology::flaws::{Flaws, Missing, Stray};
 use crate::topology::graph::mode;
 use crate::topology::stage::Stage;
 use crate::topology::{Kns, Place, Shape, Tree, counted};
@@ -24,16 +24,47 @@ pub(super) fn against_shape(sheet: &mut Sheet) {
         let key = neighbours.iter().take(2).map(|&switch| sheet.key(whole(switch))).join("+");
         sheet.add(Kind::MissingSwitch, key, neighbours.iter().copied().map(whole).collect(), message);
     }
-    let any_port = |end: &Vec<SwitchId>| end.iter().copied().map(whole).collect_vec();
-    let gaps = flaws.missing.iter().map(|missing| Gap(missing.ends.each_ref().map(any_port)));
+
     let mut surplus = by_suspicion(sheet, &flaws.stray);
     surplus.extend(loopbacks(sheet).map(|cable| Surplus(vec![cable])));
+    let suspects: FxHashSet<Position> = surplus.iter().flat_map(|surplus| surplus.0.concat()).collect();
+    let end = |own: &[SwitchId], far: &[SwitchId]| {
+        let mut ports = Vec::new();
+        if let (Shape::FatTree(_), &[own], &[far], false) = (sheet.shape, own, far, suspects.is_empty()) {
+            ports.extend(
+                customary(sheet, own, far)
+                    .filter(|at| sheet.fabric.cable(*at).is_none() || suspects.contains(at)),
+            );
+        }
+        if ports.is_empty() { own.iter().copied().map(whole).collect() } else { ports }
+    };
+    let gaps = flaws.missing.iter().map(|Missing { ends: [a, b] }| Gap([end(a, b), end(b, a)]));
     // A gap with no switch at one end is told with that switch.
     let mut verdicts = explain(gaps.filter(|gap| gap.0.iter().all(|end| !end.is_empty())).collect(), surplus);
-    if let Shape::Kns(kns) = sheet.shape {
-        verdicts.iter_mut().for_each(|verdict| suspect_twins(sheet, kns, verdict));
+    // The customary ports served to pair the faults; ids and guesses start from the switches.
+    let widen = |end: &mut Vec<Position>| *end = end.iter().map(|at| whole(at.switch)).dedup().collect();
+    for verdict in &mut verdicts {
+        match verdict {
+            Verdict::Missing(Gap(ends)) => ends.iter_mut().for_each(widen),
+            Verdict::Misplaced(_, home) => widen(home),
+            _ => {}
+        }
+        if let Shape::Kns(kns) = sheet.shape {
+            suspect_twins(sheet, kns, verdict);
+        }
     }
     report(sheet, verdicts, false);
+}
+
+/// The ports of `switch` with the numbers by which most of its peers reach `far`.
+fn customary(sheet: &Sheet, switch: SwitchId, far: SwitchId) -> impl Iterator<Item = Position> {
+    let is_peer = |link: &&Link| link.to != switch && sheet.level(link.to) == sheet.level(switch);
+    let links = sheet.graph.links.leaving(far).iter().filter(is_peer);
+    let peers = links.clone().map(|link| link.to).unique().count();
+    let votes = links.map(|link| link.far_port).sorted_unstable().dedup_with_count();
+    let ports = sheet.fabric[switch].ports;
+    let usual = votes.filter(move |&(votes, port)| 2 * votes > peers && port.0 <= ports);
+    usual.map(move |(_, port)| Position { switch, port })
 }
 
 /// In two dimensions, a router on a wrong line has the same two lines as the router that belongs
@@ -315,14 +346,9 @@ impl LikelyPorts {
         if free.len() < 2 {
             return free.first().copied().map(at);
         }
-        // The port by which most of its peers reach the same switch.
-        let peers = sheet.graph.links.leaving(far).iter().filter(|link| sheet.level(link.to) == level);
-        let votes = |port: &&Port| peers.clone().filter(|link| link.far_port == **port).count();
-        let peer_count = peers.clone().map(|link| link.to).unique().count();
-        if let Some(port) =
-            free.iter().rev().max_by_key(votes).filter(|port| 2 * votes(port) >= peer_count.max(1))
-        {
-            return Some(at(*port));
+
+        if let Some(usual) = customary(sheet, switch, far).find(|at| free.contains(&at.port)) {
+            return Some(usual);
         }
         let use_of = self.use_of.get_or_insert_with(|| {
             let mut use_of = FxHashMap::default();

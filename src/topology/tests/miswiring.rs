@@ -10,7 +10,7 @@ use rand_pcg::Pcg64;
 use super::shape;
 use crate::fabric::{Builder, Fabric, LinkRate, Links, Position};
 use crate::topology::spec::Arrangement::{Circulant, Palmtree};
-use crate::topology::{Finding, Kind, Plan, Spec, examine};
+use crate::topology::{Finding, Kind, Plan, Spec, examine, without};
 
 struct Planted {
     kind: Kind,
@@ -64,8 +64,9 @@ fn broad(kind: Kind) -> Kind {
     }
 }
 
-fn specs() -> [(&'static str, Spec); 11] {
+fn specs() -> [(&'static str, Spec); 12] {
     [
+        ("tree small", Spec::fat_tree(8, 2)),
         ("tree 2 levels", Spec::fat_tree(12, 2)),
         ("tree 3 levels", Spec::fat_tree(8, 3)),
         ("tree parallel", Spec::pgft(&[8, 12], &[4], &[2])),
@@ -194,14 +195,64 @@ fn a_healthy_fabric_has_no_findings() {
         Spec::hyperx(&[3, 5], 1),
         Spec::hyperx(&[2, 3, 4], 1),
     ];
+    // Nine or seven uplinks for four spines, with the odd one rotating.
+    let remainders = [[3, 2], [1, 2]].map(|[odd, usual]| {
+        let cables = iproduct!(0..8, 0..4)
+            .flat_map(|(leaf, spine)| vec![(leaf, 8 + spine); if leaf % 4 == spine { odd } else { usual }]);
+        Spec::graph(&[[4; 8].as_slice(), &[0; 4]].concat(), &cables.collect_vec())
+    });
     let random =
         iproduct!(6..40, 3..8).filter(|(n, d)| d < n && n * d % 2 == 0).map(|(n, d)| Spec::random(n, d, 2));
-    let mut noisy = specs().into_iter().map(|(_, spec)| spec).chain(more).chain(random).filter_map(|spec| {
-        let fabric = Spec { aggregation_nodes: true, ..spec.clone().shuffled(2) }.fabric();
-        let mut findings = found(&fabric, None).into_iter().chain(found(&fabric, Some(&fabric)));
-        findings
-            .find(|f| f.kind != Kind::SinglePointOfFailure)
-            .map(|_| format!("{:?}: {}", spec.shape, super::described(&fabric)))
-    });
+    let mut noisy =
+        specs().into_iter().map(|(_, spec)| spec).chain(more).chain(remainders).chain(random).filter_map(
+            |spec| {
+                let fabric = Spec { aggregation_nodes: true, ..spec.clone().shuffled(2) }.fabric();
+                let mut findings = found(&fabric, None).into_iter().chain(found(&fabric, Some(&fabric)));
+                findings
+                    .find(|f| f.kind != Kind::SinglePointOfFailure)
+                    .map(|_| format!("{:?}: {}", spec.shape, super::described(&fabric)))
+            },
+        );
     assert_eq!(noisy.join("\n"), "");
+}
+
+#[test]
+fn wrecked_fabrics_get_sound_findings() {
+    let small = [
+        Spec::fat_tree(4, 3),
+        Spec::dragonfly(1, 2, 2),
+        Spec::dragonfly(1, 3, 2),
+        Spec::dragonfly_plus(1, 2, 2, 1),
+    ];
+    let more = [
+        Spec::kns(2, 2, 1, 1),
+        Spec::kns(3, 2, 1, 1),
+        Spec::kns(2, 3, 1, 1),
+        Spec::kns(4, 2, 2, 1),
+        Spec::torus(&[3], 1),
+    ];
+    for (spec, seed) in iproduct!(small.into_iter().chain(more), 0..250) {
+        let (clean, rng) = (spec.fabric(), &mut Pcg64::seed_from_u64(seed));
+        let mut builder = clean.to_builder();
+        let count = builder.cables.len();
+        for _ in 0..rng.random_range(0..6) {
+            let (i, j) = (rng.random_range(0..count), rng.random_range(0..count));
+            if i != j {
+                let (a, b) = (builder.cables[i].1, builder.cables[j].0);
+                (builder.cables[i].1, builder.cables[j].0) = (b, a);
+            }
+        }
+        let (lost, off) = (rng.random_range(0.0..0.3), rng.random_range(0.0..1.0f64).powi(3));
+        builder.cables.retain(|_| !rng.random_bool(lost));
+        builder.endpoints.retain(|_| !rng.random_bool(off));
+        let dead = clean.switch_ids().skip(1).filter(|_| rng.random_bool(lost / 3.0)).collect_vec();
+        let fabric = without(&builder.build().unwrap(), &dead, &[]).unwrap();
+        super::described(&fabric);
+        for (fabric, plan) in [(&fabric, None), (&fabric, Some(&clean)), (&clean, Some(&fabric))] {
+            for finding in found(fabric, plan) {
+                let named = finding.positions.iter().map(|at| (fabric[at.switch].guid, at.port));
+                assert!(named.eq(finding.ports.iter().map(|port| (port.guid, port.port))), "{finding:?}");
+            }
+        }
+    }
 }
