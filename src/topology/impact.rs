@@ -18,7 +18,7 @@ use crate::error::{Error, Result};
 use crate::fabric::{Fabric, Links, Node, Position, SwitchId};
 use crate::progress::Progress;
 
-/// Of the traffic model. The largest three-level tree that fits a subnet needs 360 MB.
+/// Of the traffic model. A full tree of 43,904 hosts needs 361 MB.
 const MAX_BYTES: usize = 400_000_000;
 const FAR: u16 = u16::MAX;
 

@@ -196,7 +196,6 @@ impl From<Layout> for Spec {
 
 /// Shorthands: `Spec::fat_tree(8, 3).failed(5.0).shuffled(7).fabric()`.
 #[cfg(test)]
-#[allow(dead_code)]
 impl Spec {
     pub fn fat_tree(radix: u16, levels: u16) -> Spec {
         Layout::FatTree(FatTree { radix: Some(radix), levels: Some(levels), ..FatTree::default() }).into()
