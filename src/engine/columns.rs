@@ -27,7 +27,7 @@ pub(super) fn targets<'a>(fabric: &Fabric, lft: &'a mut Lft) -> Vec<Target<'a>> 
     let mut columns = lft.columns_mut();
     let target = |switch: SwitchId| {
         let mut target = Target { switch, hosts: Vec::new(), others: Vec::new() };
-        for node in fabric.endpoints_of(switch).map(Node::Endpoint).chain([Node::Switch(switch)]) {
+        for node in fabric.nodes_of(switch) {
             let host = match node {
                 Node::Endpoint(endpoint) if fabric[endpoint].is_host() => Some(endpoint),
                 _ => None,

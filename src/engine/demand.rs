@@ -54,6 +54,7 @@ pub(super) struct Demand {
     roles: Roles,
     /// By the destination's role, then switch: the weight that its hosts send.
     sent: Vec<Vec<i64>>,
+    totals: Vec<i64>,
     /// By link: the time that a unit of load takes, the fastest link's being 1.
     pub slowness: Vec<f32>,
 }
@@ -66,14 +67,19 @@ impl Demand {
                 |switch| fabric.hosts_of(switch).map(|host| weights[roles.role_of[host.index()]]).sum();
             fabric.switch_ids().map(from).collect()
         };
-        let sent = weights(preset)?.into_iter().map(sent_to).collect();
+        let sent: Vec<Vec<i64>> = weights(preset)?.into_iter().map(sent_to).collect();
+        let totals = sent.iter().map(|sent| sent.iter().sum()).collect();
         let slowness = if preset.ignore_rates { vec![1.0; links.len()] } else { slowness(fabric, links) };
-        Ok(Demand { roles, sent, slowness })
+        Ok(Demand { roles, sent, totals, slowness })
     }
 
     /// By switch, the weight sent to a host.
     pub fn towards(&self, host: EndpointId) -> &[i64] {
         &self.sent[self.roles.role_of[host.index()]]
+    }
+
+    pub fn total(&self, host: EndpointId) -> i64 {
+        self.totals[self.roles.role_of[host.index()]]
     }
 
     /// Whether all pairs and all links are alike.

@@ -29,7 +29,7 @@ pub(super) fn route(
         routing.sl2vl = shifting(fabric, links, groups);
         routing.lanes.width = 2;
     }
-    structured::route(task, &Minimal::new(links, groups, levels), routing)
+    structured::route(task, &Minimal::new(links, groups, levels), &[], routing)
 }
 
 fn shifting(fabric: &Fabric, links: &Links, groups: &[u32]) -> Sl2Vl {

@@ -4,7 +4,7 @@ use crate::fabric::{Links, Port, SwitchId};
 
 pub(super) const NO_LINK: u32 = u32::MAX;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Forest {
     pub target: SwitchId,
     /// By switch: the link that it forwards on, or `NO_LINK` if the route from it does not arrive.
@@ -16,12 +16,16 @@ pub(super) struct Forest {
 }
 
 impl Forest {
-    /// Keeps the routes that arrive. The target's own entry is taken on trust.
-    pub fn read(&mut self, links: &Links, column: &[u8], target: SwitchId) {
+    pub fn clear(&mut self, switches: usize, target: SwitchId) {
         self.target = target;
         self.order.clear();
         self.link.clear();
-        self.link.resize(column.len(), NO_LINK);
+        self.link.resize(switches, NO_LINK);
+    }
+
+    /// Keeps the routes that arrive. The target's own entry is taken on trust.
+    pub fn read(&mut self, links: &Links, column: &[u8], target: SwitchId) {
+        self.clear(column.len(), target);
         self.seen.clear();
         self.seen.resize(column.len(), false);
         self.seen[target.index()] = true;
@@ -48,13 +52,6 @@ impl Forest {
 
     pub fn is_whole(&self) -> bool {
         self.order.len() + 1 == self.link.len()
-    }
-
-    /// The links from a switch that arrives.
-    #[inline]
-    pub fn path<'a>(&'a self, links: &'a Links, from: SwitchId) -> impl Iterator<Item = u32> + 'a {
-        let exit = |switch: SwitchId| Some(self.link[switch.index()]).filter(|&link| link != NO_LINK);
-        std::iter::successors(exit(from), move |&link| exit(links[link as usize].to))
     }
 
     /// Turns what each switch sends into what leaves it, and adds that to `loads` `sign` times.

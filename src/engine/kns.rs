@@ -23,7 +23,42 @@ pub(super) fn route(task: &Task, kns: &Kns, routing: &mut Routing) -> Result<(),
         fabric.switch_ids().sorted_by_cached_key(row_first).flat_map(|s| fabric.hosts_of(s)).collect();
     routing.groups =
         fabric.switch_ids().map(|s| coordinates(kns, s).last().map_or(0, |&row| row as u32)).collect();
-    structured::route(task, &DimensionOrder::new(task.links, kns), routing)
+    structured::route(task, &DimensionOrder::new(task.links, kns), &hub_turns(task.links, kns), routing)
+}
+
+/// By dimension, the coordinate at which the fewest cables are missing.
+pub(super) fn hub(links: &Links, kns: &Kns) -> Vec<usize> {
+    let mut cables = kns.dimensions.iter().map(|&size| vec![0usize; size]).collect_vec();
+    for link in links.all() {
+        coordinates(kns, link.from).iter().zip(&mut cables).for_each(|(&at, cables)| cables[at] += 1);
+    }
+    cables.iter().map(|cables| cables.iter().position_max().unwrap_or(0)).collect()
+}
+
+/// The turns back into an earlier dimension at the routers that have its hub coordinate.
+///
+/// A cycle would have to leave that coordinate by such a turn and come back through the same
+/// line, so they are safe all together. Detours that each took the nearest turn would soon
+/// block one another.
+pub(super) fn hub_turns(links: &Links, kns: &Kns) -> Vec<(u32, u32)> {
+    let hub = hub(links, kns);
+    let mut turns = Vec::new();
+    for (arriving, link) in links.all().iter().enumerate().filter(|(_, link)| height(kns, link.to) == 0) {
+        let returns = |&next: &usize| match (dimension(kns, link.from), dimension(kns, links[next].to)) {
+            (Some(from), Some(to)) => to < from && coordinates(kns, link.to)[to] == hub[to],
+            _ => false,
+        };
+        turns.extend(links.range(link.to).filter(returns).map(|next| (arriving as u32, next as u32)));
+    }
+    turns
+}
+
+/// `None` for a router.
+pub(super) fn dimension(kns: &Kns, switch: SwitchId) -> Option<usize> {
+    match kns.places[switch.index()] {
+        Place::Indirect { dimension, .. } => Some(dimension),
+        Place::Router { .. } => None,
+    }
 }
 
 /// Empty for an indirect switch.
@@ -101,7 +136,7 @@ fn fits(kns: &Kns, link: &Link) -> bool {
 }
 
 /// Routers are at 0.
-fn height(kns: &Kns, switch: SwitchId) -> usize {
+pub(super) fn height(kns: &Kns, switch: SwitchId) -> usize {
     match kns.places[switch.index()] {
         Place::Router { .. } => 0,
         Place::Indirect { level, .. } => usize::from(level) + 1,

@@ -16,6 +16,8 @@ mod preset;
 mod queuing;
 mod repair;
 mod structured;
+#[cfg(test)]
+pub(crate) mod tests;
 mod turns;
 mod up_down;
 

@@ -2,13 +2,18 @@
 
 use rayon::prelude::*;
 
-use super::detour::{self, Protect, Stuck};
+use super::detour::{self, Protect, Rules, Stuck};
 use super::paths::{PathDag, Paths};
 use super::{Task, balance, columns, multipath};
 use crate::routing::Routing;
 
 /// Follows the rule where the cables for it exist, and detours where they do not.
-pub(super) fn route(task: &Task, paths: &dyn Paths, routing: &mut Routing) -> Result<(), Stuck> {
+pub(super) fn route(
+    task: &Task,
+    paths: &dyn Paths,
+    welcome: &[(u32, u32)],
+    routing: &mut Routing,
+) -> Result<(), Stuck> {
     let mut targets = columns::targets(task.fabric, &mut routing.lft);
     let choices = targets.par_iter_mut().map_init(PathDag::default, |dag, target| {
         paths.towards(target.switch, dag);
@@ -28,5 +33,5 @@ pub(super) fn route(task: &Task, paths: &dyn Paths, routing: &mut Routing) -> Re
             });
         }
     }
-    detour::complete(task, routing, None, Protect::Adapters, 0)
+    detour::complete(task, routing, Rules { protect: Protect::Adapters, old: None, spare: 0, welcome })
 }

@@ -180,6 +180,11 @@ impl Fabric {
         })
     }
 
+    /// The nodes whose routes end at a switch: its endpoints, then itself.
+    pub(crate) fn nodes_of(&self, switch: SwitchId) -> impl Iterator<Item = Node> + Clone {
+        self.endpoints_of(switch).map(Node::Endpoint).chain([Node::Switch(switch)])
+    }
+
     pub(crate) fn hosts_of(&self, switch: SwitchId) -> impl Iterator<Item = EndpointId> + Clone {
         self.endpoints_of(switch).filter(|&e| self[e].is_host())
     }

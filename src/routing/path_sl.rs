@@ -1,7 +1,7 @@
 //! Path SLs, stored by class of source and of destination, never by pair of hosts.
 
 use super::Sl;
-use crate::fabric::Lid;
+use crate::fabric::{Fabric, Lid, Node};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct PathSl {
@@ -15,6 +15,16 @@ pub(crate) struct PathSl {
 }
 
 impl PathSl {
+    /// For nodes that are in the same class as sources and as destinations.
+    pub fn by_class(fabric: &Fabric, class: impl Fn(Node) -> u16, classes: usize, sls: Vec<Sl>) -> PathSl {
+        PathSl {
+            source_class: fabric.nodes().map(&class).collect(),
+            destination_class: fabric.lid_owners().into_iter().map(|owner| owner.map_or(0, &class)).collect(),
+            source_classes: classes,
+            sls,
+        }
+    }
+
     #[inline]
     pub fn get(&self, source: usize, destination: Lid) -> Sl {
         self.towards(destination)[usize::from(self.source_class[source])]

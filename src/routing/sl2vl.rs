@@ -149,6 +149,15 @@ impl Sl2Vl {
         }
     }
 
+    pub fn rows_mut(&mut self) -> Box<dyn Iterator<Item = &mut VlMap> + '_> {
+        match self {
+            Sl2Vl::Uniform(row) => Box::new(std::iter::once(row)),
+            Sl2Vl::PerPort { switches, endpoints } => {
+                Box::new(switches.iter_mut().flat_map(|switch| &mut switch.rows).chain(endpoints))
+            }
+        }
+    }
+
     /// One more than the highest data VL that any SL is mapped to.
     pub fn vls(&self) -> u8 {
         let vls = self.rows().flat_map(|row| Sl::all().map(move |sl| row.vl(sl)));

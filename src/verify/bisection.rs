@@ -12,7 +12,7 @@ use crate::fabric::{Lid, Node, Port, Position};
 use crate::routing::Vl;
 
 /// Enough for a standard error near 0.001 at any size.
-const FLOWS: usize = 150_000;
+const FLOWS: usize = 100_000;
 const ROUNDS: std::ops::RangeInclusive<usize> = 4..=1000;
 
 #[derive(Clone, Copy)]

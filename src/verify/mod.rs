@@ -4,6 +4,7 @@
 //! channel is a link and a VL. The graph is built one destination at a time, following packets
 //! from their sources, so that only dependencies that some packet really makes are in it.
 
+mod abreast;
 mod bisection;
 mod choices;
 mod delivery;
@@ -59,8 +60,7 @@ impl<'a> Subject<'a> {
 
     /// All nodes, those of one switch together, because their routes are alike.
     fn destinations(&self) -> Vec<Node> {
-        let endpoints = self.fabric.switch_ids().flat_map(|s| self.fabric.endpoints_of(s));
-        endpoints.map(Node::Endpoint).chain(self.fabric.switch_ids().map(Node::Switch)).collect()
+        self.fabric.switch_ids().flat_map(|switch| self.fabric.nodes_of(switch)).collect()
     }
 
     fn is_host(&self, node: Node) -> bool {

@@ -22,6 +22,12 @@ impl Exits {
         Exits { stride, exits }
     }
 
+    /// By port: the next switch and the link. Higher ports are like the last.
+    #[inline]
+    pub fn of(&self, switch: u32) -> &[(u32, u32)] {
+        &self.exits[switch as usize * self.stride..][..self.stride]
+    }
+
     #[inline]
     pub fn step(&self, from: u32, port: u8) -> Step {
         let (to, link) = self.exits[from as usize * self.stride + usize::from(port).min(self.stride - 1)];
@@ -50,6 +56,8 @@ pub(super) struct RouteTree {
     pub loops: Vec<Vec<Step>>,
     /// By switch: the links to the destination.
     hops: Vec<u32>,
+    /// By switch: the next one, and the link to it.
+    pub next: Vec<(u32, u32)>,
     previous: Vec<Step>,
     trail: Vec<Step>,
 }
@@ -61,6 +69,7 @@ impl RouteTree {
             ends: (0..switches as u32).collect(),
             loops: Vec::new(),
             hops: vec![UNKNOWN; switches],
+            next: vec![(0, NO_LINK); switches],
             previous: Vec::new(),
             trail: Vec::new(),
         }
@@ -72,12 +81,18 @@ impl RouteTree {
         self.steps.clear();
         self.loops.clear();
         self.hops.fill(UNKNOWN);
+        // In a loop of their own, these cache misses overlap.
+        for ((next, exits), &port) in
+            self.next.iter_mut().zip(exits.exits.chunks_exact(exits.stride)).zip(column)
+        {
+            *next = exits[usize::from(port).min(exits.len() - 1)];
+        }
         for from in previous_ends {
-            self.walk(exits, column, target, from);
+            self.walk(column, target, from);
         }
         // The last destination's order nearly always suits this one, so few switches need a walk.
         for &Step { from, .. } in &previous {
-            let step = exits.step(from, column[from as usize]);
+            let step = self.step(from);
             let beyond = self.hops[step.to as usize];
             if self.hops[from as usize] != UNKNOWN {
                 continue;
@@ -86,16 +101,22 @@ impl RouteTree {
                 self.hops[from as usize] = beyond + 1;
                 self.steps.push(step);
             } else {
-                self.walk(exits, column, target, from);
+                self.walk(column, target, from);
             }
         }
         previous.clear();
         self.previous = previous;
     }
 
-    fn walk(&mut self, exits: &Exits, column: &[u8], target: Position, mut at: u32) {
+    #[inline]
+    fn step(&self, from: u32) -> Step {
+        let (to, link) = self.next[from as usize];
+        Step { from, to, link }
+    }
+
+    fn walk(&mut self, column: &[u8], target: Position, mut at: u32) {
         while self.hops[at as usize] == UNKNOWN {
-            let step = exits.step(at, column[at as usize]);
+            let step = self.step(at);
             if step.link == NO_LINK {
                 let arrives = at == target.switch.0 && column[at as usize] == target.port.0;
                 self.hops[at as usize] = if arrives { 0 } else { LOST };
@@ -121,6 +142,11 @@ impl RouteTree {
     #[inline]
     pub fn hops(&self, switch: usize) -> Option<u32> {
         Some(self.hops[switch]).filter(|&hops| hops < LOST)
+    }
+
+    /// By switch, when all deliver.
+    pub fn all_hops(&self) -> &[u32] {
+        &self.hops
     }
 
     pub fn delivers_all(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Routes one destination against the load of all others.
 
-use super::{Claim, env};
+use super::Claim;
 use crate::engine::Task;
 use crate::engine::columns::{Column, Target};
 use crate::engine::paths::{Exit, PathDag, Paths};
@@ -14,6 +14,9 @@ pub(super) enum Pass<'a> {
     /// Moves flows off the links that are busier than this.
     Shave(f32),
 }
+
+/// When shaving, what meeting other flows counts for beside load above the limit.
+const MEETING: f32 = 0.02;
 
 /// One thread's view of the loads, and its scratch space.
 pub(super) struct Shard<'a> {
@@ -29,13 +32,12 @@ pub(super) struct Shard<'a> {
     exits: Vec<Exit>,
     flow: Vec<i64>,
     cost: Vec<f32>,
-    mu: f32,
 }
 
 impl<'a> Shard<'a> {
     pub fn new(task: &'a Task, paths: &'a dyn Paths, loads: &[i64]) -> Shard<'a> {
         let switches = task.fabric.switch_count();
-        let sent = task.fabric.hosts().next().map_or(0, |host| task.demand.towards(host).iter().sum());
+        let sent = task.fabric.hosts().map(|host| task.demand.total(host)).min().unwrap_or(0);
         let mut shard = Shard {
             task,
             paths,
@@ -46,42 +48,35 @@ impl<'a> Shard<'a> {
             exits: vec![Exit::default(); switches],
             flow: vec![0; switches],
             cost: vec![0.0; switches],
-            mu: env("MU", 0.01),
         };
-        shard.adopt(loads);
+        shard.catch_up(loads, 0..loads.len() as u32);
         shard
     }
 
-    pub fn adopt(&mut self, loads: &[i64]) {
-        self.loads.copy_from_slice(loads);
-        for ((price, &load), slowness) in self.prices.iter_mut().zip(loads).zip(&self.task.demand.slowness) {
-            *price = (load as f32 + self.surcharge) * slowness;
-        }
+    pub fn catch_up(&mut self, loads: &[i64], links: impl Iterator<Item = u32>) {
+        links.for_each(|link| self.add(link, loads[link as usize] - self.loads[link as usize]));
     }
 
-    pub fn route(&mut self, target: &mut Target, pass: Pass) {
+    /// Gives the links whose load now differs from `shared`, each with the difference.
+    pub fn route(&mut self, target: &mut Target, pass: Pass, shared: &[i64]) -> Vec<(u32, i64)> {
         let mut dag = std::mem::take(&mut self.dag);
         self.paths.towards(target.switch, &mut dag);
         for column in &mut target.hosts {
             let Some(host) = column.host else { continue };
             let sent = self.task.demand.towards(host);
-            match pass {
-                Pass::First(claims) => {
-                    if let Some(claim) = claims.get(host.index()) {
-                        claim.links.iter().for_each(|&link| self.add(link, -claim.weight));
-                    }
-                }
-                Pass::Settle => {
-                    self.read(&dag, column);
-                    self.push(&dag, sent, -1);
-                }
-                Pass::Shave(_) => {
-                    self.read(&dag, column);
-                    self.push(&dag, sent, 0);
-                }
+            if let Pass::First(claims) = pass {
+                let claim = claims.get(host.index());
+                claim
+                    .into_iter()
+                    .for_each(|claim| claim.links.iter().for_each(|&link| self.add(link, -claim.weight)));
+            } else {
+                self.read(&dag, column);
+                self.push(&dag, sent, if matches!(pass, Pass::Settle) { -1 } else { 0 });
             }
             if let Pass::Shave(limit) = pass {
-                self.shave(&dag, target.switch, limit);
+                if !self.shave(&dag, target.switch, limit) {
+                    continue;
+                }
             } else {
                 self.cheapest(&dag, target.switch);
                 self.push(&dag, sent, 1);
@@ -91,6 +86,9 @@ impl<'a> Shard<'a> {
             }
         }
         self.dag = dag;
+        let differences =
+            self.loads.iter().zip(shared).zip(0..).map(|((own, shared), link)| (link, own - shared));
+        differences.filter(|&(_, difference)| difference != 0).collect()
     }
 
     #[inline]
@@ -137,58 +135,58 @@ impl<'a> Shard<'a> {
         self.loads[link as usize] as f32 * self.task.demand.slowness[link as usize]
     }
 
-    /// What it costs to add `flow` to the link by which a switch leaves.
+    /// What it costs to add `flow` to a link on which the destination already has `own`.
     fn toll(&self, link: u32, own: i64, flow: i64, limit: f32) -> f32 {
         let slowness = self.task.demand.slowness[link as usize];
         let (before, more) = (self.busy(link), flow as f32 * slowness);
         let excess = |busy: f32| (busy - limit).max(0.0).powi(2);
         let others = before + (self.surcharge - own as f32) * slowness;
-        excess(before + more) - excess(before) + self.mu * flow as f32 * others
+        excess(before + more) - excess(before) + MEETING * flow as f32 * others
     }
 
-    fn shave(&mut self, dag: &PathDag, target: SwitchId, limit: f32) {
-        let is_hot = |shard: &Shard, mut at: usize| {
-            while at != target.index() {
-                if shard.busy(shard.exits[at].link) > limit {
-                    return true;
-                }
-                at = shard.exits[at].to as usize;
-            }
-            false
-        };
-        if !dag.iter().any(|(s, _)| self.flow[s] > 0 && self.busy(self.exits[s].link) > limit) {
-            return;
+    /// The exits of the present route from a switch, each with the switch that it leaves.
+    fn path(&self, from: usize, target: SwitchId) -> impl Iterator<Item = (usize, Exit)> {
+        let step = move |at: usize| (at != target.index()).then(|| (at, self.exits[at]));
+        std::iter::successors(step(from), move |&(_, exit)| step(exit.to as usize))
+    }
+
+    /// Moves each flow that crosses a link above the limit to its cheapest exit. False if none does.
+    fn shave(&mut self, dag: &PathDag, target: SwitchId, limit: f32) -> bool {
+        if !dag.iter().any(|(switch, _)| self.flow[switch] > 0 && self.busy(self.exits[switch].link) > limit)
+        {
+            return false;
         }
-        // Idle switches first point where there is room.
-        self.cost[target.index()] = 0.0;
+        self.aim_idle(dag, target, limit);
         for (switch, exits) in dag.iter() {
-            let via = |exit: &Exit, own| self.toll(exit.link, own, 1, limit) + self.cost[exit.to as usize];
-            if self.flow[switch] == 0 {
-                self.exits[switch] =
-                    *exits.iter().min_by_key(|exit| via(exit, 0).to_bits()).unwrap_or(&exits[0]);
-            }
-            let exit = self.exits[switch];
-            self.cost[switch] =
-                self.toll(exit.link, self.flow[switch], 1, limit) + self.cost[exit.to as usize];
-        }
-        for (switch, exits) in dag.iter() {
-            let flow = self.flow[switch];
-            if flow == 0 || exits.len() == 1 || !is_hot(self, switch) {
+            let (flow, own) = (self.flow[switch], self.exits[switch]);
+            if flow == 0
+                || exits.len() == 1
+                || self.path(switch, target).all(|(_, exit)| self.busy(exit.link) <= limit)
+            {
                 continue;
             }
             self.carry(switch, target, -flow);
-            let total = |exit: &Exit| {
-                let (mut total, mut at) = (self.toll(exit.link, 0, flow, limit), exit.to as usize);
-                while at != target.index() {
-                    total += self.toll(self.exits[at].link, self.flow[at], flow, limit);
-                    at = self.exits[at].to as usize;
-                }
-                total
+            let total = |exit: &&Exit| {
+                let onward = self
+                    .path(exit.to as usize, target)
+                    .map(|(at, exit)| self.toll(exit.link, self.flow[at], flow, limit));
+                (self.toll(exit.link, 0, flow, limit) + onward.sum::<f32>()).to_bits()
             };
-            let own = self.exits[switch];
-            self.exits[switch] =
-                *std::iter::once(&own).chain(exits).min_by_key(|exit| total(exit).to_bits()).unwrap_or(&own);
+            self.exits[switch] = *std::iter::once(&own).chain(exits).min_by_key(total).unwrap_or(&own);
             self.carry(switch, target, flow);
+        }
+        true
+    }
+
+    /// Points the switches that carry nothing to where there is room.
+    fn aim_idle(&mut self, dag: &PathDag, target: SwitchId, limit: f32) {
+        self.cost[target.index()] = 0.0;
+        for (switch, exits) in dag.iter() {
+            let via =
+                |exit: Exit| self.toll(exit.link, self.flow[switch], 1, limit) + self.cost[exit.to as usize];
+            let choices = if self.flow[switch] == 0 { exits } else { &self.exits[switch..=switch] };
+            let best = choices.iter().map(|&exit| (via(exit), exit)).min_by_key(|(cost, _)| cost.to_bits());
+            (self.cost[switch], self.exits[switch]) = best.unwrap_or_default();
         }
     }
 

@@ -18,6 +18,9 @@ impl Detour<'_> {
         let backup = self.turns.clone();
         let mut evicted = Vec::new();
         for (index, &turn) in turns.iter().enumerate() {
+            if self.turns.state(turn) >= State::Present {
+                continue;
+            }
             if !self.turns.insert(turn) {
                 let cut = self.cheaper_cut(turns, index).unwrap_or_default();
                 cut.iter().for_each(|&turn| self.turns.set(turn, State::Untried));

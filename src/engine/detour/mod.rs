@@ -45,15 +45,20 @@ struct Destination {
     protected: bool,
 }
 
-/// Every entry must be `Port::NO_ROUTE` or lead to its destination. Ports of `old` are preferred.
-/// Up to `spare` further entries are changed to take load off the busiest links.
-pub(super) fn complete(
-    task: &Task,
-    routing: &mut Routing,
-    old: Option<&Lft>,
-    protect: Protect,
-    spare: usize,
-) -> Result<(), Stuck> {
+#[derive(Clone, Copy)]
+pub(super) struct Rules<'a> {
+    pub protect: Protect,
+    /// Ports to prefer.
+    pub old: Option<&'a Lft>,
+    /// Entries that work but may be changed, to take load off the busiest links.
+    pub spare: usize,
+    /// Pairs of links that detours should turn between, admitted before any others can block them.
+    pub welcome: &'a [(u32, u32)],
+}
+
+/// Every entry must be `Port::NO_ROUTE` or lead to its destination.
+pub(super) fn complete(task: &Task, routing: &mut Routing, rules: Rules) -> Result<(), Stuck> {
+    let Rules { protect, old, spare, welcome } = rules;
     let senders = Senders::new(task, &routing.sl2vl, routing.lanes.width, protect);
     let destinations = destinations(task, protect);
     let lft = &mut routing.lft;
@@ -66,6 +71,10 @@ pub(super) fn complete(
     if !pending.is_empty() || spare > 0 || senders.are_astray(task) {
         let turns = Turns::new(task.links, &routing.sl2vl, routing.lanes.width);
         let mut detour = Detour::new(task, senders, destinations.clone(), turns, lft, old)?;
+        for &(from, link) in welcome {
+            let from = detour.turns.channel(from, 0);
+            detour.turns.insert(Turn { from, link });
+        }
         detour.pending = pending;
         detour.work_off()?;
         detour.rebalance(spare);

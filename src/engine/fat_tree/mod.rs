@@ -74,7 +74,7 @@ fn claim_ways_down(task: &Task, levels: &[u8], hosts: &[EndpointId]) -> Vec<Clai
     let mut claims = vec![Claim::default(); fabric.endpoints().len()];
     let mut on_link = vec![0i64; links.len()];
     let mut on_switch = vec![0i64; fabric.switch_count()];
-    let weighed = hosts.iter().map(|&host| (host, demand.towards(host).iter().sum::<i64>()));
+    let weighed = hosts.iter().map(|&host| (host, demand.total(host)));
     for (host, weight) in weighed.sorted_by_key(|&(_, weight)| -weight) {
         let claim = &mut claims[host.index()];
         claim.weight = weight;

@@ -8,11 +8,11 @@ mod formula;
 
 use itertools::Itertools;
 
-use super::{Preset, Scheme, Task};
+use super::{Preset, Scheme, Task, kns};
 use crate::error::{Error, Result};
 use crate::fabric::{Node, Port, SwitchId};
 use crate::routing::{Arbitration, Lanes, PathSl, ReservedLane, Routing, Sl, Sl2Vl, SwitchSl2Vl, Vl, VlMap};
-use crate::topology::{Kns, Place, Shape};
+use crate::topology::{Kns, Shape};
 
 /// What current switches and adapters have.
 const USUAL_VLS: u8 = 8;
@@ -121,14 +121,7 @@ pub(super) fn apply(task: &Task, shape: &Shape, routing: &mut Routing) -> Result
                 endpoints: vec![row(VlMap::ZERO, 0); task.fabric.endpoints().len()],
             };
         }
-        (Sl2Vl::Uniform(base), _) => *base = row(*base, 0),
-        (Sl2Vl::PerPort { switches, endpoints }, _) => {
-            switches
-                .iter_mut()
-                .flat_map(|table| &mut table.rows)
-                .chain(endpoints)
-                .for_each(|base| *base = row(*base, 0));
-        }
+        (sl2vl, _) => sl2vl.rows_mut().for_each(|base| *base = row(*base, 0)),
     }
     Ok(())
 }
@@ -140,10 +133,7 @@ fn by_dimension(
     switch: SwitchId,
     row: &dyn Fn(VlMap, u8) -> VlMap,
 ) -> SwitchSl2Vl {
-    let dimension = |switch: SwitchId| match kns.places[switch.index()] {
-        Place::Indirect { dimension, .. } => Some(dimension as u8),
-        Place::Router { .. } => None,
-    };
+    let dimension = |switch: SwitchId| kns::dimension(kns, switch).map(|dimension| dimension as u8);
     let of_port = |port: u8| {
         task.links
             .at(switch, Port(port))
@@ -166,12 +156,8 @@ fn path_sl(task: &Task, assignment: &Assignment, free: &[Sl]) -> PathSl {
         Node::Endpoint(endpoint) => assignment.class_of[endpoint.index()],
         Node::Switch(_) => 0,
     };
-    PathSl {
-        source_class: task.fabric.nodes().map(class).collect(),
-        destination_class: task.fabric.lid_owners().into_iter().map(|owner| owner.map_or(0, class)).collect(),
-        source_classes: assignment.classes,
-        sls: assignment.queues.iter().map(|&queue| free[usize::from(queue)]).collect(),
-    }
+    let sls = assignment.queues.iter().map(|&queue| free[usize::from(queue)]).collect();
+    PathSl::by_class(task.fabric, class, assignment.classes, sls)
 }
 
 fn arbitration(preset: &Preset, lanes: &Lanes) -> Arbitration {

@@ -10,13 +10,14 @@ use rayon::prelude::*;
 
 pub(crate) use lineage::Lineage;
 
-use super::detour::{self, Protect};
+use super::detour::{self, Protect, Rules};
 use super::forest::Forest;
-use super::{Engine, Preset, Task};
+use super::{Engine, Preset, Task, kns};
 use crate::error::Result;
 use crate::fabric::{EndpointId, Fabric, Lid, Links, Node, Port, SwitchId};
 use crate::progress::Progress;
 use crate::routing::{Lft, PathSl, Routing, Sl2Vl, SwitchSl2Vl};
+use crate::topology::Shape;
 
 pub(crate) struct Repaired {
     /// The old entries under the new fabric's ids and LIDs, whether they still work or not.
@@ -32,7 +33,7 @@ pub(crate) struct Repaired {
 /// Up to `spare` entries that work may be changed for balance.
 pub(crate) fn repair(
     (old, routing): (&Fabric, &Routing),
-    (fabric, links): (&Fabric, &Links),
+    (fabric, links, shape): (&Fabric, &Links, &Shape),
     lineage: &Lineage,
     preset: &Preset,
     spare: usize,
@@ -46,11 +47,13 @@ pub(crate) fn repair(
     let keeps_switch_lids_safe =
         [Engine::FatTree, Engine::General].iter().any(|engine| engine.to_string() == routing.engine);
     let protect = if keeps_switch_lids_safe { Protect::Everything } else { Protect::Adapters };
-    let mut outcome = detour::complete(&task, &mut routing, Some(&former), protect, 0);
+    let welcome = if let Shape::Kns(shape) = shape { kns::hub_turns(links, shape) } else { Vec::new() };
+    let rules = Rules { protect, old: Some(&former), spare: 0, welcome: &welcome };
+    let mut outcome = detour::complete(&task, &mut routing, rules);
     let mut rebalanced = 0;
     if outcome.is_ok() && spare > 0 {
         let repaired = routing.lft.clone();
-        outcome = detour::complete(&task, &mut routing, Some(&repaired), protect, spare);
+        outcome = detour::complete(&task, &mut routing, Rules { old: Some(&repaired), spare, ..rules });
         let differences = |lid: Lid| {
             repaired.column(lid).iter().zip(routing.lft.column(lid)).filter(|(a, b)| a != b).count()
         };

@@ -74,7 +74,7 @@ pub(crate) fn reroute(
     let spare = if rebalance < 100.0 { (all_entries as f64 * rebalance / 100.0) as usize } else { 0 };
     let mut repaired = engine::repair(
         (&old.fabric, &old.routing),
-        (&site.fabric, &site.links),
+        (&site.fabric, &site.links, &site.shape),
         &lineage,
         &preset,
         spare,

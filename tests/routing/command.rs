@@ -1,0 +1,143 @@
+//! Flags, exit codes and output of `route`.
+
+use itertools::Itertools;
+
+use crate::support::{BINARY, Run, Scratch, project, project_path};
+
+fn sample(name: &str) -> String {
+    project(&format!("ibnetdiscover-samples/{name}.topo"))
+}
+
+fn names(folder: &str, ending: &str) -> Vec<String> {
+    let files = project_path(folder)
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    files.filter_map(|name| name.strip_suffix(ending).map(str::to_owned)).sorted().collect()
+}
+
+/// The summary without the folder's path, and a digest of the tables.
+fn outcome(arguments: &str) -> String {
+    let scratch = Scratch::new();
+    let text = scratch.lanewright(&format!("route {arguments} -o out")).exits(0).stdout;
+    scratch.lanewright("verify out").exits(0);
+    let lines =
+        text.lines().filter(|line| line.starts_with(char::is_uppercase) && line.chars().nth(10) == Some(' '));
+    let summary = lines.take_while_inclusive(|line| !line.starts_with("Written")).join("\n");
+    format!("{summary}\nlfts.dump  {:08x}", crc32fast::hash(scratch.read("out/lfts.dump").as_bytes()))
+}
+
+#[test]
+fn each_sample() {
+    for name in names("ibnetdiscover-samples", ".topo") {
+        insta::assert_snapshot!(format!("sample-{name}"), outcome(&sample(&name)), &name);
+    }
+}
+
+#[test]
+fn each_preset() {
+    for name in names("routing-engines", ".toml") {
+        let shape = ["dragonfly", "kns"].into_iter().find(|shape| name.starts_with(shape));
+        let fabric =
+            sample(shape.unwrap_or(if name == "general" { "irregular" } else { "fat-tree-3-levels" }));
+        let preset = project(&format!("routing-engines/{name}.toml"));
+        insta::assert_snapshot!(
+            format!("preset-{name}"),
+            outcome(&format!("{fabric} --engine {preset}")),
+            &name
+        );
+        Scratch::new().lanewright("route --list").says(&name);
+    }
+}
+
+#[test]
+fn threads_and_the_order_of_records_change_no_byte() {
+    let fabrics = [
+        "fat-tree --radix 24 --levels 3 --fail 2",
+        "dragonfly -p 2 -a 6 -g 2 --fail 3",
+        "torus --dims 4,5 -p 2",
+    ];
+    for fabric in fabrics {
+        let scratch = Scratch::new();
+        let dump = scratch.lanewright(&format!("generate {fabric} --shuffle")).exits(0).stdout;
+        scratch.write("a.topo", &dump);
+        scratch.write(
+            "b.topo",
+            dump.trim_end().split("\n\n").collect_vec().into_iter().rev().join("\n\n") + "\n",
+        );
+        let files = [("a", "1"), ("b", "3")].map(|(name, threads)| {
+            let arguments = format!("route {name}.topo -o {name} --emit bundle --queuing auto --queues 2");
+            Run::of(scratch.command(BINARY, &arguments).env("RAYON_NUM_THREADS", threads)).exits(0);
+            ["routing.bundle", "summary.json"]
+                .map(|file| std::fs::read(scratch.path(name).join(file)).unwrap())
+        });
+        assert!(files[0] == files[1], "{fabric}");
+    }
+}
+
+#[test]
+fn it_ends_with_the_command_and_when_to_route_again() {
+    let scratch = Scratch::new();
+    scratch
+        .lanewright(&format!("route {} -o out", sample("fat-tree")))
+        .exits(0)
+        .says("opensm -F")
+        .says("Make them again");
+    scratch
+        .lanewright(&format!("route {} -o out", sample("dragonfly")))
+        .exits(0)
+        .says("needs the lanewright plugin");
+}
+
+#[test]
+fn a_fabric_in_pieces_lists_its_hosts_and_leaves_the_folder() {
+    let scratch = Scratch::new();
+    scratch.lanewright("generate fat-tree --radix 4 --levels 2 -o f.topo").exits(0);
+    scratch.lanewright("route f.topo -o out").exits(0);
+    let before = scratch.read("out/lfts.dump");
+    let cut = "route f.topo -o out --fail leaf0:3 --fail leaf0:4";
+    scratch.lanewright(cut).exits(1).says("node00001");
+    let hosts = scratch.lanewright(&format!("{cut} --json")).exits(1).json()["unreachable_hosts"].clone();
+    assert_eq!(hosts, serde_json::json!(["node00000 HCA-1", "node00001 HCA-1"]));
+    assert_eq!(scratch.read("out/lfts.dump"), before);
+}
+
+#[test]
+fn from_reports_its_changes_and_inherits_the_settings() {
+    let scratch = Scratch::new();
+    scratch.lanewright("generate fat-tree --radix 8 --levels 2 -o f.topo").exits(0);
+    scratch.lanewright("route f.topo -o out --queuing vftree --queues 2").exits(0);
+    scratch.lanewright("route f.topo -o out --from out").exits(0).says("none: every entry stays");
+    let json = scratch.lanewright("route f.topo -o out --from out --fail leaf3:5 --json").exits(0).json();
+    assert_eq!((&json["vls"], &json["changes"]["forced"]), (&2.into(), &0.into()));
+    assert!(json["changes"]["blocks"].as_u64() > Some(0) && json["changes"]["safe_to_mix"].is_boolean());
+    scratch.lanewright("route f.topo -o out --from out --queues 4").exits(0).says("the settings differ");
+}
+
+#[test]
+fn a_switch_moves_into_the_top_block_and_hosts_keep_their_lids() {
+    let scratch = Scratch::new();
+    scratch.lanewright("generate fat-tree --radix 16 --levels 2 -o f.topo").exits(0);
+    let run = scratch.lanewright("route f.topo -o out").exits(0).says("to 153: OpenSM crashes");
+    assert!(!run.stderr.contains("assigned LIDs"));
+}
+
+#[test]
+fn a_guid_file_is_read_beside_its_preset_and_a_bad_line_is_named() {
+    let scratch = Scratch::new();
+    scratch.lanewright("generate fat-tree --radix 4 --levels 2 -o f.topo").exits(0);
+    let guid = scratch
+        .read("f.topo")
+        .lines()
+        .find_map(|line| line.strip_prefix("caguid=").map(str::to_owned))
+        .unwrap();
+    scratch.write("p.toml", "roles = [{name = 'io', guid_file = 'io.txt'}, {name = 'rest', hosts = ['*']}]");
+    scratch.write("io.txt", format!("\u{feff}# storage\r\n{guid} # the first\r\n"));
+    scratch
+        .lanewright("route f.topo --dry-run --engine p.toml")
+        .exits(0)
+        .says("\"rest\" to \"io\": at most 6 pairs");
+    scratch.write("io.txt", "oss1\n");
+    scratch.lanewright("route f.topo --dry-run --engine p.toml").exits(2).says("io.txt:1");
+    scratch.lanewright("route f.topo --dry-run --engine dragonfli").exits(2).says("did you mean `dragonfly`");
+}
