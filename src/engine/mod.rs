@@ -74,6 +74,18 @@ pub(crate) fn route(
     let width = queuing::widest_lane(preset)?;
     let (mut routing, reason) = match preset.engine {
         Engine::General => general::route(&task, shape, width, "as asked")?,
+        Engine::Auto
+            if matches!(shape, Shape::Kns(kns) if !kns.flaws.is_empty())
+                && preset.vls.is_some()
+                && width > 1 =>
+        {
+            general::route(
+                &task,
+                shape,
+                width,
+                "the fabric is a damaged KNS, whose detours spread better with the VLs on offer",
+            )?
+        }
         Engine::Auto => match by_shape(&task, shape, width) {
             Err(Error::Unfit { reason, .. }) => general::route(&task, shape, width, &reason)?,
             routed => routed?,

@@ -14,7 +14,7 @@ pub(crate) struct Summary {
     pub schema: u32,
     pub fabric: Counts,
     pub topology: ShapeView,
-    pub findings: Vec<crate::topology::Finding>,
+    pub findings: Vec<Finding>,
     #[serde(flatten)]
     pub tables: Option<Judged>,
 }

@@ -197,6 +197,8 @@ struct Detour<'a> {
     loads: Vec<i64>,
     /// The load of a link that is in use, on average.
     usual_load: f32,
+    /// While rebalancing, links this busy are worth a way round.
+    ceiling: f32,
     lft: &'a mut Lft,
     old: Option<&'a Lft>,
     evictions_left: usize,
@@ -243,6 +245,7 @@ impl<'a> Detour<'a> {
             turns,
             loads,
             usual_load,
+            ceiling: f32::INFINITY,
             lft,
             old,
             evictions_left: evict::LIMIT,

@@ -3,6 +3,9 @@
 use super::{Destination, Detour};
 use crate::engine::Task;
 
+/// A link that is this close to the busiest is no place to move load to.
+const NEARLY: f32 = 0.9;
+
 impl Detour<'_> {
     /// Routes again what crosses the busiest link, for as long as that helps and `spare` lasts.
     pub(super) fn rebalance(&mut self, mut spare: usize) {
@@ -15,6 +18,7 @@ impl Detour<'_> {
             let Some(link) = busiest.filter(|&link| !hopeless[link]) else { break };
             let (worst, at) = (busyness(&self.loads, link), links[link].near());
             hopeless[link] = true;
+            self.ceiling = NEARLY * worst;
             for index in 0..self.destinations.len() {
                 let destination = self.destinations[index];
                 if destination.host.is_none() || self.lft.get(at.switch, destination.lid) != at.port {

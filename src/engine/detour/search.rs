@@ -20,6 +20,7 @@ const PER_USUAL_LOAD: f32 = 0.4;
 const NEW_PORT: f32 = 0.1;
 const NEW_TURN: f32 = 0.2;
 const REDIRECT_IDLE: f32 = 0.3;
+const ABOVE_CEILING: f32 = 1.5;
 const REDIRECT: f32 = 6.0;
 const EVICT: f32 = 100.0;
 
@@ -89,12 +90,13 @@ impl Detour<'_> {
         let old = self.old.map(|old| old.get(at, destination.lid));
         for link in exits.map(|link| link as u32) {
             let Some((channel, turn)) = self.turn_price(from, link, reach) else { continue };
-            let load =
-                self.loads[link as usize] as f32 * self.task.demand.slowness[link as usize] / self.usual_load;
+            let busy = self.loads[link as usize] as f32 * self.task.demand.slowness[link as usize];
+            let load = PER_USUAL_LOAD * busy / self.usual_load
+                + if busy < self.ceiling { 0.0 } else { ABOVE_CEILING };
             let moved = if link == own { 0.0 } else { redirect.unwrap_or(0.0) };
             let changed =
                 if old.is_some_and(|old| old != links[link as usize].port) { NEW_PORT } else { 0.0 };
-            let cost = cost + 1.0 + PER_USUAL_LOAD * load + turn + moved + changed;
+            let cost = cost + 1.0 + load + turn + moved + changed;
             let estimate = cost + self.distance[links[link as usize].to.index()] as f32;
             self.search.heap.push(Reverse((estimate.to_bits(), cost.to_bits(), channel, from)));
         }

@@ -29,6 +29,10 @@ use router::{Order, Router};
 const EFFORT: usize = 150_000_000;
 const PASSES: std::ops::RangeInclusive<usize> = 1..=5;
 
+/// On one VL the order leaves a few links far busier than the rest. In tables of up to this many
+/// entries, one in a hundred may take further turns to relieve them.
+const POLISHED_UP_TO: usize = 1_000_000;
+
 /// Routes that depend on path SLs must be this much better to be worth their risk.
 const LAYERS_MARGIN: f64 = 0.98;
 
@@ -47,7 +51,9 @@ pub(super) fn route(task: &Task, shape: &Shape, width: u8, why: &str) -> Result<
 
 fn best(task: &Task, shape: &Shape, width: u8) -> Result<(Routing, String)> {
     let welcome = if let Shape::Kns(shape) = shape { kns::hub_turns(task.links, shape) } else { Vec::new() };
-    let rules = Rules { protect: Protect::Everything, old: None, spare: 0, welcome: &welcome };
+    let entries = task.fabric.switch_count() * task.fabric.host_count();
+    let spare = if width == 1 && entries <= POLISHED_UP_TO { entries / 100 } else { 0 };
+    let rules = Rules { protect: Protect::Everything, old: None, spare, welcome: &welcome };
     for order in learn::orders(task, shape, width > 1) {
         let (mut routing, strain) = tables(task, &order, None)?;
         if detour::complete(task, &mut routing, rules).is_err() {
