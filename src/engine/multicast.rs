@@ -4,6 +4,7 @@
 //! than that tree does. It grows switch by switch among the unicast dependencies, and takes a link
 //! only if the turns that it adds close no cycle. It prefers the unicast routes to its root, which
 //! fit as they are on fat-trees, dragonflies and KNS, so multicast needs no VL of its own there.
+//! Where detours stand in the way of every tree, `make_room` moves some of them.
 //!
 //! It costs one pass over the turns of the fabric for each root that is tried.
 
@@ -11,15 +12,21 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::detour::{self, Protect, Rules};
+use super::forest::Forest;
 use super::turns::{State, Turn, Turns};
+use super::{Engine, Preset, Task};
 use crate::fabric::{Fabric, Lid, Link, Links, Node, Port, Position, SwitchId};
+use crate::progress::SILENT;
 use crate::routing::{Routing, Sl, Vl};
 
 pub(crate) const FIRST_MLID: Lid = Lid(0xC000);
 
 /// The roots that are tried before the search gives up.
 const ROOTS: usize = 64;
+const ROOTS_WITH_ROOM: usize = 8;
 
 /// Whether unicast packets that hold one link and VL can wait for another.
 pub(crate) type Depends<'a> = &'a dyn Fn((usize, Vl), (usize, Vl)) -> bool;
@@ -43,26 +50,93 @@ pub(crate) fn spanning_tree(
     let grow = |root, turns: Option<&Turns>, prefers: &dyn Fn(&Link) -> bool| {
         Growth::new(fabric, links, routing, turns.cloned()).run(root, prefers)
     };
-    let level = |switch: SwitchId| routing.levels.get(switch.index()).copied();
-    let by_merit = |&switch: &SwitchId| Reverse((level(switch), links.leaving(switch).len()));
-    let roots = fabric.switch_ids().sorted_by_key(by_merit).collect_vec();
-    let along_routes = |root: SwitchId| {
-        let lid = fabric.lid(fabric.hosts_of(root).next().map_or(Node::Switch(root), Node::Endpoint));
-        grow(root, Some(&unicast), &|link| routing.lft.get(link.to, lid) == link.far_port)
-    };
     let by_rank = routing.ranks.iter().position_min().into_iter().map(|root| {
         let rank = |switch: SwitchId| routing.ranks[switch.index()];
         grow(SwitchId::new(root), Some(&unicast), &|link| rank(link.from) < rank(link.to))
     });
-    // An engine may have kept a tree's turns free for this purpose.
-    let reserved =
-        routing.multicast.iter().take(1).map(|group| {
-            grow(roots[0], Some(&unicast), &|link| group.ports.binary_search(&link.near()).is_ok())
-        });
-    let spread = roots.iter().step_by(roots.len().div_ceil(ROOTS)).copied().map(along_routes);
+    let roots = roots(fabric, routing, ROOTS);
+    let by_routes = roots.iter().map(|&root| grow(root, Some(&unicast), &leads_home(fabric, routing, root)));
     let serves_hosts = |tree: &SpanningTree| fabric.hosts().all(|h| tree.reaches(fabric[h].position.switch));
-    let safe = reserved.chain(by_rank).chain(spread).find(serves_hosts);
-    safe.unwrap_or_else(|| grow(roots[0], None, &|_| true))
+    by_routes.chain(by_rank).find(serves_hosts).unwrap_or_else(|| grow(roots[0], None, &|_| true))
+}
+
+/// Candidates for the verifier: a tree, and the routing with the routes that cross it replaced.
+pub(crate) fn make_room<'a>(
+    fabric: &'a Fabric,
+    links: &'a Links,
+    routing: &'a Routing,
+    preset: &'a Preset,
+    depends: Depends,
+) -> impl Iterator<Item = (SpanningTree, Routing)> + use<'a> {
+    let unicast = unicast_turns(links, routing, depends);
+    let pair = |turns: &Turns, turn: Turn| (turns.link_of(turn.from), turn.link);
+    // The engine's own turns carry the most destinations, so it is detours that give way.
+    let usage = usage(fabric, links, routing);
+    let all = (0..unicast.channel_count() as u32).flat_map(|from| unicast.leaving(from));
+    let by_usage = all.sorted_by_cached_key(|&turn| Reverse(usage.get(&pair(&unicast, turn)))).collect_vec();
+    let protect =
+        if routing.engine == Engine::FatTree.to_string() { Protect::Everything } else { Protect::Adapters };
+    roots(fabric, routing, ROOTS_WITH_ROOM).into_iter().filter_map(move |root| {
+        let empty = Turns::new(links, &routing.sl2vl, routing.lanes.width);
+        let mut growth = Growth::new(fabric, links, routing, Some(empty));
+        let tree = growth.run(root, &leads_home(fabric, routing, root));
+        let mut turns = growth.turns?;
+        let own = (0..links.len() as u32).flat_map(|link| turns.leaving(turns.channel(link, 0)));
+        let welcome = own.map(|turn| pair(&turns, turn)).collect_vec();
+        let refused = by_usage.iter().copied().filter(|&turn| !turns.insert(turn)).collect_vec();
+        let mut moved =
+            without(fabric, links, routing, &refused.iter().map(|&turn| pair(&turns, turn)).collect());
+        let rules = Rules { protect, old: Some(&routing.lft), spare: 0, welcome: &welcome };
+        detour::complete(&Task::new(fabric, links, preset, SILENT).ok()?, &mut moved, rules).ok()?;
+        Some((tree, moved))
+    })
+}
+
+/// Up to `count` switches, spread over the fabric, starting with the highest and best connected.
+fn roots(fabric: &Fabric, routing: &Routing, count: usize) -> Vec<SwitchId> {
+    let merit =
+        |&switch: &SwitchId| Reverse((routing.levels.get(switch.index()), fabric.neighbours(switch).count()));
+    fabric.switch_ids().sorted_by_cached_key(merit).step_by(fabric.switch_count().div_ceil(count)).collect()
+}
+
+/// Whether the route to `root` from a link's far end comes back over that link.
+fn leads_home(fabric: &Fabric, routing: &Routing, root: SwitchId) -> impl Fn(&Link) -> bool {
+    let lid = fabric.lid(fabric.hosts_of(root).next().map_or(Node::Switch(root), Node::Endpoint));
+    move |link| routing.lft.get(link.to, lid) == link.far_port
+}
+
+/// The first two links of the route from a switch.
+fn first_turn(links: &Links, routing: &Routing, from: SwitchId, to: Lid) -> Option<(u32, u32)> {
+    routing.path(links, from, to).map(|link| link as u32).next_tuple()
+}
+
+/// By pair of links: the adapters whose routes take it.
+fn usage(fabric: &Fabric, links: &Links, routing: &Routing) -> FxHashMap<(u32, u32), u32> {
+    let mut usage = FxHashMap::default();
+    for (endpoint, from) in fabric.endpoints().iter().cartesian_product(fabric.switch_ids()) {
+        if let Some(turn) = first_turn(links, routing, from, endpoint.lid) {
+            *usage.entry(turn).or_default() += 1;
+        }
+    }
+    usage
+}
+
+/// The routing, with holes for the routes to adapters that take one of the pairs of links.
+fn without(fabric: &Fabric, links: &Links, routing: &Routing, pairs: &FxHashSet<(u32, u32)>) -> Routing {
+    let (mut rest, mut forest) = (routing.clone(), Forest::default());
+    for node in fabric.endpoint_ids().map(Node::Endpoint) {
+        for lid in fabric.lids(node) {
+            let column = rest.lft.column_mut(lid);
+            for (entry, from) in column.iter_mut().zip(fabric.switch_ids()) {
+                if first_turn(links, routing, from, lid).is_some_and(|turn| pairs.contains(&turn)) {
+                    *entry = Port::NO_ROUTE.0;
+                }
+            }
+            forest.read(links, column, fabric.position(node).switch);
+            forest.write(links, column);
+        }
+    }
+    rest
 }
 
 fn unicast_turns<'a>(links: &'a Links, routing: &Routing, depends: Depends) -> Turns<'a> {
@@ -98,7 +172,7 @@ impl<'a> Growth<'a> {
     }
 
     /// Breadth first, by preferred links as long as there are any.
-    fn run(mut self, root: SwitchId, prefers: &dyn Fn(&Link) -> bool) -> SpanningTree {
+    fn run(&mut self, root: SwitchId, prefers: &dyn Fn(&Link) -> bool) -> SpanningTree {
         let links = self.links;
         let mut tree = SpanningTree { branches: Vec::new(), reached: vec![false; links.switch_count()] };
         let offers = |switch, depth: u32| {

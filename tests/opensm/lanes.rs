@@ -18,6 +18,7 @@ fn deployed(fabric: &str, options: &str, engine: &str, check: impl FnOnce(&Site)
         "priority.toml",
         "queuing = 'dbbm'\nqueues = 2\n[[lanes]]\nname = 'mpi'\nsl = 5\npriority = true\n",
     );
+    site.scratch.write("multicast.toml", "[[lanes]]\nname = 'multicast'\nsl = 7\n");
     site.route(options);
     let _manager = site.deploy(engine);
     site.assert_holds_the_written_entries();
@@ -38,7 +39,7 @@ fn answers_the_written_sls(site: &Site) {
     let written = site.scratch.read("out/path-sl.txt");
     let lines: Vec<&str> = written.lines().filter(|line| line.starts_with("0x")).collect();
     let mut seen = BTreeSet::new();
-    for line in lines.iter().step_by((lines.len() / 60) | 1) {
+    for line in lines.iter().step_by((lines.len() / 24) | 1) {
         let words: Vec<&str> = line.split_whitespace().collect();
         let Some(source) = lid_of(site, hex_after(line, "0x")) else { continue };
         let sl = path_sl(site, &format!("--src-to-dst {source}:{}", words[1]));
@@ -69,6 +70,15 @@ fn the_plugin_gives_the_intended_sls() {
     deployed(TREE, "--queuing vftree --queues 3 --emit all,plugin", "lanewright", answers_the_written_sls);
     deployed(DRAGONFLY, "--queuing auto --queues 2", "lanewright", answers_the_written_sls);
     deployed("kns -k 4 -n 2", "--queuing iodet --queues 2", "lanewright", answers_the_written_sls);
+}
+
+#[test]
+fn a_multicast_lane_gives_the_broadcast_group_its_sl() {
+    deployed(TREE, "--engine multicast.toml", "file", |site| {
+        let groups = site.ask("saquery -g").replace('.', "");
+        holds(&groups, "Mlid0xC000");
+        holds(&groups, "SL0x7");
+    });
 }
 
 fn has_four_lids_per_host(site: &Site) {

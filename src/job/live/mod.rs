@@ -17,7 +17,7 @@ use itertools::Itertools;
 pub use discovery::DiscoveredPort;
 pub use tables::{SwitchPort, Tables};
 
-use super::route::{self, Options, Plan};
+use super::route::{self, Options};
 use super::{RoutedFabric, diff, folder};
 use crate::engine::Preset;
 use crate::fabric::Fabric;
@@ -96,10 +96,10 @@ impl Router {
             self.list(Level::Info, found.notes.iter());
             let tables = match self.tables().filter(|last| last.are_for(&found.fabric, *checksum)) {
                 Some(last) => last,
-                None => Arc::new(Tables::new(self.repair(bundle, found.fabric.clone())?, *checksum)),
+                None => Arc::new(self.repair(bundle, found.fabric.clone(), *checksum)?),
             };
             self.check_vls(&found, &tables, sets_sl2vl)?;
-            tables.report().for_each(|(level, line)| self.say(level, line));
+            self.list(Level::Info, tables.report().iter());
             Ok(tables)
         });
         let attempt: Result<_, String> = attempt.unwrap_or_else(|| Err("an internal error".into()));
@@ -138,7 +138,7 @@ impl Router {
         }
     }
 
-    fn repair(&self, bundle: &RoutedFabric, fabric: Fabric) -> Result<Plan, String> {
+    fn repair(&self, bundle: &RoutedFabric, fabric: Fabric, checksum: u32) -> Result<Tables, String> {
         let differences = diff::of_fabrics(&bundle.fabric, &fabric);
         for (kind, &count) in &differences.counts {
             let name = serde_json::to_value(kind).unwrap_or_default();
@@ -154,7 +154,7 @@ impl Router {
         let plan = route::reroute(bundle, fabric, &options, 0.0).map_err(|error| error.to_string())?;
         self.list(Level::Info, plan.notes.iter());
         match plan.passes() {
-            true => Ok(plan),
+            true => Ok(Tables::new(plan, &preset, checksum)),
             false => Err(format!("the repaired tables failed verification ({})", plan.reason)),
         }
     }

@@ -2,14 +2,14 @@
 
 use itertools::Itertools;
 
-use super::Level;
+use crate::engine::Preset;
 use crate::engine::multicast::{self, SpanningTree};
 use crate::fabric::{Fabric, Guid, Lid, Links, Node, Port};
 use crate::job::RoutedFabric;
 use crate::job::route::Plan;
 use crate::progress::SILENT;
-use crate::routing::{MulticastGroup, Sl, Vl};
-use crate::verify::{self, Channel, CreditLoop};
+use crate::routing::{MulticastGroup, Routing, Sl, Vl};
+use crate::verify::{self, Analysis, Channel, CreditLoop, Dependencies};
 
 /// The entries in one block of a VL arbitration table.
 const ARBITRATION_BLOCK: usize = 32;
@@ -33,29 +33,52 @@ pub struct Tables {
     tree: SpanningTree,
     /// By SL: the credit loop that multicast on it can close.
     multicast_loops: Vec<Option<CreditLoop>>,
-    report: Vec<(Level, String)>,
+    report: Vec<String>,
 }
 
 impl Tables {
     /// The plan has passed verification.
-    pub(super) fn new(plan: Plan, checksum: u32) -> Tables {
+    pub(super) fn new(plan: Plan, preset: &Preset, checksum: u32) -> Tables {
         let changed = plan.changes.as_ref().map_or(0, |changes| changes.entries - changes.added);
-        let summary = format!(
+        let mut report = vec![format!(
             "verified {} routes on {} VL(s), max_load {}; {changed} of the bundle's entries changed: {}",
             plan.engine(),
             plan.routed.routing.sl2vl.vls(),
             plan.load().max_load(),
             plan.reason,
-        );
+        )];
         let (any_sl, mut routed) = (plan.verdict().any_sl(), plan.routed);
-        let tree = choose_tree(&mut routed, any_sl);
-        let multicast_loops = prove(&mut routed, &tree);
+        let links = Links::new(&routed.fabric);
+        let unicast = unicast_dependencies(&mut routed, any_sl);
+        let RoutedFabric { fabric, routing } = &mut routed;
+        let channel = |(link, vl): (usize, Vl)| Channel { link, vl };
+        let depends = |from, to| unicast.contains(&links, channel(from), channel(to));
+        let mut tree = multicast::spanning_tree(fabric, &links, routing, &depends);
+        let mut multicast_loops = credit_loops(fabric, routing, &tree);
+        // A bundle that fits the fabric is installed as it is, and a lane leaves room enough.
+        let may_move =
+            changed > 0 && any_sl && routing.lanes.reserved.iter().all(|lane| lane.name != "multicast");
+        if may_move && multicast_loops.iter().any(Option::is_some) {
+            let room = multicast::make_room(fabric, &links, routing, preset, &depends).find_map(
+                |(tree, mut moved)| {
+                    let Analysis { verdict, load, .. } = analyse(fabric, &mut moved, &tree, None);
+                    let is_sound =
+                        verdict.passes() && verdict.any_sl && verdict.undelivered_management_pairs == 0;
+                    (is_sound && verdict.multicast_cycle.is_none()).then_some((tree, moved, load.max_load))
+                },
+            );
+            if let Some((own, moved, max_load)) = room {
+                (tree, *routing, multicast_loops) = (own, moved, vec![None; Sl::COUNT]);
+                report.push(format!(
+                    "moved routes to make room for multicast, and verified them; max_load {max_load}"
+                ));
+            }
+        }
         let risky = multicast_loops.iter().positions(Option::is_some).join(", ");
-        let multicast = match risky.as_str() {
+        report.push(match risky.as_str() {
             "" => "verified the multicast tree together with unicast, on every SL".into(),
             sls => format!("the multicast tree can close a credit loop with unicast on SL {sls}"),
-        };
-        let report = vec![(Level::Info, summary), (Level::Info, multicast)];
+        });
         Tables { owners: routed.fabric.lid_owners(), routed, checksum, any_sl, tree, multicast_loops, report }
     }
 
@@ -67,8 +90,8 @@ impl Tables {
         &self.routed
     }
 
-    pub(super) fn report(&self) -> impl Iterator<Item = (Level, &str)> {
-        self.report.iter().map(|(level, line)| (*level, line.as_str()))
+    pub(super) fn report(&self) -> &[String] {
+        &self.report
     }
 
     fn node(&self, guid: u64) -> Option<Node> {
@@ -137,28 +160,26 @@ impl Tables {
     }
 }
 
-fn choose_tree(RoutedFabric { fabric, routing }: &mut RoutedFabric, any_sl: bool) -> SpanningTree {
+fn unicast_dependencies(RoutedFabric { fabric, routing }: &mut RoutedFabric, any_sl: bool) -> Dependencies {
     // Lanes are copies of each other, so a tree that is safe beside all routes on SL 0 is safe in each.
-    let path_sl = if any_sl { routing.path_sl.take() } else { None };
-    let unicast = verify::dependencies(fabric, routing);
+    let path_sl = routing.path_sl.take_if(|_| any_sl);
+    let dependencies = verify::dependencies(fabric, routing);
     routing.path_sl = path_sl.or(routing.path_sl.take());
-    let links = Links::new(fabric);
-    let channel = |(link, vl): (usize, Vl)| Channel { link, vl };
-    let depends = |from, to| unicast.contains(&links, channel(from), channel(to));
-    multicast::spanning_tree(fabric, &links, routing, &depends)
+    dependencies
 }
 
-/// By SL, what the verifier says of the whole tree. Every group is a part of it.
-fn prove(
-    RoutedFabric { fabric, routing }: &mut RoutedFabric,
-    tree: &SpanningTree,
-) -> Vec<Option<CreditLoop>> {
-    let mut credit_loop = |sl| {
-        routing.multicast = vec![MulticastGroup { mlid: multicast::FIRST_MLID, sl, ports: tree.ports() }];
-        verify::analyse(fabric, routing, None, SILENT).verdict.multicast_cycle
-    };
+/// With the whole tree as one group. Every real group is a part of it.
+fn analyse(fabric: &Fabric, routing: &mut Routing, tree: &SpanningTree, sl: Option<Sl>) -> Analysis {
+    routing.multicast = vec![MulticastGroup { mlid: multicast::FIRST_MLID, sl, ports: tree.ports() }];
+    verify::analyse(fabric, routing, None, SILENT)
+}
+
+/// By SL.
+fn credit_loops(fabric: &Fabric, routing: &mut Routing, tree: &SpanningTree) -> Vec<Option<CreditLoop>> {
+    let has_one_vl = routing.sl2vl.vls() == 1;
+    let mut credit_loop = |sl| analyse(fabric, routing, tree, sl).verdict.multicast_cycle;
     match credit_loop(None) {
-        None => vec![None; Sl::COUNT],
-        Some(_) => Sl::all().map(Some).map(credit_loop).collect(),
+        Some(_) if !has_one_vl => Sl::all().map(Some).map(credit_loop).collect(),
+        for_all => vec![for_all; Sl::COUNT],
     }
 }
