@@ -149,7 +149,10 @@ pub fn plugin() -> &'static Path {
         make.arg("-C").arg(support::project_path("opensm-plugin")).arg("PROFILE=dev");
         make.arg(format!("PLUGIN={}", plugin.display())).env("CARGO_TARGET_DIR", temporary.parent().unwrap());
         // With the features of this test, cargo need not compile the library a second time.
-        make.arg("CARGO_FLAGS=--package lanewright --lib --test opensm --no-default-features --features lanewright/default");
+        let features = if cfg!(feature = "plugin") { "lanewright/plugin," } else { "" };
+        make.arg(format!(
+            "CARGO_FLAGS=--package lanewright --lib --test opensm --no-default-features --features {features}lanewright/default"
+        ));
         Run::of(&mut make).exits(0);
         plugin
     })
