@@ -6,7 +6,7 @@ use nom::Parser;
 use nom::bytes::complete::tag;
 use nom::multi::separated_list1;
 
-use super::input::{Line, Lines, MIB};
+use super::input::{Line, Lines, MIB, PREAMBLE_LIMIT};
 use super::survey::{Origin, Survey};
 use super::token::{after, decimal, hex, split};
 use super::{db_csv, ibnetdiscover, node_name_map, port_list, subnet_lst};
@@ -63,13 +63,13 @@ enum Form {
 
 impl Form {
     fn of(line: &Line) -> Option<Form> {
-        let forms: [(Form, fn(&Line) -> bool); 4] = [
-            (Form::Records, ibnetdiscover::Reader::starts_record),
-            (Form::Ports, port_list::starts_record),
-            (Form::Links, subnet_lst::starts_record),
-            (Form::Database, db_csv::starts_record),
+        let forms = [
+            (Form::Records, ibnetdiscover::Reader::starts_record(line)),
+            (Form::Ports, port_list::starts_record(line)),
+            (Form::Links, subnet_lst::starts_record(line)),
+            (Form::Database, db_csv::starts_record(line)),
         ];
-        forms.into_iter().find(|(_, starts)| starts(line)).map(|(form, _)| form)
+        forms.into_iter().find_map(|(form, starts)| starts.then_some(form))
     }
 }
 
@@ -78,7 +78,9 @@ pub(super) fn parse(mut lines: Lines) -> Result<Dump> {
     let mut records = ibnetdiscover::Reader::new();
     let mut skipped = Skipped::default();
     let mut form = None;
-    while let Some(line) = lines.next()? {
+    while (form.is_some() || lines.bytes_read() < PREAMBLE_LIMIT)
+        && let Some(line) = lines.next()?
+    {
         form = form.or_else(|| Form::of(&line));
         match form {
             Some(Form::Database) => break,

@@ -12,6 +12,9 @@ use crate::error::{Error, Result};
 pub(crate) const MIB: u64 = 1 << 20;
 const TEXT_LIMIT: u64 = 64 * MIB;
 const LINE_LIMIT: usize = 64 << 10;
+/// A file is given up on when this much of it has shown nothing of what it should hold.
+pub(super) const PREAMBLE_LIMIT: u64 = 64 * MIB;
+const BLANK_LINE_LIMIT: usize = 1_000_000;
 const BUFFER: usize = 4 * LINE_LIMIT;
 /// What niffler needs to see before it can tell a format.
 const MAGIC_LENGTH: u64 = 5;
@@ -60,6 +63,28 @@ fn shown(path: &Path) -> &Path {
 
 fn too_large(path: &Path, limit: u64) -> Error {
     Error::in_file(path, format!("it holds more than {} MiB, the limit for such a file", limit / MIB))
+}
+
+/// A path that can be read more than once: the one given or, for a pipe, a temporary copy.
+pub(crate) struct Spooled {
+    pub path: PathBuf,
+    _folder: Option<tempfile::TempDir>,
+}
+
+impl Spooled {
+    pub fn of(path: &Path) -> Result<Spooled> {
+        if path != Path::new("-") && (path.is_file() || path.is_dir()) {
+            return Ok(Spooled { path: path.to_owned(), _folder: None });
+        }
+        let mut reader = open(path, super::TABLE_LIMIT)?.take(super::TABLE_LIMIT + 1);
+        let mut copy = || {
+            let folder = tempfile::tempdir()?;
+            let path = folder.path().join("pipe");
+            io::copy(&mut reader, &mut File::create(&path)?)?;
+            Ok(Spooled { path, _folder: Some(folder) })
+        };
+        copy().map_err(Error::io(shown(path)))
+    }
 }
 
 /// A line that is not blank, without the white space around it.
@@ -131,7 +156,7 @@ impl Lines {
 
     #[inline]
     pub fn next(&mut self) -> Result<Option<Line<'_>>> {
-        loop {
+        for _ in 0..BLANK_LINE_LIMIT {
             let found = memchr::memchr2(b'\n', b'\r', &self.buffer[self.start..self.end]);
             if found.unwrap_or(self.end - self.start) > LINE_LIMIT {
                 let message = format!("a line of more than {LINE_LIMIT} bytes; is this a binary file?");
@@ -152,6 +177,7 @@ impl Lines {
                 return Ok(None);
             }
         }
+        Err(Error::at_line(&self.path, self.number, "too many blank lines in a row"))
     }
 
     /// False at the end of the file.

@@ -12,7 +12,7 @@ use nom::combinator::{opt, value};
 use nom::sequence::preceded;
 use rayon::prelude::*;
 
-use super::input::{Line, Lines};
+use super::input::{Line, Lines, PREAMBLE_LIMIT};
 use super::quoted_name;
 use super::token::{after, decimal, fixed, hex, split, word};
 use crate::error::Result;
@@ -171,7 +171,7 @@ pub(crate) fn read(lines: &mut Lines, mut visit: impl FnMut(&Table, u64)) -> Res
     let mut table = Table::default();
     // Rows of multicast tables and of further private tables are passed over.
     let (mut tables, mut is_open, mut is_other) = (0, false, false);
-    loop {
+    while tables > 0 || lines.bytes_read() < PREAMBLE_LIMIT {
         let bytes_read = lines.bytes_read();
         let Some(line) = lines.next()? else { break };
         if line.starts_with("0x") && is_open {

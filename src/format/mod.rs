@@ -30,7 +30,7 @@ mod token;
 
 pub(crate) use dump::{Dump, read_fabric};
 pub(crate) use holders::Holders;
-pub(crate) use input::{Lines, MIB, read_text};
+pub(crate) use input::{Lines, MIB, Spooled, read_text};
 use names::quoted_name;
 pub(crate) use names::{host_name, one_line, plain_name};
 pub(crate) use output::save;

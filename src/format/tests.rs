@@ -196,8 +196,11 @@ fn more_nodes_than_lids_are_refused_at_once() {
 
 #[test]
 fn input_past_its_limit_is_refused() {
-    let endless = Lines::new(Path::new("f"), Box::new(std::io::repeat(b'\n')), MIB);
-    assert!(dump::parse(endless).unwrap_err().to_string().contains("more than 1 MiB"));
+    let fault = |reader: Box<dyn std::io::Read>| {
+        dump::parse(Lines::new(Path::new("f"), reader, 3 * MIB)).unwrap_err()
+    };
+    assert!(fault(Box::new(Cursor::new("# note\n".repeat(500_000)))).to_string().contains("more than 3 MiB"));
+    assert!(fault(Box::new(std::io::repeat(b'\n'))).to_string().contains("too many blank lines"));
 }
 
 #[test]

@@ -1,6 +1,8 @@
+use std::fs::File;
+
 use serde_json::{Value, json};
 
-use crate::support::Scratch;
+use crate::support::{BINARY, Run, Scratch};
 use crate::{DRAGONFLY, TREE, generated, routed, with_entry};
 
 #[track_caller]
@@ -52,6 +54,9 @@ fn tables_that_were_read_back_show_whether_a_deployment_took() {
     let tables = scratch.read("out/lfts.dump");
     scratch.write("live", &tables);
     scratch.lanewright("diff out live").exits(0).says("0 of 720 differ");
+    Run::of(scratch.command(BINARY, "diff out -").stdin(File::open(scratch.path("live")).unwrap()))
+        .exits(0)
+        .says("720");
     scratch.lanewright("diff out f.topo").exits(0);
     // The first leaf's two hosts reach the last host by the other uplink.
     let row = tables.lines().find(|row| row.starts_with("0x0024")).unwrap();

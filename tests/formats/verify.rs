@@ -155,6 +155,16 @@ fn the_lids_of_the_tables_count() {
         audit(&scratch, &with_entry(&tables, &switch, lid + 3, 255), 1)["verdict"]["undelivered_pairs"],
         15
     );
+    let without_base: String =
+        tables.split_inclusive('\n').filter(|row| !row.starts_with(&format!("{lid:#06x}"))).collect();
+    assert_eq!(audit(&scratch, &without_base, 1)["verdict"]["undelivered_pairs"], 15);
+    scratch.lanewright("route f.topo -o out --lmc 0").exits(0);
+    scratch.write("f.topo", scratch.read("f.topo").replace("lmc 0", "lmc 1"));
+    assert!(
+        audit(&scratch, &scratch.read("out/lfts.dump"), 0)["flaws"]
+            .to_string()
+            .contains("the fabric has LMC 1")
+    );
 }
 
 #[test]

@@ -127,7 +127,8 @@ fn later_releases_can_add_sections() {
 
 #[test]
 fn a_routing_that_does_not_fit_is_not_written() {
-    let faults: [(&str, fn(&mut Routing)); 9] = [
+    type Spoil = fn(&mut Routing);
+    let faults: [(&str, Spoil); 9] = [
         ("ordered hosts", |routing| routing.host_order[0] = routing.host_order[1]),
         ("groups", |routing| routing.groups[0] = 1000),
         ("ranks", |routing| routing.ranks.push(0)),

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Evidence, Flaw, FlawKind};
 use crate::error::{Error, Result};
-use crate::fabric::{Fabric, Guid, Lid, Node, Port, SwitchId};
+use crate::fabric::{Builder, Fabric, Guid, Lid, Node, Port, SwitchId};
 use crate::format::lfts::{self, Table};
 use crate::format::{Holders, Lines, TABLE_LIMIT};
 use crate::job::tally::Tally;
@@ -157,21 +157,14 @@ fn adopt_lids(mut fabric: Fabric, claims: &[Option<Guid>], evidence: &mut Eviden
             }
         }
     }
-    let sizes =
-        claimed.iter().filter(|(node, _)| matches!(node, Node::Endpoint(_))).map(|(_, lids)| lids.len());
-    let lmc =
-        sizes.sorted_unstable().dedup_with_count().max().map(|(_, size)| size.next_power_of_two().ilog2());
-    if let Some(lmc) = lmc.filter(|&lmc| lmc != u32::from(fabric.lmc())) {
-        let mut builder = fabric.to_builder();
-        builder.lmc = lmc as u8;
-        fabric = builder.build().map_err(|fault| Error::Refused(format!("going by the tables, {fault}")))?;
-    }
+    fabric = adopt_lmc(fabric, &claimed, evidence)?;
     let taken: FxHashSet<Lid> = claimed.values().flatten().copied().collect();
     for node in fabric.nodes() {
         let old = fabric.lid(node);
         let new = match claimed.get(&node) {
             Some(lids) if lids.contains(&old) && fabric.lmc() == 0 => old,
-            Some(lids) => lids[0],
+            Some(lids) if matches!(node, Node::Switch(_)) => lids[0],
+            Some(lids) => Lid(lids[0].0 >> fabric.lmc() << fabric.lmc()),
             None if taken.contains(&old) => Lid::NONE,
             None => old,
         };
@@ -185,6 +178,26 @@ fn adopt_lids(mut fabric: Fabric, claims: &[Option<Guid>], evidence: &mut Eviden
     evidence.notes.extend(moved.sentence().map(|moved| format!("{moved}; going by the tables")));
     evidence.flaws.extend(absent.sentence().map(|message| Flaw { kind: FlawKind::Stale, message }));
     Ok(fabric)
+}
+
+/// By the number of LIDs that the tables give most endpoints.
+fn adopt_lmc(fabric: Fabric, claimed: &FxHashMap<Node, Vec<Lid>>, evidence: &mut Evidence) -> Result<Fabric> {
+    let sizes =
+        claimed.iter().filter(|(node, _)| matches!(node, Node::Endpoint(_))).map(|(_, lids)| lids.len());
+    let commonest = sizes.sorted_unstable().dedup_with_count().max();
+    let (old, builder) = match commonest.map(|(_, size)| size.next_power_of_two().ilog2() as u8) {
+        Some(lmc) if lmc != fabric.lmc() => (fabric.lmc(), Builder { lmc, ..fabric.to_builder() }),
+        _ => return Ok(fabric),
+    };
+    if builder.lmc < old {
+        let message = format!(
+            "the fabric has LMC {old}, but the tables are for LMC {}; unless the subnet manager now runs with \
+             that, each port's further LIDs have no route",
+            builder.lmc
+        );
+        evidence.flaws.push(Flaw { kind: FlawKind::Stale, message });
+    }
+    builder.build().map_err(|fault| Error::Refused(format!("going by the tables, {fault}")))
 }
 
 /// Lets the LID that the dumping tool left out follow its nearest neighbour, which adds no

@@ -14,6 +14,7 @@ use super::folder;
 use super::summary::SCHEMA;
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
+use crate::format::Spooled;
 use crate::progress::Progress;
 use crate::routing::{Sl2Vl, VlMap};
 use crate::verify::{self, Load};
@@ -105,7 +106,7 @@ impl Operand {
     fn of(path: &Path) -> Result<Operand> {
         Ok(match path {
             _ if folder::is_routing(path) => Operand::Routing,
-            _ if path.is_dir() || (path.is_file() && audit::content(path)?.is_some()) => Operand::Tables,
+            _ if path.is_dir() || audit::content(path)?.is_some() => Operand::Tables,
             _ => Operand::Fabric,
         })
     }
@@ -120,6 +121,12 @@ pub(crate) struct Request<'a> {
 }
 
 pub(crate) fn diff(request: &Request, progress: Progress) -> Result<Diff> {
+    // What a pipe holds shows only by reading it, and it can be read only once.
+    let (old, new) = (Spooled::of(request.old)?, Spooled::of(request.new)?);
+    of_files(&Request { old: &old.path, new: &new.path, ..*request }, progress)
+}
+
+fn of_files(request: &Request, progress: Progress) -> Result<Diff> {
     let mut notes = Vec::new();
     let (old, new) = ((request.old, Operand::of(request.old)?), (request.new, Operand::of(request.new)?));
     let mut fabric = |(path, operand): (&Path, Operand)| match operand {

@@ -101,7 +101,7 @@ fn rows(fabric: &Fabric, links: &Links, levels: &[u8]) -> Layout {
         for (number, pods) in pods.chunks(pods.len().div_ceil(ROW).max(1)).enumerate() {
             let members = pods.concat();
             let fold = (members.len() > 1).then_some(layout.folds.len());
-            let name = format!("{} {}", if level == top { "plane" } else { "pod" }, number + 1);
+            let name = format!("{} {number}", if level == top { "plane" } else { "pod" });
             layout.folds.extend(fold.map(|_| Fold { name, radius: 0.0 }));
             for switch in members {
                 layout.spots[switch.index()] = Spot { fold, ..spot(place, level.into()) };
