@@ -78,7 +78,7 @@ fn saved_simulations_are_plotted() {
     let scratch = routed(TREE, "");
     scratch.lanewright("simulate out --duration 20us -o results").exits(0);
     scratch.lanewright("report out --plots results -o r.html").exits(0);
-    assert!(scratch.read("r.html").contains("time (ns)"));
+    assert!(scratch.read("r.html").contains("throughput-over-time"));
     scratch.lanewright("report results -o r.html").exits(2).says("--plots");
     scratch.lanewright("report out --no-simulate -o r.html").exits(0);
     assert!(!scratch.read("r.html").contains("<h2>Simulation"));
