@@ -1,10 +1,7 @@
 //! Deployment by files alone, with the command and the options that `route` gives.
 
-use std::fs;
-
 use crate::read_back::{assert_same, entries, hex_after};
-use crate::site::{Site, generated};
-use crate::support;
+use crate::site::{Site, generated, production};
 
 fn loads_exactly(net: &str) {
     let Some(mut site) = Site::new(net) else { return };
@@ -27,9 +24,7 @@ fn a_kns_loads_entry_for_entry() {
 
 #[test]
 fn a_production_tree_loads_entry_for_entry() {
-    let Some(dump) = support::shared("fabrics/topograph-ndr.topo") else { return };
-    // ibsim knows no NDR.
-    loads_exactly(&fs::read_to_string(dump).unwrap().replace("xNDR", "xHDR"));
+    production().inspect(|net| loads_exactly(net));
 }
 
 /// Routes a tree, and switches off the hosts above the first block of LIDs.

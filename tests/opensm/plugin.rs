@@ -8,7 +8,7 @@ use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64;
 
 use crate::read_back::{assert_same, entries, hex_after, rows};
-use crate::site::{Cable, DRAGONFLY, Site, cables, generated, holds};
+use crate::site::{Cable, DRAGONFLY, Site, cables, generated, holds, production};
 
 const ENGINE: &str = "lanewright";
 const SPARE_HOST: &str = "H-0000000000a00000";
@@ -233,7 +233,8 @@ fn join_groups(site: &Site, random: &mut Pcg64) -> Vec<Vec<String>> {
 fn assert_multicast_sound(site: &Site, groups: &[Vec<String>]) {
     let tables = site.ask("dump_fts -M");
     site.scratch.write("live.mfts", &tables);
-    let verdict = &site.audit("--sl2vl opensm-sl2vl.dump --multicast live.mfts").exits(0).json()["verdict"];
+    let verdict =
+        &site.audit(&format!("{} --multicast live.mfts", site.sl2vl_option())).exits(0).json()["verdict"];
     assert_eq!(verdict["multicast_deadlock_free"], true, "{verdict}");
     let (mut switch, mut marked) = (0, BTreeSet::new());
     for line in tables.lines() {
@@ -291,6 +292,17 @@ fn twenty_cables_are_pulled_and_put_back_under_multicast() {
         }
         site.assert_holds_the_written_entries();
     }
+}
+
+#[test]
+fn a_production_tree_gets_the_bundles_tables_and_safe_multicast() {
+    let Some(mut site) = production().and_then(|net| Site::with_plugin(&net)) else { return };
+    site.route("--emit all,plugin");
+    let groups = join_groups(&site, &mut Pcg64::seed_from_u64(1));
+    let (_manager, log) = site.deploy(ENGINE);
+    assert!(!log.contains("differs"), "{log}");
+    site.assert_holds_the_written_entries();
+    assert_multicast_sound(&site, &groups);
 }
 
 #[test]

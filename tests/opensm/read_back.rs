@@ -97,15 +97,21 @@ impl Site {
         self.scratch.lanewright(&format!("verify live.topo --lfts live.lfts --json {options}"))
     }
 
-    /// Every port is routed from everywhere without a credit loop, by our verifier and by `ibdmchk`.
     /// OpenSM's SL2VL dump holds the switches' answers to its last writes.
+    pub fn sl2vl_option(&self) -> &'static str {
+        if self.scratch.read("out/opensm.conf").contains("\nqos TRUE") {
+            "--sl2vl opensm-sl2vl.dump"
+        } else {
+            ""
+        }
+    }
+
+    /// Every port is routed from everywhere without a credit loop, by our verifier and by `ibdmchk`.
     #[track_caller]
     pub fn assert_sound(&self) {
-        let has_vls = self.scratch.read("out/opensm.conf").contains("\nqos TRUE");
-        let verdict =
-            &self.audit(if has_vls { "--sl2vl opensm-sl2vl.dump" } else { "" }).exits(0).json()["verdict"];
+        let verdict = &self.audit(self.sl2vl_option()).exits(0).json()["verdict"];
         assert_eq!(verdict["undelivered_management_pairs"], 0, "{verdict}");
-        let rows = has_vls.then(|| rows(&self.scratch.read("opensm-sl2vl.dump")));
+        let rows = (!self.sl2vl_option().is_empty()).then(|| rows(&self.scratch.read("opensm-sl2vl.dump")));
         let report = self.ibdmchk(&entries(&self.scratch.read("live.lfts")), rows.as_ref());
         holds(&report, "-I- no credit loops found");
         assert!(!report.contains("-E-"), "{report}");

@@ -31,6 +31,11 @@ pub fn generated(arguments: &str) -> String {
     Scratch::new().lanewright(&format!("generate {arguments}")).exits(0).stdout
 }
 
+/// A real tree with aggregation nodes; `None` when the test must skip. ibsim knows no NDR.
+pub fn production() -> Option<String> {
+    Some(fs::read_to_string(support::shared("fabrics/topograph-ndr.topo")?).unwrap().replace("xNDR", "xHDR"))
+}
+
 impl Site {
     /// `None` when the test must skip.
     pub fn new(net: &str) -> Option<Site> {
