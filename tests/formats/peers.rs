@@ -1,6 +1,6 @@
 //! `verify` against `ibdmchk`, on the tables of OpenSM's own engines.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Run, Scratch, program, quoted, shared};
 use crate::{TREE, generated};
@@ -71,9 +71,32 @@ fn agrees(shape: &str, engine: &str, loops: bool, with_sls: bool) {
     }
     if with_sls {
         assert!(!ibdmchk_finds_loop(&scratch, "-c path-sl -d dumps/opensm-sl2vl.dump"));
-        verify("dumps --path-sl path-sl", false);
+        agrees_on_path_sls(&scratch);
     }
     scratch.lanewright("diff dumps fts.txt --fabric f.topo").exits(0);
+}
+
+/// dfsssp gives the two directions of a pair different SLs, other ones in each run, while a
+/// connection uses one SL both ways. ibdmchk must see any loop that this makes once it is told.
+fn agrees_on_path_sls(scratch: &Scratch) {
+    let audit = scratch.lanewright("verify dumps --path-sl path-sl --json").json();
+    assert_eq!((&audit["verdict"]["undelivered_pairs"], &audit["flaws"]), (&json!(0), &json!([])));
+    let Some(cycle) = audit["verdict"]["cycle"].as_array() else { return };
+    let (fabric, stated) = (scratch.lanewright("export json f.topo").json(), scratch.read("path-sl"));
+    let host =
+        |name: &Value| fabric["endpoints"].as_array().unwrap().iter().find(|host| host["name"] == *name);
+    let mut used = stated.clone();
+    for hop in cycle {
+        let [a, b] = [host(&hop["source"]).unwrap(), host(&hop["destination"]).unwrap()];
+        let [there, back] = [(a, b), (b, a)].map(|(from, to)| {
+            format!("{} {} {}\n", from["node_guid"].as_str().unwrap(), to["lid"], hop["sl"])
+        });
+        assert!(stated.contains(&there) || stated.contains(&back), "{hop}");
+        used += &there;
+    }
+    scratch.write("used", used);
+    assert!(ibdmchk_finds_loop(scratch, "-c used -d dumps/opensm-sl2vl.dump"));
+    assert!(audit["caveats"].to_string().contains("one SL both ways"));
 }
 
 #[test]

@@ -150,6 +150,11 @@ fn caveats(routed: &RoutedFabric, analysis: &Analysis, compare: bool) -> Vec<&'s
             is_foreign && has_loop && routing.path_sl.is_none(),
             "All paths were taken to be on SL 0. For dfsssp, lash, nue or torus-2QoS, give --path-sl.",
         ),
+        (
+            is_foreign && has_loop && routing.path_sl.is_some(),
+            "Each path was also followed on the SL of its reverse, as a connection uses one SL both ways. \
+             ibdmchk leaves that out, and so may pass these tables.",
+        ),
         (is_foreign || compare, STATIC_ONLY),
     ];
     caveats.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)).collect()
