@@ -1,5 +1,7 @@
 //! Links, their channels, and how a fabric is wired from them.
 
+use std::sync::OnceLock;
+
 use itertools::Itertools;
 
 use super::settings::LinkSettings;
@@ -160,6 +162,8 @@ pub(super) struct Wiring {
     pub usual_rate: LinkRate,
     first_host: usize,
     hosts: Vec<EndpointId>,
+    /// By `Fabric::node_index`; made in one scan when the first is needed.
+    labels: OnceLock<Vec<String>>,
 }
 
 impl Wiring {
@@ -185,6 +189,7 @@ impl Wiring {
             usual_rate,
             first_host,
             hosts,
+            labels: OnceLock::new(),
         };
         for switch in fabric.switch_ids() {
             let own = fabric.position(Node::Switch(switch));
@@ -258,13 +263,17 @@ impl Wiring {
         (link.index() < self.first_host).then_some(Position { switch: SwitchId::new(switch), port })
     }
 
+    pub fn label(&self, fabric: &Fabric, node: Node) -> String {
+        self.labels.get_or_init(|| fabric.labels(fabric.nodes()))[fabric.node_index(node)].clone()
+    }
+
     /// The device that a cabled link leaves, and by which port.
     pub fn origin(&self, fabric: &Fabric, link: LinkId) -> (String, Port) {
         if let Some(at) = self.position(link) {
-            return (fabric.label(Node::Switch(at.switch)), at.port);
+            return (self.label(fabric, Node::Switch(at.switch)), at.port);
         }
         if let Some(&host) = self.hosts.get(link.index() - self.first_host) {
-            return (fabric.label(Node::Endpoint(host)), fabric[host].port);
+            return (self.label(fabric, Node::Endpoint(host)), fabric[host].port);
         }
         let back = &self.links[self.reverse[link]];
         let kind = match back.end {

@@ -293,7 +293,7 @@ impl<'a> Model<'a> {
     }
 
     pub(super) fn rank_label(&self, rank: Rank) -> String {
-        let host = self.fabric.label(Node::Endpoint(self.terminals.hosts[rank.index()]));
+        let host = self.wiring.label(self.fabric, Node::Endpoint(self.terminals.hosts[rank.index()]));
         match &self.nodes {
             Some(nodes) => format!("{host} accelerator {}", rank.0 % nodes.accelerators),
             None => host,

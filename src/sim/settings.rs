@@ -60,7 +60,8 @@ pub(crate) struct Settings {
 
 /// With 254 ports, what waits for one output still fits 32 bits.
 pub(super) const MAX_BUFFER: Bytes = Bytes(16 << 20);
-pub(super) const MAX_DELAY: Picos = Picos::us(1_000);
+/// 50 km of fibre. A packet sums its delays in 32 bits of picoseconds.
+pub(super) const MAX_DELAY: Picos = Picos::us(250);
 /// For the mechanisms' timers.
 pub(super) const PERIODS: RangeInclusive<Picos> = Picos::ns(10)..=Picos::us(1_000_000);
 pub(super) const RATES: RangeInclusive<f64> = 0.1..=100_000.0;

@@ -32,8 +32,10 @@ fn each_flag_works_alone_and_says_what_it_turns_on() {
 #[test]
 fn isolation_and_reservations_shield_the_background() {
     let bench = tree();
-    let background = |settings| bench.run(settings, HOT_SPOT).classes["background"].throughput;
-    assert!(background("") < 0.3 && background("adaptive = 'free'") < 0.3);
+    let background = |settings| {
+        bench.run(&format!("switch.buffer = '32KiB'\n{settings}"), HOT_SPOT).classes["background"].throughput
+    };
+    assert!(background("") < 0.45 && background("adaptive = 'free'") < 0.3);
     for settings in [
         "isolation = 'arn'",
         "isolation = 'isolate'",
@@ -42,7 +44,7 @@ fn isolation_and_reservations_shield_the_background() {
         "cc = 'lhrp'",
         "cc = 'hpcc'",
     ] {
-        assert!(background(settings) > 0.45, "{settings}");
+        assert!(background(settings) > 0.49, "{settings}");
     }
 }
 

@@ -45,10 +45,10 @@ impl Default for ReccSettings {
             target: None,
             beta: 0.8,
             decrease: 0.5,
-            additive: 0.0005,
+            additive: 0.001,
             hyper: 0.0001,
             smooth: true,
-            history: 32,
+            history: 64,
         }
     }
 }

@@ -39,13 +39,13 @@ fn without_rate_control_the_nearest_flows_get_more() {
 
 #[test]
 fn infiniband_congestion_control_frees_the_victim_as_in_hardware() {
-    let settings = "cc = 'ib'\nduration = '60ms'\nlink = { rate = 32, host_rate = 13, mtu = 2048 }\n\
+    let settings = "cc = 'ib'\nduration = '300ms'\nlink = { rate = 32, host_rate = 13, mtu = 2048 }\n\
         ib = { threshold = 15, marking_rate = 1, packet_size = 8, ccti_increase = 1, ccti_timer = 150 }";
     let classes = flood("victim", "0", "3") + &flood("hot", "1,2,5,6", "4");
     let classes = Bench::chain(&[3, 4]).run(settings, &classes).classes;
     assert!(classes["victim"].throughput_gbps >= 12.5);
     let hot = &classes["hot"];
-    assert!(hot.slowest_source_gbps >= 2.75 && hot.fastest_source_gbps <= 3.6, "{hot:?}");
+    assert!(hot.slowest_source_gbps >= 2.8 && hot.fastest_source_gbps <= 3.6, "{hot:?}");
     let unmarked = Bench::chain(&[3]).run("cc = 'ib'\nib.threshold = 0", &flood("hot", "0-1", "2"));
     assert_eq!(unmarked.counters["ib.becns"], 0.0);
 }
