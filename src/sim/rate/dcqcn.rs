@@ -46,8 +46,8 @@ impl Default for DcqcnSettings {
             rate_timer: None,
             byte_counter: None,
             fast_recovery: 5,
-            additive: 0.003,
-            hyper: 0.03,
+            additive: 0.0005,
+            hyper: 0.005,
             clamp_target: true,
             window: false,
         }

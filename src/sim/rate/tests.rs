@@ -18,7 +18,7 @@ fn flows_on_one_bottleneck_fill_it_and_share_it_fairly() {
         for link in ["rate = 100", "rate = 400, delay = '500ns'"] {
             for flows in [2, 5, 16, 48] {
                 let (used, fairness) = share_a_link(
-                    &format!("cc = '{cc}'\nlink = {{ {link} }}\nduration = '8ms'\nwarmup = '4ms'"),
+                    &format!("cc = '{cc}'\nlink = {{ {link} }}\nduration = '14ms'\nwarmup = '6ms'"),
                     flows,
                 );
                 if used < 0.9 || fairness < 0.95 && cc != "timely" {
