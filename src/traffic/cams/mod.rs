@@ -25,8 +25,6 @@ const MAX_GROUPS: usize = 64;
 const MARGIN: f32 = 0.97;
 /// How many numbers of groups are tried.
 const CANDIDATES: usize = 4;
-/// Barriers that cost more than this share of the bound are not worth a try.
-const MOST_GAIN: f32 = 0.5;
 /// What each further group loses while its last packets cross the fabric.
 const PATH_NS: f32 = 1000.0;
 /// The time of one round of a dissemination barrier, software included.
@@ -63,25 +61,24 @@ pub(crate) fn group(fabric: &Fabric, routing: &Routing, batch: &[Transfer], sync
     let bound = loads.iter().copied().fold(0.0, f32::max);
     let pause = sync.as_ns() as f32 + PATH_NS;
     let pauses = |groups: usize| pause * (groups as f32 - 1.0);
-    let (at_once, candidates) = rayon::join(
-        || Rehearsal::new(&routes).time(&everything).max(bound),
-        || {
-            let order = hardest_first(&routes, &loads);
-            let counts = group_counts(&routes, bound).filter(|&count| pauses(count) < bound * MOST_GAIN);
-            let placed = counts.take(CANDIDATES).map(|count| place(&routes, &order, count));
-            let hopes = placed.map(|(busy, groups)| (busy + pauses(groups.len()), groups));
-            hopes.sorted_by(|a, b| a.0.total_cmp(&b.0)).collect_vec()
-        },
-    );
+    let crowding =
+        (0..batch.len()).map(|t| routes.of(t).map(|hop| loads[hop.0]).fold(0.0, f32::max)).collect_vec();
+    let cast = rehearsal::cast(&routes, &crowding);
+    let at_once = Rehearsal::new(&routes, &cast).time(&everything).max(bound);
+    let counts = group_counts(&routes, bound).filter(|&count| bound + pauses(count) < at_once * MARGIN);
+    // A large batch tries only the fewest groups of these, which are also the cheapest to place.
+    let tries = if batch.len() > rehearsal::MAX_CAST { 1 } else { CANDIDATES };
+    let counts = counts.take(CANDIDATES).tail(tries).collect_vec();
+    let order = if counts.is_empty() { Vec::new() } else { hardest_first(&routes, &crowding) };
+    let candidates: Vec<_> = counts.into_par_iter().map(|count| place(&routes, &order, count)).collect();
+    let hopes = candidates.into_iter().map(|(busy, groups)| (busy + pauses(groups.len()), groups));
     let mut best = (at_once, vec![everything.clone()]);
-    for (hope, groups) in candidates {
+    for (hope, groups) in hopes.sorted_by(|a, b| a.0.total_cmp(&b.0)) {
         let to_beat = best.0.min(at_once * MARGIN);
         if hope < to_beat {
-            let times: Vec<f32> = groups
-                .par_iter()
-                .map_init(|| Rehearsal::new(&routes), |stage, group| stage.time(group))
-                .collect();
-            let time = times.iter().sum::<f32>() + pauses(groups.len());
+            let mut rehearsal = Rehearsal::new(&routes, &cast);
+            let time = hope
+                .max(groups.iter().map(|group| rehearsal.time(group)).sum::<f32>() + pauses(groups.len()));
             if time < to_beat {
                 best = (time, groups);
             }
@@ -99,12 +96,11 @@ pub(crate) fn group(fabric: &Fabric, routing: &Routing, batch: &[Transfer], sync
     })
 }
 
-fn hardest_first(routes: &Routes, loads: &[f32]) -> Vec<usize> {
-    let crowding =
-        |transfer: usize| routes.of(transfer).map(|(channel, _)| loads[channel]).fold(0.0, f32::max);
+/// `crowding` is the load of the busiest link on each transfer's route.
+fn hardest_first(routes: &Routes, crowding: &[f32]) -> Vec<usize> {
     // The bits of floats that are not negative sort as the floats do.
     let hardness =
-        |&transfer: &usize| Reverse((routes.bytes[transfer].to_bits(), crowding(transfer).to_bits()));
+        |&transfer: &usize| Reverse((routes.bytes[transfer].to_bits(), crowding[transfer].to_bits()));
     (0..routes.bytes.len()).sorted_by_cached_key(hardness).collect()
 }
 

@@ -11,7 +11,9 @@ use super::routes::Routes;
 
 /// The chunks of the mean transfer, unless that would make more than `MAX_CHUNKS` in all.
 const CHUNKS_EACH: usize = 48;
-const MAX_CHUNKS: usize = 200_000;
+const MAX_CHUNKS: usize = 56_000;
+/// With more transfers than this, the chunks would be too coarse to tell anything.
+pub(super) const MAX_CAST: usize = 5_000;
 const PACKET_BYTES: f32 = 4096.0;
 /// Per input and VL, on current switches.
 const BUFFER_BYTES: f32 = 131_072.0;
@@ -39,8 +41,25 @@ struct Channel {
     busy: bool,
 }
 
+/// By transfer, whether it is rehearsed. Of a large batch, those are all transfers of the sources
+/// that use the busiest links.
+pub(super) fn cast(routes: &Routes, crowding: &[f32]) -> Vec<bool> {
+    let source = |transfer: usize| routes.of(transfer).next().map(|hop| hop.0);
+    let mut travelling: Vec<(usize, usize)> =
+        (0..crowding.len()).filter_map(|t| Some((source(t)?, t))).collect();
+    let mut worst = vec![0.0_f32; routes.ns_per_byte.len()];
+    travelling.iter().for_each(|&(source, transfer)| worst[source] = worst[source].max(crowding[transfer]));
+    if travelling.len() > MAX_CAST {
+        travelling.select_nth_unstable_by_key(MAX_CAST, |&entry| (Reverse(worst[entry.0].to_bits()), entry));
+    }
+    let mut cast = vec![false; crowding.len()];
+    travelling.iter().take(MAX_CAST).for_each(|&(_, transfer)| cast[transfer] = true);
+    cast
+}
+
 pub(super) struct Rehearsal<'a> {
     routes: &'a Routes,
+    cast: &'a [bool],
     chunk_bytes: f32,
     room: u32,
     vls: u32,
@@ -53,14 +72,15 @@ pub(super) struct Rehearsal<'a> {
 }
 
 impl<'a> Rehearsal<'a> {
-    pub fn new(routes: &'a Routes) -> Rehearsal<'a> {
-        let count = routes.bytes.len();
-        let total: f64 = routes.bytes.iter().copied().map(f64::from).sum();
-        let chunks = (count * CHUNKS_EACH).min(MAX_CHUNKS).max(count).max(1);
+    pub fn new(routes: &'a Routes, cast: &'a [bool]) -> Rehearsal<'a> {
+        let sizes = routes.bytes.iter().zip(cast).filter(|entry| *entry.1).map(|entry| f64::from(*entry.0));
+        let (total, chunks) =
+            (sizes.clone().sum::<f64>(), (sizes.count() * CHUNKS_EACH).clamp(1, MAX_CHUNKS));
         let chunk_bytes = ((total / chunks as f64) as f32).max(PACKET_BYTES);
         let vls = routes.hops.iter().map(|hop| u32::from(hop.vl.0) + 1).max().unwrap_or(1);
         Rehearsal {
             routes,
+            cast,
             chunk_bytes,
             room: (BUFFER_BYTES / chunk_bytes).max(LEAST_ROOM) as u32,
             vls,
@@ -73,9 +93,9 @@ impl<'a> Rehearsal<'a> {
 
     /// In nanoseconds.
     pub fn time(&mut self, transfers: &[usize]) -> f32 {
-        let routes = self.routes;
+        let (routes, cast) = (self.routes, self.cast);
         let travelling =
-            || transfers.iter().map(|&t| (routes.span(t), routes.bytes[t])).filter(|t| !t.0.is_empty());
+            || transfers.iter().filter(|&&t| cast[t]).map(|&t| (routes.span(t), routes.bytes[t]));
         self.now = 0.0;
         for (span, bytes) in travelling() {
             let count = (bytes / self.chunk_bytes).round().max(1.0);
