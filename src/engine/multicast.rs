@@ -81,8 +81,8 @@ pub(crate) fn make_room<'a>(
         let mut growth = Growth::new(fabric, links, routing, Some(empty));
         let tree = growth.run(root, &leads_home(fabric, routing, root));
         let mut turns = growth.turns?;
-        let own = (0..links.len() as u32).flat_map(|link| turns.leaving(turns.channel(link, 0)));
-        let welcome = own.map(|turn| pair(&turns, turn)).collect_vec();
+        let own = (0..turns.channel_count() as u32).flat_map(|from| turns.leaving(from));
+        let welcome = own.map(|turn| pair(&turns, turn)).unique().collect_vec();
         let refused = by_usage.iter().copied().filter(|&turn| !turns.insert(turn)).collect_vec();
         let mut moved =
             without(fabric, links, routing, &refused.iter().map(|&turn| pair(&turns, turn)).collect());

@@ -278,8 +278,25 @@ fn where_no_tree_fits_the_log_says_so_and_a_lane_cures_it() {
             assert_eq!(rig.router.multicast(0xC000, sl, &everyone).len(), 32 + 2 * 31);
             rig.log.lock().unwrap().contains("can close a credit loop")
         };
-        assert!(!warns(7));
+        assert!(!warns(7), "{}", rig.log.lock().unwrap());
         warned += usize::from(warns(0));
     }
     assert!(warned > 0);
+}
+
+#[test]
+fn detours_make_room_for_multicast() {
+    for (spec, seeds) in [(Spec::kns(6, 2, 1, 1), 4..7), (Spec::dragonfly(1, 4, 2), 5..7)] {
+        let rig = Rig::new(spec.shuffled(1), "");
+        let links = Links::new(&rig.bundle.fabric);
+        for seed in seeds {
+            let failed = links.all().sample(&mut Pcg64::seed_from_u64(seed), 2 + seed as usize % 7);
+            let ends = failed.map(|link| link.near()).collect_vec();
+            let fabric = topology::without(&rig.bundle.fabric, &[], &ends).unwrap();
+            if topology::pieces(&fabric, &Links::new(&fabric)).is_whole() {
+                assert!(multicast_is_safe(&rig, &fabric, seed), "seed {seed}");
+            }
+        }
+        rig.logged("moved routes to make room");
+    }
 }
