@@ -166,7 +166,10 @@ impl Meter {
             ["inter_node", "intra_node"].into_iter().enumerate().filter(|_| net.model.nodes.is_some())
         {
             let tallies = self.tallies.iter().map(|tallies| &tallies[scope]);
-            results.scopes.insert(name.into(), self.traffic(tallies, &senders, rate(&everyone), span));
+            let mut traffic = self.traffic(tallies, &senders, rate(&everyone), span);
+            // A saturated stream makes its messages late, so the load is split as the arrivals are.
+            traffic.offered = offered * ratio(traffic.throughput, results.total.throughput);
+            results.scopes.insert(name.into(), traffic);
         }
         if self.closed.last().map_or(Picos::ZERO, |last| last.0) < net.now {
             self.closed.push((net.now, std::mem::take(&mut self.open)));
