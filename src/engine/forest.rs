@@ -29,7 +29,8 @@ impl Forest {
         self.seen.clear();
         self.seen.resize(column.len(), false);
         self.seen[target.index()] = true;
-        for mut at in 0..column.len() {
+        for start in 0..column.len() {
+            let mut at = start;
             while !std::mem::replace(&mut self.seen[at], true) {
                 let Some(link) = links.at(SwitchId::new(at), Port(column[at])) else { break };
                 self.trail.push((at as u32, link as u32));
@@ -52,6 +53,22 @@ impl Forest {
 
     pub fn is_whole(&self) -> bool {
         self.order.len() + 1 == self.link.len()
+    }
+
+    /// Drops the routes that climb `ranks` after descending them.
+    pub fn keep_up_down(&mut self, links: &Links, ranks: &[u32]) {
+        let mut only_descends = vec![false; self.link.len()];
+        only_descends[self.target.index()] = true;
+        for switch in std::mem::take(&mut self.order) {
+            let (from, to) = (switch as usize, links[self.link[switch as usize] as usize].to.index());
+            let descends = ranks[to] > ranks[from];
+            if self.arrives(to) && (only_descends[to] || !descends) {
+                only_descends[from] = descends;
+                self.order.push(switch);
+            } else {
+                self.link[from] = NO_LINK;
+            }
+        }
     }
 
     /// Turns what each switch sends into what leaves it, and adds that to `loads` `sign` times.

@@ -33,5 +33,9 @@ pub(super) fn route(
             });
         }
     }
-    detour::complete(task, routing, Rules { protect: Protect::Adapters, old: None, spare: 0, welcome })
+    detour::complete(
+        task,
+        routing,
+        Rules { protect: Protect::Adapters, old: None, spare: 0, welcome, ranks: &[] },
+    )
 }

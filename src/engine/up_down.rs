@@ -136,7 +136,7 @@ impl Paths for UpDown {
     }
 }
 
-fn ranks(order: &[SwitchId]) -> Vec<u32> {
+pub(super) fn ranks(order: &[SwitchId]) -> Vec<u32> {
     let mut ranks = vec![0; order.len()];
     order.iter().enumerate().for_each(|(rank, switch)| ranks[switch.index()] = rank as u32);
     ranks

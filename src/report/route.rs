@@ -120,7 +120,7 @@ impl PlanView<'_> {
 fn changes(f: &mut Formatter, changes: &Changes) -> fmt::Result {
     let Changes { entries, broken, forced, rebalanced, added, blocks, switches, .. } = changes;
     if *entries == 0 {
-        return row(f, "Changes", "none: every entry stays");
+        return row(f, "Changes", "none in the forwarding tables");
     }
     row(f, "Changes", format_args!("{entries} entries, in {blocks} LFT blocks of {switches} switches"))?;
     row(

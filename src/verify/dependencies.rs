@@ -73,6 +73,10 @@ impl Dependencies {
         Dependencies { bits, ..*self }
     }
 
+    pub(super) fn copy(&self) -> Dependencies {
+        self.union(self)
+    }
+
     /// Whether packets in `from` can wait for `to`.
     pub fn contains(&self, links: &Links, from: Channel, to: Channel) -> bool {
         let mut found = false;

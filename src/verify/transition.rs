@@ -51,7 +51,9 @@ pub(crate) fn transition(fabric: &Fabric, old: &Lft, new: &Routing, any_sl: bool
     }
     let base = survey::run_on(&subject, &planes, &steady, SILENT).0.adapters;
     let trial = Trial { subject: &subject, planes: &planes, old, changed, base };
-    let (forwarding_loop, credit_loop) = trial.loops(&holds);
+    let graph = trial.base.copy();
+    let forwarding_loop = trial.follow(&trial.changed, &holds, &graph);
+    let credit_loop = !graph.is_acyclic(&subject.links);
     let stages = if forwarding_loop || credit_loop { trial.order(holds) } else { None };
     Transition { forwarding_loop, credit_loop, stages }
 }
@@ -66,11 +68,11 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    /// Whether there can be a forwarding loop, and whether a credit loop among adapters.
-    fn loops(&self, holds: &[Holds]) -> (bool, bool) {
-        let subject = self.subject;
-        let (graph, flat) = (self.base.union(&self.base), self.planes.is_flat(subject));
-        let looping = self.changed.par_iter().map_init(Choices::default, |choices, &(target, lid)| {
+    /// Adds to `graph` the dependencies of some destinations, and says whether one of them can have
+    /// a forwarding loop.
+    fn follow(&self, destinations: &[(Node, Lid)], holds: &[Holds], graph: &Dependencies) -> bool {
+        let (subject, flat) = (self.subject, self.planes.is_flat(self.subject));
+        let looping = destinations.par_iter().map_init(Choices::default, |choices, &(target, lid)| {
             choices.fill(subject, |switch| {
                 let (old, new) = (self.old.get(switch, lid), subject.routing.lft.get(switch, lid));
                 match holds[switch.index()] {
@@ -80,11 +82,11 @@ impl Trial<'_> {
                 }
             });
             if matches!(target, Node::Endpoint(_)) {
-                choices.add_to(&graph, subject, self.planes, flat, target, lid);
+                choices.add_to(graph, subject, self.planes, flat, target, lid);
             }
             choices.has_forwarding_loop(subject)
         });
-        (looping.reduce(|| false, |a, b| a || b), !graph.is_acyclic(&subject.links))
+        looping.reduce(|| false, |a, b| a || b)
     }
 
     /// Greedy: each stage takes as many of the waiting switches as halving finds to be safe.
@@ -92,15 +94,26 @@ impl Trial<'_> {
         let switches = self.subject.fabric.switch_ids();
         let mut waiting: Vec<SwitchId> = switches.filter(|s| holds[s.index()] == Holds::Either).collect();
         waiting.iter().for_each(|switch| holds[switch.index()] = Holds::Old);
-        let cost = self.changed.len() * holds.len() + self.subject.links.len() * self.planes.vls * 16;
-        let mut trials = EFFORT / cost.max(1);
+        let links = &self.subject.links;
+        let mut effort = EFFORT;
         let mut stages = Vec::new();
         while !waiting.is_empty() {
+            let mut accepted = self.base.copy();
+            self.follow(&self.changed, &holds, &accepted);
             let mut parts = vec![&waiting[..]];
             while let Some(part) = parts.pop() {
-                trials = trials.checked_sub(1)?;
+                let differs = |lid: Lid, switch: &SwitchId| {
+                    self.old.get(*switch, lid) != self.subject.routing.lft.get(*switch, lid)
+                };
+                let mut affected = self.changed.clone();
+                affected.retain(|&(_, lid)| part.iter().any(|switch| differs(lid, switch)));
+                effort =
+                    effort.checked_sub(affected.len() * holds.len() + links.len() * self.planes.vls * 16)?;
                 part.iter().for_each(|switch| holds[switch.index()] = Holds::Either);
-                if self.loops(&holds) != (false, false) {
+                let graph = accepted.copy();
+                if !self.follow(&affected, &holds, &graph) && graph.is_acyclic(links) {
+                    accepted = graph;
+                } else {
                     part.iter().for_each(|switch| holds[switch.index()] = Holds::Old);
                     parts.extend(part.chunks(part.len().div_ceil(2)).filter(|half| half.len() < part.len()));
                 }

@@ -107,7 +107,7 @@ fn from_reports_its_changes_and_inherits_the_settings() {
     let scratch = Scratch::new();
     scratch.lanewright("generate fat-tree --radix 8 --levels 2 -o f.topo").exits(0);
     scratch.lanewright("route f.topo -o out --queuing vftree --queues 2").exits(0);
-    scratch.lanewright("route f.topo -o out --from out").exits(0).says("none: every entry stays");
+    scratch.lanewright("route f.topo -o out --from out").exits(0).says("none in the forwarding tables");
     let json = scratch.lanewright("route f.topo -o out --from out --fail leaf3:5 --json").exits(0).json();
     assert_eq!((&json["vls"], &json["changes"]["forced"]), (&2.into(), &0.into()));
     assert!(json["changes"]["blocks"].as_u64() > Some(0) && json["changes"]["safe_to_mix"].is_boolean());

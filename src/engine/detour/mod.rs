@@ -54,11 +54,13 @@ pub(super) struct Rules<'a> {
     pub spare: usize,
     /// Pairs of links that detours should turn between, admitted before any others can block them.
     pub welcome: &'a [(u32, u32)],
+    /// By switch: an order that no route may climb after descending. Empty if there is none.
+    pub ranks: &'a [u32],
 }
 
 /// Every entry must be `Port::NO_ROUTE` or lead to its destination.
 pub(super) fn complete(task: &Task, routing: &mut Routing, rules: Rules) -> Result<(), Stuck> {
-    let Rules { protect, old, spare, welcome } = rules;
+    let Rules { protect, old, spare, welcome, ranks } = rules;
     let senders = Senders::new(task, &routing.sl2vl, routing.lanes.width, protect);
     let destinations = destinations(task, protect);
     let lft = &mut routing.lft;
@@ -75,6 +77,7 @@ pub(super) fn complete(task: &Task, routing: &mut Routing, rules: Rules) -> Resu
             let from = detour.turns.channel(from, 0);
             detour.turns.insert(Turn { from, link });
         }
+        forbid_valleys(task.links, ranks, &mut detour.turns);
         detour.pending = pending;
         detour.work_off()?;
         detour.rebalance(spare);
@@ -90,6 +93,18 @@ pub(super) fn complete(task: &Task, routing: &mut Routing, rules: Rules) -> Resu
         },
     );
     Ok(())
+}
+
+fn forbid_valleys(links: &Links, ranks: &[u32], turns: &mut Turns) {
+    for (switch, rank) in ranks.iter().enumerate() {
+        let up = links.range(SwitchId::new(switch)).filter(|&link| ranks[links[link].to.index()] < *rank);
+        for (back, link) in up.clone().cartesian_product(up) {
+            turns.set(
+                Turn { from: turns.channel(links[back].reverse, 0), link: link as u32 },
+                State::Forbidden,
+            );
+        }
+    }
 }
 
 fn destinations(task: &Task, protect: Protect) -> Vec<Destination> {

@@ -15,7 +15,7 @@ use itertools::Itertools;
 
 use super::balance::{self, Claim};
 use super::columns;
-use super::up_down::UpDown;
+use super::up_down::{self, UpDown};
 use super::{Engine, Task, multipath};
 use crate::error::Result;
 use crate::fabric::{EndpointId, SwitchId};
@@ -34,7 +34,7 @@ pub(super) fn route(task: &Task, levels: &[u8]) -> Result<(Routing, String)> {
         0 => 2,
         apart => u16::from(apart),
     };
-    let up_down = UpDown::new(links, pivot::order(fabric, links, levels), length);
+    let up_down = UpDown::new(links, pivot::order(fabric, links, levels, None), length);
     let mut routing = task.blank()?;
     routing.host_order = by_pod.iter().flat_map(|&switch| fabric.hosts_of(switch)).collect();
     let mut targets = columns::targets(fabric, &mut routing.lft);
@@ -63,6 +63,12 @@ pub(super) fn route(task: &Task, levels: &[u8]) -> Result<(Routing, String)> {
     multipath::spread_over_port_sets(task, &mut routing);
     routing.engine = Engine::FatTree.to_string();
     Ok((routing, format!("the fabric is {method}")))
+}
+
+/// The ranks and the groups of a tree. With the same pivot, a failure changes the order only nearby.
+pub(super) fn ranks_and_groups(task: &Task, levels: &[u8], pivot: Option<SwitchId>) -> (Vec<u32>, Vec<u32>) {
+    let order = pivot::order(task.fabric, task.links, levels, pivot);
+    (up_down::ranks(&order), Pods::new(task.links, levels).groups())
 }
 
 /// By endpoint, the links from a top switch down to each host.

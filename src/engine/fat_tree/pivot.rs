@@ -11,8 +11,8 @@ use itertools::Itertools;
 
 use crate::fabric::{Fabric, Links, SwitchId};
 
-/// From the root down.
-pub(super) fn order(fabric: &Fabric, links: &Links, levels: &[u8]) -> Vec<SwitchId> {
+/// From the root down. The root is `pivot`, if one is given.
+pub(super) fn order(fabric: &Fabric, links: &Links, levels: &[u8], pivot: Option<SwitchId>) -> Vec<SwitchId> {
     let level = |switch: SwitchId| levels[switch.index()];
     let neighbours = |switch: SwitchId| links.leaving(switch).iter().map(|link| link.to);
     let parents = |switch: SwitchId| neighbours(switch).filter(move |&other| level(other) > level(switch));
@@ -25,7 +25,7 @@ pub(super) fn order(fabric: &Fabric, links: &Links, levels: &[u8]) -> Vec<Switch
             parents(switch).unique().fold(0u64, |sum, parent| sum.saturating_add(ways[parent.index()]));
         ways[switch.index()] = onward.max(1);
     }
-    let pivot = top_down.into_iter().max_by_key(|switch| ways[switch.index()]).unwrap_or_default();
+    let pivot = pivot.or(top_down.into_iter().max_by_key(|switch| ways[switch.index()])).unwrap_or_default();
 
     // The rest follows from the top down. A switch that missing cables have cut off from the
     // pivot comes right after its first child, as the pivot's own ancestors do.

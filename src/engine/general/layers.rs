@@ -42,7 +42,8 @@ fn assign(task: &Task, routing: &Routing, order: &Order, most: u8) -> Option<Vec
     let both_ways = |(a, b): (SwitchId, SwitchId)| paths(a, b).chain(paths(b, a));
     let breakers = fabric
         .switch_ids()
-        .tuple_combinations()
+        .array_combinations()
+        .map(|[a, b]| (a, b))
         .filter(|&pair| !both_ways(pair).all(|path| order.allows(path)));
     let with_turns = breakers.map(|pair| {
         let turns = both_ways(pair).flat_map(|path| path.tuple_windows()).unique();

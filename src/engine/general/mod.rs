@@ -53,7 +53,7 @@ fn best(task: &Task, shape: &Shape, width: u8) -> Result<(Routing, String)> {
     let welcome = if let Shape::Kns(shape) = shape { kns::hub_turns(task.links, shape) } else { Vec::new() };
     let entries = task.fabric.switch_count() * task.fabric.host_count();
     let spare = if width == 1 && entries <= POLISHED_UP_TO { entries / 100 } else { 0 };
-    let rules = Rules { protect: Protect::Everything, old: None, spare, welcome: &welcome };
+    let rules = Rules { protect: Protect::Everything, old: None, spare, welcome: &welcome, ranks: &[] };
     for order in learn::orders(task, shape, width > 1) {
         let (mut routing, strain) = tables(task, &order, None)?;
         if detour::complete(task, &mut routing, rules).is_err() {

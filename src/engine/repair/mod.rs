@@ -10,9 +10,9 @@ use rayon::prelude::*;
 
 pub(crate) use lineage::Lineage;
 
-use super::detour::{self, Protect, Rules};
+use super::detour::{self, Protect, Rules, Stuck};
 use super::forest::Forest;
-use super::{Engine, Preset, Task, kns};
+use super::{Engine, Preset, Task, fat_tree, kns};
 use crate::error::Result;
 use crate::fabric::{EndpointId, Fabric, Lid, Links, Node, Port, SwitchId};
 use crate::progress::Progress;
@@ -20,14 +20,22 @@ use crate::routing::{Lft, PathSl, Routing, Sl2Vl, SwitchSl2Vl};
 use crate::topology::Shape;
 
 pub(crate) struct Repaired {
-    /// The old entries under the new fabric's ids and LIDs, whether they still work or not.
+    /// What the switches hold for each LID in use, under the new fabric's ids.
     pub former: Lft,
-    /// Of those, the ones whose path still arrives.
-    pub working: Lft,
     /// Or why the old routes cannot be kept.
     pub routing: std::result::Result<Routing, String>,
     /// The entries that were changed only for balance.
     pub rebalanced: usize,
+}
+
+impl Repaired {
+    /// By switch: whether its former route to a node's LID still arrives.
+    pub fn still_arrives(&self, fabric: &Fabric, links: &Links, node: Node, lid: Lid) -> Vec<bool> {
+        let (mut forest, target) = (Forest::default(), fabric.position(node));
+        forest.read(links, self.former.column(lid), target.switch);
+        let is_delivered = self.former.get(target.switch, lid) == target.port;
+        (0..fabric.switch_count()).map(|switch| is_delivered && forest.arrives(switch)).collect()
+    }
 }
 
 /// Up to `spare` entries that work may be changed for balance.
@@ -42,13 +50,18 @@ pub(crate) fn repair(
     progress("repairing", 0, 0);
     let task = Task::new(fabric, links, preset, progress)?;
     let heir = Heir { old, routing, fabric, lineage };
-    let (former, working) = heir.tables(links)?;
-    let mut routing = heir.routing(working.clone());
+    let levels = heir.levels(shape);
+    let (ranks, groups) = match levels.is_empty() {
+        true => (Vec::new(), renumbered(heir.by_switch(&routing.groups))),
+        false => fat_tree::ranks_and_groups(&task, &levels, heir.pivot()),
+    };
+    let (former, working) = heir.tables(links, &ranks)?;
+    let mut routing = Routing { levels, ranks: ranks.clone(), groups, ..heir.routing(working) };
     let keeps_switch_lids_safe =
         [Engine::FatTree, Engine::General].iter().any(|engine| engine.to_string() == routing.engine);
     let protect = if keeps_switch_lids_safe { Protect::Everything } else { Protect::Adapters };
     let welcome = if let Shape::Kns(shape) = shape { kns::hub_turns(links, shape) } else { Vec::new() };
-    let rules = Rules { protect, old: Some(&former), spare: 0, welcome: &welcome };
+    let rules = Rules { protect, old: Some(&former), spare: 0, welcome: &welcome, ranks: &ranks };
     let mut outcome = detour::complete(&task, &mut routing, rules);
     let mut rebalanced = 0;
     if outcome.is_ok() && spare > 0 {
@@ -59,12 +72,12 @@ pub(crate) fn repair(
         };
         rebalanced = (0..=repaired.top().0).map(Lid).map(differences).sum();
     }
-    Ok(Repaired {
-        former,
-        working,
-        routing: outcome.map(|()| routing).map_err(|stuck| stuck.explain(fabric)),
-        rebalanced,
-    })
+    let routing = match outcome {
+        Ok(()) => Ok(routing),
+        Err(Stuck::Cyclic) if routing.path_sl.is_some() => Err("the old routes depend on path SLs".into()),
+        Err(stuck) => Err(stuck.explain(fabric)),
+    };
+    Ok(Repaired { former, routing, rebalanced })
 }
 
 struct Heir<'a> {
@@ -86,7 +99,22 @@ impl Heir<'_> {
         self.old.lids(self.model(node)?).cycle().nth(offset)
     }
 
-    fn tables(&self, links: &Links) -> Result<(Lft, Lft)> {
+    /// Empty unless the old routes were a tree's. Only a new switch calls for new levels.
+    fn levels(&self, shape: &Shape) -> Vec<u8> {
+        match (self.by_switch(&self.routing.levels), shape) {
+            (kept, Shape::FatTree(tree)) if kept.is_empty() && !self.routing.levels.is_empty() => {
+                tree.levels.clone()
+            }
+            (kept, _) => kept,
+        }
+    }
+
+    fn pivot(&self) -> Option<SwitchId> {
+        let rank = |switch| self.routing.ranks.get(self.lineage.switch(switch)?.index());
+        self.fabric.switch_ids().find(|&switch| rank(switch) == Some(&0))
+    }
+
+    fn tables(&self, links: &Links, ranks: &[u32]) -> Result<(Lft, Lft)> {
         let Heir { old, fabric, lineage, .. } = *self;
         let blank = || Lft::new(fabric.switch_count(), fabric.top_lid());
         let (mut former, mut working) = (blank()?, blank()?);
@@ -105,19 +133,26 @@ impl Heir<'_> {
             let is_copied = lineage.node(node).is_some() || self.routing.levels.is_empty();
             let model = self.model_lid(node, lid - fabric.lid(node).index()).filter(|_| is_copied);
             let target = fabric.position(node);
-            if let Some(column) = model.map(|lid| self.routing.lft.column(lid)) {
-                let entry =
-                    |switch| lineage.switch(switch).map_or(Port::NO_ROUTE.0, |before| column[before.index()]);
-                former.iter_mut().zip(fabric.switch_ids()).for_each(|(own, switch)| *own = entry(switch));
-                working.copy_from_slice(former);
-                let stale = recabled.iter().filter(|at| former[at.switch.index()] == at.port.0);
-                stale.for_each(|at| working[at.switch.index()] = Port::NO_ROUTE.0);
+            let carry_over = |lid: Lid, entries: &mut [u8]| {
+                let entry = |switch| {
+                    lineage.switch(switch).map_or(Port::NO_ROUTE, |before| self.routing.lft.get(before, lid))
+                };
+                entries.iter_mut().zip(fabric.switch_ids()).for_each(|(own, switch)| *own = entry(switch).0);
+            };
+            carry_over(Lid(lid as u16), former);
+            if let Some(model) = model {
+                carry_over(model, working);
+                for at in &recabled {
+                    if working[at.switch.index()] == at.port.0 {
+                        working[at.switch.index()] = Port::NO_ROUTE.0;
+                    }
+                }
                 forest.read(links, working, target.switch);
+                if !ranks.is_empty() {
+                    forest.keep_up_down(links, ranks);
+                }
                 if !forest.is_whole() {
                     forest.write(links, working);
-                }
-                if lineage.node(node).is_none() {
-                    former.fill(Port::NO_ROUTE.0);
                 }
             }
             working[target.switch.index()] = target.port.0;
@@ -133,9 +168,6 @@ impl Heir<'_> {
             arbitration: old.arbitration.clone(),
             lanes: old.lanes.clone(),
             host_order: self.host_order(),
-            groups: renumbered(self.by_switch(&old.groups)),
-            levels: self.by_switch(&old.levels),
-            ranks: renumbered(self.by_switch(&old.ranks)),
             restriction: old.restriction.clone(),
             engine: old.engine.clone(),
             ..Routing::new(self.fabric, lft)

@@ -59,7 +59,7 @@ fn path_sls_are_the_same_both_ways() {
     let plan = plan(Spec::random(48, 4, 2).fabric(), "vls = 8");
     assert!(plan.needs_path_sls, "{}", plan.reason);
     let (fabric, routing) = (plan.fabric(), &plan.routed.routing);
-    for (a, b) in fabric.hosts().map(Node::Endpoint).tuple_combinations() {
+    for [a, b] in fabric.hosts().map(Node::Endpoint).array_combinations() {
         assert_eq!(routing.sl(fabric, a, fabric.lid(b)), routing.sl(fabric, b, fabric.lid(a)));
     }
 }

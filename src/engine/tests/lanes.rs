@@ -21,7 +21,7 @@ fn every_scheme_is_symmetric_safe_on_any_sl_and_uses_all_queues() {
         assert_eq!((plan.analysis.vls, plan.verdict().any_sl), (4 * width, true), "{scheme}");
         assert_eq!(plan.needs_plugin, width == 2 || *scheme == "iodet", "{scheme}");
         assert_eq!(routing.arbitration.low.len(), usize::from(4 * width));
-        for (a, b) in fabric.hosts().map(Node::Endpoint).tuple_combinations() {
+        for [a, b] in fabric.hosts().map(Node::Endpoint).array_combinations() {
             assert_eq!(
                 routing.sl(fabric, a, fabric.lid(b)),
                 routing.sl(fabric, b, fabric.lid(a)),

@@ -7,7 +7,10 @@ use super::{damaged_fabric, plan, random_fabric};
 use crate::engine::Preset;
 use crate::fabric::{Fabric, Guid, Lid, Links, Node};
 use crate::job::route::{Changes, Options, Plan, reroute};
+use crate::progress::SILENT;
+use crate::routing::PortSets;
 use crate::topology::{self, Spec};
+use crate::verify;
 
 #[track_caller]
 fn repaired(old: &Plan, fabric: Fabric, rebalance: f64) -> (Plan, Changes) {
@@ -41,7 +44,12 @@ fn only_entries_whose_path_crossed_the_cable_change() {
             let counts = changed.counts_by(crossed);
             assert_eq!((changes.broken, changes.forced), (counts[&true], *counts.get(&false).unwrap_or(&0)));
             assert_eq!(changes.entries, changes.broken + changes.forced);
-            assert!(changes.forced == 0 || old.engine() == "kns", "{}: {changes:?}", old.engine());
+            let moves_a_host = fabric.hosts().map(|host| fabric[host].lid).any(|lid| {
+                fabric.switch_ids().any(|switch| {
+                    before.lft.get(switch, lid) != after.lft.get(switch, lid) && !crossed((switch, lid))
+                })
+            });
+            assert!(!moves_a_host || old.engine() == "kns", "{}: {changes:?}", old.engine());
             assert!(new.verdict().switch_lids_deadlock_free || old.engine() != "fat-tree");
         }
     }
@@ -121,4 +129,42 @@ fn a_cable_that_returns_is_used_only_as_far_as_asked() {
     );
     assert!(some.load().max_load() < old.load().max_load(), "{:?}", some.load());
     assert_eq!(after(100.0).0.load().max_load(), 66);
+}
+
+#[test]
+fn hosts_that_swap_places_change_entries() {
+    let old = plan(Spec::fat_tree(4, 2).fabric(), "");
+    let mut builder = old.fabric().to_builder();
+    let (a, b) = (builder.endpoints[0].0.position, builder.endpoints[7].0.position);
+    (builder.endpoints[0].0.position, builder.endpoints[7].0.position) = (b, a);
+    let (new, changes) = repaired(&old, builder.build().unwrap(), 0.0);
+    let (before, after) = (&old.routed.routing.lft, &new.routed.routing.lft);
+    let entries = old.fabric().switch_ids().cartesian_product((1..=before.top().0).map(Lid));
+    let differing =
+        entries.filter(|&(switch, lid)| before.get(switch, lid) != after.get(switch, lid)).count();
+    assert!(differing >= 8);
+    assert_eq!((changes.entries, changes.broken), (differing, differing));
+}
+
+#[test]
+fn a_tree_that_loses_and_regains_any_switch_stays_balanced_and_adaptive() {
+    let old = plan(Spec::fat_tree(8, 3).fabric(), "");
+    for switch in old.fabric().switch_ids().rev().step_by(3) {
+        let damaged = topology::without(old.fabric(), &[switch], &[]).unwrap();
+        let (second, _) = repaired(&old, damaged.clone(), 0.0);
+        assert!(
+            second.load().max_load() <= plan(damaged, "").load().max_load() * 3 / 2,
+            "{:?}",
+            second.load()
+        );
+        let (third, _) = repaired(&second, old.fabric().clone(), 2.0);
+        assert!(is_kept(&second) && is_kept(&third), "{}; {}", second.reason, third.reason);
+        let (fabric, routing) = (third.fabric(), &third.routed.routing);
+        let sets = PortSets::new(fabric, routing, &routing.restriction);
+        assert!(!sets.is_empty());
+        assert_eq!(
+            verify::analyse(fabric, routing, Some(&sets), SILENT).verdict.adaptive_deadlock_free,
+            Some(true)
+        );
+    }
 }

@@ -186,6 +186,11 @@ impl<'a> Site<'a> {
         let summary =
             Summary::new(&fabric, &links, &shape, &timeouts).with_tables(&routing.engine, &analysis);
         let routed = RoutedFabric { fabric, routing };
+        if routed.fabric.lmc() > 0 && !has_alternatives(&routed) {
+            notes.push(
+                "all LIDs of a port take the same path: the fabric or the restriction leaves no other".into(),
+            );
+        }
         let roles = role_loads(&routed, options.preset)?;
         let empty =
             options.preset.roles.iter().filter(|role| roles.iter().all(|load| load.from != role.name));
@@ -203,6 +208,12 @@ impl<'a> Site<'a> {
             analysis,
         })
     }
+}
+
+fn has_alternatives(RoutedFabric { fabric, routing }: &RoutedFabric) -> bool {
+    fabric
+        .hosts()
+        .any(|host| !fabric.lids(Node::Endpoint(host)).map(|lid| routing.lft.column(lid)).all_equal())
 }
 
 fn explain_lids(fabric: &Fabric, changes: &[LidChange]) -> Option<String> {

@@ -105,7 +105,7 @@ pub(crate) fn reroute(
         .into_iter()
         .filter(|&(_, lid)| site.fabric.lmc() == old.fabric.lmc() && is_free(lid))
         .collect();
-    let mut changes = count(old, &site.fabric, &repaired, &routing);
+    let mut changes = count(old, &site, &repaired, &routing);
     let transition = (changes.entries > 0)
         .then(|| verify::transition(&site.fabric, &repaired.former, &routing, analysis.verdict.any_sl));
     changes.describe(&site.fabric, transition);
@@ -158,7 +158,8 @@ fn restore_lids(old: &RoutedFabric, fabric: &mut Fabric, reserved: &[Lid]) {
 }
 
 /// Compares what each switch holds for each LID in use with what it must hold.
-fn count(old: &RoutedFabric, fabric: &Fabric, repaired: &Repaired, routing: &Routing) -> Changes {
+fn count(old: &RoutedFabric, site: &Site, repaired: &Repaired, routing: &Routing) -> Changes {
+    let Site { fabric, links, .. } = site;
     let same = |node: Node| old.fabric.by_port_guid(fabric.port_guid(node));
     let is_settled = |node: Node| same(node).is_some_and(|before| old.fabric.lid(before) == fabric.lid(node));
     let was_there = fabric.switch_ids().map(|switch| same(Node::Switch(switch)).is_some()).collect_vec();
@@ -173,12 +174,12 @@ fn count(old: &RoutedFabric, fabric: &Fabric, repaired: &Repaired, routing: &Rou
         if settled && all_were_there && former == now {
             continue;
         }
+        let works = repaired.still_arrives(fabric, links, node, lid);
         for (switch, (&before, &after)) in former.iter().zip(now).enumerate() {
-            let works = || repaired.working.get(SwitchId::new(switch), lid).0 == before;
             match () {
                 _ if !settled || !was_there[switch] || before == Port::NO_ROUTE.0 => changes.added += 1,
                 _ if before == after => continue,
-                _ if works() => changes.forced += 1,
+                _ if works[switch] => changes.forced += 1,
                 _ => changes.broken += 1,
             }
             changes.entries += 1;
