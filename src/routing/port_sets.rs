@@ -147,6 +147,8 @@ fn spread(ports: &[Port], delta: u8, set: &mut Vec<Vec<Port>>) {
 
 /// The up ports of a tree, in an order that is the same for all switches of a level.
 struct Climb<'a> {
+    fabric: &'a Fabric,
+    links: &'a Links,
     routing: &'a Routing,
     /// By switch: each up port and where it leads.
     up: Vec<Vec<(Port, SwitchId)>>,
@@ -154,7 +156,7 @@ struct Climb<'a> {
 }
 
 impl<'a> Climb<'a> {
-    fn new(fabric: &Fabric, links: &Links, routing: &'a Routing) -> Climb<'a> {
+    fn new(fabric: &'a Fabric, links: &'a Links, routing: &'a Routing) -> Climb<'a> {
         let level = |s: SwitchId| routing.levels[s.index()];
         let top_down = fabric.switch_ids().sorted_by_key(|&s| std::cmp::Reverse(level(s))).collect_vec();
         // A switch's lowest-numbered summit names its plane, so equal hands mean equal planes.
@@ -170,7 +172,7 @@ impl<'a> Climb<'a> {
             plane[switch.index()] = ports.first().map_or(switch, |&(_, to)| plane[to.index()]);
             up[switch.index()] = ports;
         }
-        Climb { routing, up, top_down }
+        Climb { fabric, links, routing, up, top_down }
     }
 
     /// By switch, the up ports from which every table and every further choice leads to `leaf`
@@ -179,15 +181,19 @@ impl<'a> Climb<'a> {
         const FAR: u32 = u32::MAX / 2;
         let rank = |s: SwitchId| self.routing.ranks[s.index()];
         let mut hops = vec![FAR; self.up.len()];
-        // By switch: whether its way on may climb the total order, which rules out entering it
-        // by a hop that descends that order.
-        let mut rises = vec![false; self.up.len()];
+        // A packet that has descended the order must never climb it. So a choice goes the same
+        // way in that order as the table's port, and downwards only where the tables go on down.
+        let lids = self.fabric.hosts_of(leaf).flat_map(|host| self.fabric.lids(Node::Endpoint(host)));
+        let descends = |switch: SwitchId| {
+            let mut exits =
+                lids.clone().filter_map(|lid| self.links.at(switch, self.routing.lft.get(switch, lid)));
+            exits.all(|link| rank(self.links[link].to) > rank(switch))
+        };
         hops[leaf.index()] = 0;
         for &switch in self.top_down.iter().rev() {
             if hops[switch.index()] < FAR {
                 for &(_, to) in &self.up[switch.index()] {
                     hops[to.index()] = hops[switch.index()] + 1;
-                    rises[to.index()] |= rank(switch) < rank(to);
                 }
             }
         }
@@ -196,13 +202,16 @@ impl<'a> Climb<'a> {
             if hops[switch.index()] < FAR {
                 continue;
             }
-            let legal = |&&(_, to): &&(Port, SwitchId)| rank(to) < rank(switch) || !rises[to.index()];
+            let legal = |&&(_, to): &&(Port, SwitchId)| rank(to) < rank(switch) || descends(to);
             let up = &self.up[switch.index()];
             let nearest = up.iter().filter(legal).map(|&(_, to)| hops[to.index()]).min();
             let Some(nearest) = nearest.filter(|&hops| hops < FAR) else { continue };
-            let best = up.iter().filter(legal).filter(|&&(_, to)| hops[to.index()] == nearest).collect_vec();
+            let mut best =
+                up.iter().filter(legal).filter(|&&(_, to)| hops[to.index()] == nearest).collect_vec();
+            if best.iter().any(|&&(_, to)| rank(to) < rank(switch)) {
+                best.retain(|&&(_, to)| rank(to) < rank(switch));
+            }
             hops[switch.index()] = nearest + 1;
-            rises[switch.index()] = best.iter().any(|&&(_, to)| rank(to) < rank(switch));
             if restriction.allows_stage(self.routing.levels[switch.index()]) {
                 choices[switch.index()] = best.iter().map(|&&(port, _)| port).collect();
             }

@@ -25,6 +25,8 @@ pub(super) struct Claim {
 /// away ways down that serve one host, and the bisection with them.
 const SHAVED_SHARE: f32 = 0.01;
 const SHAVES: usize = 6;
+/// With weighted roles it is the worst link that the operator has asked about.
+const FOR_ROLES: (f32, usize) = (0.5, 16);
 
 /// From this many link visits in a pass, destinations are routed in several shards at once.
 /// The number of shards never depends on the machine, so neither do the tables.
@@ -37,9 +39,10 @@ pub(super) fn balance(task: &Task, paths: &dyn Paths, targets: &mut [Target], cl
     balancer.run(Pass::First(claims), "routing");
     balancer.run(Pass::Settle, "balancing");
     let mut busy = balancer.busy();
-    let mut budget = SHAVED_SHARE * busy.iter().sum::<f32>();
+    let (share, shaves) = if task.preset.traffic.is_empty() { (SHAVED_SHARE, SHAVES) } else { FOR_ROLES };
+    let mut budget = share * busy.iter().sum::<f32>();
     let mut depth = 0.2;
-    for _ in 0..SHAVES {
+    for _ in 0..shaves {
         let Some(&worst) = busy.first() else { break };
         let limit = water_level(&busy, budget / 2.0).max(worst * (1.0 - depth));
         balancer.run(Pass::Shave(limit), "shaving the busiest links");

@@ -73,8 +73,8 @@ pub(super) fn complete(task: &Task, routing: &mut Routing, rules: Rules) -> Resu
     if !pending.is_empty() || spare > 0 || senders.are_astray(task) {
         let turns = Turns::new(task.links, &routing.sl2vl, routing.lanes.width);
         let mut detour = Detour::new(task, senders, destinations.clone(), turns, lft, old)?;
-        for &(from, link) in welcome {
-            let from = detour.turns.channel(from, 0);
+        for (&(from, link), vl) in welcome.iter().cartesian_product(0..routing.lanes.width) {
+            let from = detour.turns.channel(from, vl);
             detour.turns.insert(Turn { from, link });
         }
         forbid_valleys(task.links, ranks, &mut detour.turns);

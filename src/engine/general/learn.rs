@@ -18,17 +18,17 @@ use crate::topology::Shape;
 /// The link visits that one guess may take.
 const EFFORT: usize = 120_000_000;
 /// With fewer rounds than this, nothing is learnt.
-const ROUNDS: std::ops::RangeInclusive<usize> = 8..=40;
+const ROUNDS: std::ops::RangeInclusive<usize> = 8..=60;
 
 /// The fine for a turn against the order, in hops, in the first round and the last.
-const FIRST_FINE: f32 = 0.3;
+const FIRST_FINE: f32 = 0.5;
 const LAST_FINE: f32 = 20.0;
 /// From this fine on, a route breaks the order for want of a way round, and each time that it
 /// does, its turn counts for more.
-const STERN_FINE: f32 = 1.0;
+const STERN_FINE: f32 = 2.0;
 const GRUDGE: f32 = 0.3;
 /// The share of its wishes that one round passes to the next.
-const MEMORY: f32 = 0.7;
+const MEMORY: f32 = 0.8;
 
 /// How much more an order's strain counts for each share of traffic that cannot keep to it.
 const STRANDED: f64 = 20.0;
