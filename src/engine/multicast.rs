@@ -86,7 +86,7 @@ pub(crate) fn make_room<'a>(
         let refused = by_usage.iter().copied().filter(|&turn| !turns.insert(turn)).collect_vec();
         let mut moved =
             without(fabric, links, routing, &refused.iter().map(|&turn| pair(&turns, turn)).collect());
-        let rules = Rules { protect, old: Some(&routing.lft), spare: 0, welcome: &welcome };
+        let rules = Rules { protect, old: Some(&routing.lft), spare: 0, welcome: &welcome, ranks: &[] };
         detour::complete(&Task::new(fabric, links, preset, SILENT).ok()?, &mut moved, rules).ok()?;
         Some((tree, moved))
     })
