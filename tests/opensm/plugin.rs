@@ -64,10 +64,7 @@ fn follows_the_fabric(arguments: &str, options: &str) {
     let before = site.entries();
     site.configure("sminfo_polling_timeout 300\npolling_retry_number 2\nsm_priority 5");
     master.sweep(ENGINE);
-    let mut standby = site.launch(1, "--priority 1");
-    standby.await_line("Entering STANDBY state");
-    drop(master);
-    standby.routed_by(ENGINE);
+    let mut standby = site.fail_over(master, ENGINE);
     assert_same(&site.entries(), &before);
     site.assert_sound();
 

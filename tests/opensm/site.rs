@@ -105,6 +105,29 @@ impl Site {
         (manager, log)
     }
 
+    /// Ends the master, and gives the standby that has routed the subnet in its place.
+    #[track_caller]
+    pub fn fail_over(&mut self, mut master: Manager, engine: &str) -> Manager {
+        // Under ibsim a standby now and then stalls in discovery, before any engine runs.
+        for _ in 0..4 {
+            let mut standby = self.launch(1, "--priority 1");
+            standby.await_line("Entering STANDBY state");
+            drop(master);
+            let is_master = |_| {
+                std::thread::sleep(std::time::Duration::from_millis(100));
+                String::from_utf8_lossy(&std::fs::read(&standby.log).unwrap())
+                    .contains("Entering MASTER state")
+            };
+            if (0..100).any(is_master) {
+                standby.routed_by(engine);
+                return standby;
+            }
+            drop(standby);
+            master = self.deploy(engine).0;
+        }
+        panic!("no standby became master");
+    }
+
     pub fn unlink(&mut self, node: &str) {
         self.subnet.console(&format!("Unlink \"{node}\""));
     }

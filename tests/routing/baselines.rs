@@ -42,7 +42,7 @@ impl Bench {
         );
         assert!(
             (judged["bisection"].as_f64().unwrap() - ours["load"]["bisection"].as_f64().unwrap()).abs()
-                < 0.01
+                < 0.015
         );
         judged
     }

@@ -178,9 +178,9 @@ fn a_panic_is_logged_and_the_next_sweep_works() {
     let rig = Rig::dragonfly();
     let path = &rig.router.path;
     let good = std::fs::read(path).unwrap();
-    // No file could hold this bundle: its tables are those of a smaller fabric.
+    // No file could hold this bundle: it orders a host that its fabric lacks.
     let mut broken = rig.bundle.clone();
-    broken.routing.lft = Lft::new(1, Lid(1)).unwrap();
+    broken.routing.host_order.push(crate::fabric::EndpointId(u32::MAX));
     rig.router.memory.lock().unwrap().bundle = Some((broken, 0));
     std::fs::remove_file(path).unwrap();
     let ports = discovered(&rig.bundle.fabric);
