@@ -1,86 +1,168 @@
-//! Follows the routes to many endpoints of one switch side by side.
+//! Follows the routes to a batch of endpoints of one switch side by side, all on VL 0.
 //!
-//! Their columns differ, but on a tree each switch is as many hops from all of them. One order
-//! of the switches then serves all, and a switch's data is fetched once and not once per column.
+//! Their columns differ, but on a tree each switch is as many hops from all of them, so one order
+//! of the switches serves all. Most switches also send all of them the same way, and then take
+//! one step for all.
 
 use super::Subject;
+use super::dependencies::Turns;
+use super::feeders::Feeders;
 use super::route_tree::{NO_LINK, RouteTree};
-use super::survey::{ADAPTER, Graphs};
 
 pub(super) const LANES: usize = 32;
 
-/// A cell holds the flow that leaves a switch and, from this bit up, the port that it leaves by.
-const PORT_SHIFT: u32 = 24;
-
+#[derive(Clone, Copy)]
 pub(super) struct Lane<'a> {
     pub column: &'a [u8],
     /// Whether its traffic counts as load.
     pub measured: bool,
 }
 
-#[derive(Default)]
-pub(super) struct Abreast {
-    /// By switch, then lane.
-    cells: Vec<[u32; LANES]>,
-    by_hops: Vec<Vec<u32>>,
+impl Lane<'_> {
+    /// How many of a switch's hosts count. A subnet has fewer than 2^16.
+    pub fn hosts(&self, hosts: u32) -> u16 {
+        u16::from(self.measured) * hosts as u16
+    }
 }
 
-impl Abreast {
-    /// Adds the load and the turns of up to `LANES` columns, all on VL 0. False, with nothing
-    /// added, unless each takes as many hops as `tree` from every switch. `flows` is by switch.
+/// A switch, as one batch sees it.
+#[derive(Clone, Copy)]
+pub(super) struct Station {
+    pub hops: u16,
+    /// The first lane's.
+    pub port: u8,
+    /// Whether other lanes leave by other ports.
+    pub parts: bool,
+    /// The lanes in which an adapter's packets leave it, one bit each.
+    pub adapters: u32,
+}
+
+impl Station {
+    /// In place of `hops`: more than any path has.
+    pub const DONE: u16 = u16::MAX - 1;
+}
+
+#[derive(Default)]
+pub(super) struct Abreast<'a> {
+    /// By switch.
+    stations: Vec<Station>,
+    /// By switch, then lane: the hosts whose traffic leaves it.
+    flows: Vec<[u16; LANES]>,
+    differences: Vec<u8>,
+    by_hops: Vec<Vec<u32>>,
+    /// The switches whose batches come before the next `settle`.
+    pub homes: Vec<usize>,
+    /// By a batch's place among those of its switch.
+    feeders: Vec<Feeders<'a>>,
+}
+
+impl<'a> Abreast<'a> {
+    /// Adds the load and the turns of the `nth` batch of a switch. False, with no load added,
+    /// unless each lane takes as many hops as `tree` from every switch. Turns that were added are real.
     pub fn push(
         &mut self,
         subject: &Subject,
         tree: &RouteTree,
-        lanes: &[Lane],
-        flows: &[u32],
-        graphs: &Graphs,
+        (nth, lanes): (usize, &[Lane<'a>]),
+        turns: &mut Turns,
         loads: &mut [u32],
     ) -> bool {
-        self.cells.resize(flows.len(), [0; LANES]);
-        // In tiles, so that the cells being filled stay in the first-level cache.
-        for (tile, cells) in self.cells.chunks_mut(64).enumerate() {
-            for (index, lane) in lanes.iter().enumerate().take(LANES) {
-                let counted = if lane.measured { u32::MAX } else { ADAPTER };
-                for ((cell, &port), flow) in
-                    cells.iter_mut().zip(&lane.column[tile * 64..]).zip(&flows[tile * 64..])
-                {
-                    cell[index] = u32::from(port) << PORT_SHIFT | flow & counted;
-                }
-            }
-        }
-        if !self.keep_pace(subject, tree, lanes.len()) {
-            return false;
-        }
         // The tree's own order suits only its own column.
         self.by_hops.iter_mut().for_each(Vec::clear);
         for (&hops, switch) in tree.all_hops().iter().zip(0..) {
             self.by_hops.resize_with(self.by_hops.len().max(hops as usize + 1), Vec::new);
             self.by_hops[hops as usize].push(switch);
         }
+        self.start(subject, tree, lanes);
+        if nth == self.feeders.len() {
+            self.feeders.push(Feeders::find(subject, lanes, &self.stations, &self.homes));
+        }
+        let fitting = self.feeders[nth].fit(lanes, &self.stations).then_some(nth);
+        // Feeders that take in traffic spoil the first try.
+        for feeders in fitting.into_iter().map(Some).chain([None]) {
+            if self.sweep::<false>(subject, lanes, feeders, turns, loads) {
+                feeders.inspect(|&nth| self.feeders[nth].count(&self.stations));
+                return true;
+            }
+            self.start(subject, tree, lanes);
+            self.sweep::<true>(subject, lanes, feeders, turns, loads);
+            self.start(subject, tree, lanes);
+        }
+        false
+    }
+
+    /// Adds what the feeders still owe.
+    pub fn settle(&mut self, subject: &Subject, turns: &mut Turns, loads: &mut [u32]) {
+        self.feeders.drain(..).for_each(|feeders| feeders.settle(subject, turns, loads));
+    }
+
+    fn start(&mut self, subject: &Subject, tree: &RouteTree, lanes: &[Lane]) {
+        let model = lanes[0].column;
+        self.differences.clear();
+        self.differences.resize(model.len(), 0);
+        let mut measured = [0; LANES];
+        for (lane, measured) in lanes.iter().zip(&mut measured) {
+            let entries = self.differences.iter_mut().zip(lane.column).zip(model);
+            entries.for_each(|((difference, port), first)| *difference |= port ^ first);
+            *measured = lane.hosts(1);
+        }
+        let (all, senders) = (u32::MAX >> (LANES - lanes.len()), &subject.senders);
+        let switches = itertools::izip!(tree.all_hops(), model, &self.differences, &senders.has_adapter);
+        self.stations.clear();
+        self.stations.extend(switches.map(|(&hops, &port, &difference, &has_adapter)| Station {
+            hops: hops as u16,
+            port,
+            parts: difference != 0,
+            adapters: if has_adapter { all } else { 0 },
+        }));
+        self.flows.resize(model.len(), [0; LANES]);
+        for (flows, &hosts) in self.flows.iter_mut().zip(&senders.hosts) {
+            flows.iter_mut().zip(&measured).for_each(|(flow, measured)| *flow = measured * hosts as u16);
+        }
+    }
+
+    /// Stops at the first step that comes no nearer. With `UNDO` it takes the load off again.
+    #[inline(never)]
+    fn sweep<const UNDO: bool>(
+        &mut self,
+        subject: &Subject,
+        lanes: &[Lane],
+        feeders: Option<usize>,
+        turns: &mut Turns,
+        loads: &mut [u32],
+    ) -> bool {
+        let (stations, flows) = (&mut self.stations[..], &mut self.flows[..]);
+        feeders.inspect(|&nth| self.feeders[nth].feed(stations, flows));
+        let carry = |load: &mut u32, hosts: u32| *load = if UNDO { *load - hosts } else { *load + hosts };
         for &switch in self.by_hops[1..].iter().rev().flatten() {
-            let (exits, own) = (subject.exits.of(switch), self.cells[switch as usize]);
-            for (index, cell) in own.into_iter().enumerate().take(lanes.len()) {
-                let (to, link) = exits[(cell >> PORT_SHIFT) as usize];
-                let next = &mut self.cells[to as usize][index];
-                *next = (*next + cell % ADAPTER) | (cell & ADAPTER);
-                loads[link as usize] += cell % ADAPTER;
-                graphs.of(cell).add_turn(link, (*next >> PORT_SHIFT) as u8);
+            let own = stations[switch as usize];
+            if own.hops == Station::DONE {
+                continue;
+            }
+            let (flow, step) = (flows[switch as usize], subject.exits.step(switch, own.port));
+            let next = &mut stations[step.to as usize];
+            if !own.parts && !next.parts && step.link != NO_LINK && next.hops + 1 == own.hops {
+                turns.add(own.adapters != 0, step.link, next.port);
+                if own.adapters != 0 {
+                    next.adapters |= own.adapters;
+                    flows[step.to as usize].iter_mut().zip(flow).for_each(|(next, hosts)| *next += hosts);
+                    carry(&mut loads[step.link as usize], flow.into_iter().map(u32::from).sum());
+                }
+                continue;
+            }
+            for (index, (lane, hosts)) in lanes.iter().zip(flow).enumerate() {
+                let step = subject.exits.step(switch, lane.column[switch as usize]);
+                let next = &mut stations[step.to as usize];
+                if step.link == NO_LINK || next.hops + 1 != own.hops {
+                    return false;
+                }
+                let adapter = own.adapters & 1 << index;
+                turns.add(adapter != 0, step.link, lane.column[step.to as usize]);
+                next.adapters |= adapter;
+                flows[step.to as usize][index] += hosts;
+                carry(&mut loads[step.link as usize], hosts.into());
             }
         }
         true
-    }
-
-    fn keep_pace(&self, subject: &Subject, tree: &RouteTree, lanes: usize) -> bool {
-        let hops = tree.all_hops();
-        self.cells.iter().zip(hops).zip(0..).filter(|((_, hops), _)| **hops > 0).all(
-            |((cells, &own), switch)| {
-                let exits = subject.exits.of(switch);
-                cells[..lanes].iter().fold(true, |all, cell| {
-                    let (to, link) = exits[((cell >> PORT_SHIFT) as usize).min(exits.len() - 1)];
-                    all & (link != NO_LINK) & (hops[to as usize] + 1 == own)
-                })
-            },
-        )
     }
 }

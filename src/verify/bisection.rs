@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::Subject;
 use super::delivery::discards;
 use super::route_tree::NO_LINK;
-use crate::fabric::{Lid, Node, Port, Position};
+use crate::fabric::{Lid, Node, Port, Position, SwitchId};
 use crate::routing::Vl;
 
 /// Enough for a standard error near 0.001 at any size.
@@ -22,7 +22,8 @@ struct Host {
     lid: Lid,
 }
 
-pub(super) fn effective(subject: &Subject) -> f64 {
+/// No host is more than `max_hops` links from another that it reaches.
+pub(super) fn effective(subject: &Subject, max_hops: u32) -> f64 {
     let fabric = subject.fabric;
     let host = |id| Host { node: Node::Endpoint(id), position: fabric[id].position, lid: fabric[id].lid };
     let hosts: Vec<Host> = fabric.hosts().map(host).collect();
@@ -35,9 +36,12 @@ pub(super) fn effective(subject: &Subject) -> f64 {
     let new_round = || Round {
         subject,
         may_drop,
+        max_hops,
         hosts: hosts.clone(),
         sharing: vec![0; subject.links.len()],
+        walking: Vec::new(),
         crossed: Vec::new(),
+        worst: vec![0; flows],
     };
     let shares: Vec<f64> = (0..rounds)
         .into_par_iter()
@@ -46,14 +50,26 @@ pub(super) fn effective(subject: &Subject) -> f64 {
     shares.iter().sum::<f64>() / (flows * rounds) as f64
 }
 
+/// A flow on its way. Flow n goes from host n of the round to host n ^ 1.
+struct Walker {
+    flow: u32,
+    at: SwitchId,
+    lid: Lid,
+    port: Port,
+}
+
 struct Round<'a> {
     subject: &'a Subject<'a>,
     may_drop: bool,
+    max_hops: u32,
     hosts: Vec<Host>,
     /// By link: the flows on it.
     sharing: Vec<u16>,
-    /// The links of all flows that arrive, each flow's closed by `NO_LINK`.
-    crossed: Vec<u32>,
+    walking: Vec<Walker>,
+    /// Each flow with each of its links.
+    crossed: Vec<(u32, u32)>,
+    /// By flow: the most flows on any of its links, or 0 if it does not arrive.
+    worst: Vec<u16>,
 }
 
 impl Round<'_> {
@@ -61,55 +77,58 @@ impl Round<'_> {
     fn play(&mut self, hosts: &[Host], seed: u64) -> f64 {
         self.hosts.copy_from_slice(hosts);
         self.hosts.shuffle(&mut Pcg64Mcg::seed_from_u64(seed));
+        self.walk();
+        self.crossed.retain(|&(flow, _)| self.worst[flow as usize] > 0);
         self.sharing.fill(0);
-        self.crossed.clear();
-        for flow in 0..hosts.len() / 2 * 2 {
-            let start = self.crossed.len();
-            if self.walk(self.hosts[flow], self.hosts[flow ^ 1]) {
-                self.crossed[start..].iter().for_each(|&link| self.sharing[link as usize] += 1);
-                self.crossed.push(NO_LINK);
-            } else {
-                self.crossed.truncate(start);
-            }
+        self.crossed.iter().for_each(|&(_, link)| self.sharing[link as usize] += 1);
+        for &(flow, link) in &self.crossed {
+            self.worst[flow as usize] = self.worst[flow as usize].max(self.sharing[link as usize]);
         }
-        let (mut total, mut worst) = (0.0, 1);
-        for &link in &self.crossed {
-            match self.sharing.get(link as usize) {
-                Some(&flows) => worst = worst.max(flows),
-                None => total += 1.0 / f64::from(std::mem::replace(&mut worst, 1)),
-            }
-        }
-        total
+        self.worst.iter().filter(|&&worst| worst > 0).map(|&worst| 1.0 / f64::from(worst)).sum()
     }
 
-    fn walk(&mut self, source: Host, target: Host) -> bool {
-        let subject = self.subject;
-        if !target.lid.is_unicast() {
-            return false;
+    /// All flows take a step at a time, so that their cache misses overlap.
+    fn walk(&mut self) {
+        let Round { subject, hosts, walking, crossed, worst, .. } = self;
+        let start = |flow: usize| Walker {
+            flow: flow as u32,
+            at: hosts[flow].position.switch,
+            lid: hosts[flow ^ 1].lid,
+            port: Port::NO_ROUTE,
+        };
+        walking.clear();
+        walking.extend((0..worst.len()).map(start).filter(|walker| walker.lid.is_unicast()));
+        crossed.clear();
+        worst.fill(0);
+        for _ in 0..=self.max_hops {
+            walking
+                .iter_mut()
+                .for_each(|walker| walker.port = subject.routing.lft.get(walker.at, walker.lid));
+            walking.retain_mut(|Walker { flow, at, lid, port }| {
+                let step = subject.exits.step(at.0, port.0);
+                if step.link != NO_LINK {
+                    crossed.push((*flow, step.link));
+                    *at = SwitchId(step.to);
+                    return true;
+                }
+                let flow = *flow as usize;
+                let arrives = hosts[flow ^ 1].position == Position { switch: *at, port: *port };
+                worst[flow] =
+                    u16::from(arrives && !(self.may_drop && is_dropped(subject, hosts[flow], *lid)));
+                false
+            });
         }
-        let (column, start) = (subject.column(target.lid), self.crossed.len());
-        let mut at = source.position.switch.0;
-        for _ in 0..column.len() {
-            let step = subject.exits.step(at, column[at as usize]);
-            if step.link == NO_LINK {
-                let arrives = at == target.position.switch.0 && column[at as usize] == target.position.port.0;
-                return arrives && !(self.may_drop && self.is_dropped(source, target.lid, start));
-            }
-            self.crossed.push(step.link);
-            at = step.to;
-        }
-        false
     }
+}
 
-    fn is_dropped(&self, source: Host, lid: Lid, start: usize) -> bool {
-        let subject = self.subject;
-        let sl = subject.routing.sl(subject.fabric, source.node, lid);
-        let sender = &subject.senders.groups
-            [subject.senders.group_of[subject.fabric.node_index(source.node)] as usize];
-        let later = self.crossed[start..].iter().map(|&link| subject.links[link as usize].far());
-        let mut inputs = std::iter::once(source.position).chain(later);
-        sender.own_row.vl(sl) == Vl::DROP
-            || inputs
-                .any(|input| discards(subject, input, Port(subject.column(lid)[input.switch.index()]), sl))
-    }
+/// For a flow that the forwarding tables deliver.
+fn is_dropped(subject: &Subject, source: Host, lid: Lid) -> bool {
+    let Subject { fabric, routing, links, senders, .. } = subject;
+    let sl = routing.sl(fabric, source.node, lid);
+    let sender = &senders.groups[senders.group_of[fabric.node_index(source.node)] as usize];
+    let port = |input: Position| routing.lft.get(input.switch, lid);
+    let next = |&input: &Position| Some(links[links.at(input.switch, port(input))?].far());
+    sender.own_row.vl(sl) == Vl::DROP
+        || std::iter::successors(Some(source.position), next)
+            .any(|input| discards(subject, input, port(input), sl))
 }

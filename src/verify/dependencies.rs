@@ -1,9 +1,6 @@
 //! The channel dependency graph, as one bitset of next ports per channel.
 
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::fabric::{Links, Port};
 use crate::routing::Vl;
@@ -23,8 +20,43 @@ pub(crate) struct Dependencies {
     bits: Vec<AtomicU64>,
 }
 
-/// How many channels of a knot are tried as the start of a shortest cycle.
-const STARTS: usize = 32;
+/// One thread's part of two graphs of one VL: that of adapters' traffic and that of the rest.
+/// Large trees have millions of turns, and threads that shared them would fight over each word.
+#[derive(Default)]
+pub(super) struct Turns {
+    words: usize,
+    /// As in `Dependencies`, by whether an adapter sends.
+    bits: [Vec<u64>; 2],
+}
+
+impl Turns {
+    pub fn like(graph: &Dependencies) -> Turns {
+        Turns { words: graph.words, bits: [(); 2].map(|()| vec![0; graph.bits.len()]) }
+    }
+
+    /// A turn towards an endpoint or a dead port may be added too, and leads to no channel.
+    #[inline]
+    pub fn add(&mut self, from_adapter: bool, link: u32, port: u8) {
+        let word = usize::from(port / 64);
+        if word < self.words {
+            self.bits[usize::from(from_adapter)][link as usize * self.words + word] |= 1 << (port % 64);
+        }
+    }
+
+    pub fn add_ports(&mut self, from_adapter: bool, link: u32, ports: &[u64; 4]) {
+        let own = &mut self.bits[usize::from(from_adapter)][link as usize * self.words..][..self.words];
+        own.iter_mut().zip(ports).for_each(|(own, ports)| *own |= ports);
+    }
+
+    pub fn pour_into(&self, adapters: &Dependencies, management: &Dependencies) {
+        for (graph, bits) in [management, adapters].into_iter().zip(&self.bits) {
+            bits.iter().enumerate().for_each(|(word, &bits)| graph.set(word, bits));
+        }
+    }
+}
+
+/// How many channels are tried as the start of a shortest cycle.
+const STARTS: usize = 8;
 
 impl Dependencies {
     pub(super) fn new(links: &Links, vls: usize) -> Dependencies {
@@ -37,15 +69,6 @@ impl Dependencies {
     #[inline]
     pub(super) fn add(&self, link: u32, vl: u8, port: u8, next_vl: u8) {
         self.set(self.first_word(link as usize, vl, next_vl) + usize::from(port / 64), 1 << (port % 64));
-    }
-
-    /// The same in a graph of one VL, for any port number.
-    #[inline]
-    pub(super) fn add_turn(&self, link: u32, port: u8) {
-        let word = usize::from(port / 64);
-        if word < self.words {
-            self.set(link as usize * self.words + word, 1 << (port % 64));
-        }
     }
 
     /// The same on VL 0 for a set of ports.
@@ -134,42 +157,41 @@ impl Dependencies {
     /// A short cycle, if there is any.
     pub(super) fn cycle(&self, links: &Links) -> Option<Vec<Channel>> {
         let waiters = self.peel(links);
-        let mut graph: DiGraph<usize, ()> = DiGraph::new();
-        let nodes: Vec<Option<NodeIndex>> =
-            (0..waiters.len()).map(|c| (waiters[c] > 0).then(|| graph.add_node(c))).collect();
-        for node in graph.node_indices() {
-            self.successors(links, graph[node], |next| {
-                if let Some(next) = nodes[next] {
-                    graph.add_edge(node, next, ());
-                }
-            });
+        let stuck: Vec<usize> = (0..waiters.len()).filter(|&channel| waiters[channel] > 0).collect();
+        // Each stuck channel has a stuck one waiting for it, so a long walk back ends on a cycle.
+        let mut waiter = vec![0; waiters.len()];
+        for &channel in &stuck {
+            self.successors(links, channel, |next| waiter[next] = channel);
         }
-        // Kosaraju's algorithm, unlike petgraph's Tarjan, does not recurse.
-        let knots = petgraph::algo::kosaraju_scc(&graph);
-        let knot = knots.iter().filter(|knot| knot.len() > 1).min_by_key(|knot| knot.len())?;
-        let starts = knot.iter().step_by(knot.len().div_ceil(STARTS));
-        let cycle = starts.filter_map(|&start| shortest_cycle(&graph, start)).min_by_key(Vec::len)?;
+        let mut walk = std::iter::successors(stuck.first().copied(), |&channel| Some(waiter[channel]));
+        let mut best = self.shortest_cycle(links, walk.nth(stuck.len())?, usize::MAX)?;
+        for &start in stuck.iter().step_by(stuck.len().div_ceil(STARTS)) {
+            best = self.shortest_cycle(links, start, best.len() - 1).unwrap_or(best);
+        }
         let channel = |number: usize| Channel { link: number / self.vls, vl: Vl((number % self.vls) as u8) };
-        Some(cycle.into_iter().map(|node| channel(graph[node])).collect())
+        Some(best.into_iter().map(channel).collect())
     }
-}
 
-fn shortest_cycle(graph: &DiGraph<usize, ()>, start: NodeIndex) -> Option<Vec<NodeIndex>> {
-    let mut parent: Vec<Option<NodeIndex>> = vec![None; graph.node_count()];
-    let mut queue = VecDeque::from([start]);
-    while let Some(node) = queue.pop_front() {
-        for next in graph.neighbors(node) {
-            if next == start {
-                let mut cycle: Vec<_> =
-                    std::iter::successors(Some(node), |node| parent[node.index()]).collect();
-                cycle.reverse();
+    /// The shortest cycle through `start`, unless it has more than `most` channels.
+    fn shortest_cycle(&self, links: &Links, start: usize, most: usize) -> Option<Vec<usize>> {
+        let mut parent: Vec<Option<u32>> = vec![None; links.len() * self.vls];
+        let mut frontier = vec![start];
+        for _ in 0..most.min(parent.len()) {
+            for channel in std::mem::take(&mut frontier) {
+                self.successors(links, channel, |next| {
+                    if parent[next].is_none() {
+                        parent[next] = Some(channel as u32);
+                        frontier.push(next);
+                    }
+                });
+            }
+            if parent[start].is_some() {
+                let back = |&channel: &usize| parent[channel].map(|p| p as usize).filter(|&p| p != start);
+                let mut cycle: Vec<usize> = std::iter::successors(Some(start), back).collect();
+                cycle[1..].reverse();
                 return Some(cycle);
             }
-            if parent[next.index()].is_none() {
-                parent[next.index()] = Some(node);
-                queue.push_back(next);
-            }
         }
+        None
     }
-    None
 }

@@ -9,6 +9,7 @@ mod bisection;
 mod choices;
 mod delivery;
 mod dependencies;
+mod feeders;
 mod multicast;
 mod planes;
 mod route_tree;
@@ -93,7 +94,8 @@ pub(crate) fn analyse(
     // What is safe on every SL is safe on the path SLs, and is cheaper to show.
     let mut planes = Planes::new(&subject, SlChoice::Any);
     let (graphs, tally) = survey::run(&subject, &planes, progress);
-    let (mut cycle, mut switch_lids_cycle) = subject.loops(&graphs, &planes);
+    let ((mut cycle, mut switch_lids_cycle), bisection) =
+        rayon::join(|| subject.loops(&graphs, &planes), || bisection::effective(&subject, tally.max_hops));
     let any_sl = cycle.is_none();
     if switch_lids_cycle.is_some() && !planes.is_trivial() {
         planes = Planes::new(&subject, SlChoice::Path);
@@ -117,7 +119,7 @@ pub(crate) fn analyse(
     let link_loads: Vec<u64> = tally.loads.iter().map(|&load| u64::from(load)).collect();
     let load = Load {
         max_load: link_loads.iter().copied().max().unwrap_or(0),
-        bisection: rounded(bisection::effective(&subject)),
+        bisection: rounded(bisection),
         mean_hops: rounded(link_loads.iter().sum::<u64>() as f64 / tally.delivered.max(1) as f64),
         max_hops: tally.max_hops,
     };

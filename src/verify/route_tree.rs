@@ -22,12 +22,6 @@ impl Exits {
         Exits { stride, exits }
     }
 
-    /// By port: the next switch and the link. Higher ports are like the last.
-    #[inline]
-    pub fn of(&self, switch: u32) -> &[(u32, u32)] {
-        &self.exits[switch as usize * self.stride..][..self.stride]
-    }
-
     #[inline]
     pub fn step(&self, from: u32, port: u8) -> Step {
         let (to, link) = self.exits[from as usize * self.stride + usize::from(port).min(self.stride - 1)];

@@ -29,12 +29,17 @@ pub(super) struct Senders {
     pub group_of: Vec<u32>,
     /// By switch.
     pub hosts: Vec<u32>,
+    pub has_adapter: Vec<bool>,
 }
 
 impl Senders {
     pub fn new(fabric: &Fabric, routing: &Routing) -> Senders {
-        let mut senders =
-            Senders { groups: Vec::new(), group_of: Vec::new(), hosts: vec![0; fabric.switch_count()] };
+        let mut senders = Senders {
+            groups: Vec::new(),
+            group_of: Vec::new(),
+            hosts: vec![0; fabric.switch_count()],
+            has_adapter: fabric.switch_ids().map(|s| fabric.endpoints_of(s).next().is_some()).collect(),
+        };
         let mut known = FxHashMap::default();
         for node in fabric.nodes() {
             let position = fabric.position(node);

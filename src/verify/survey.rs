@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::abreast::{Abreast, LANES, Lane};
 use super::delivery::{Inquest, Lost};
+use super::dependencies::Turns;
 use super::planes::{Plane, Planes, SlChoice, may_drop};
 use super::route_tree::{NO_LINK, RouteTree, Step};
 use super::senders::Kind;
@@ -20,14 +21,6 @@ pub(super) struct Graphs {
     pub management: Dependencies,
 }
 
-impl Graphs {
-    /// The graph for the turns of a flow.
-    #[inline]
-    pub fn of(&self, flow: u32) -> &Dependencies {
-        if flow & ADAPTER == 0 { &self.management } else { &self.adapters }
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Tally {
     /// By link. Fewer than 2^16 hosts make fewer than 2^32 pairs.
@@ -39,9 +32,8 @@ pub(super) struct Tally {
 
 /// Destinations that make it worth starting another thread.
 const PER_WORKER: usize = 256;
-
-/// In a flow, the hosts are counted below this bit, which says whether any adapter sends.
-pub(super) const ADAPTER: u32 = 1 << 16;
+/// The switches that a thread takes at a time, and whose batches share their feeders.
+const LONGEST_RUN: usize = 32;
 
 pub(super) fn run(subject: &Subject, planes: &Planes, progress: Progress) -> (Graphs, Tally) {
     run_on(subject, planes, &subject.destinations(), progress)
@@ -56,16 +48,22 @@ pub(super) fn run_on(
     let graph = || Dependencies::new(&subject.links, planes.vls);
     let graphs = Graphs { adapters: graph(), management: graph() };
     let home = |&node: &Node| subject.fabric.position(node).switch;
-    let by_switch: Vec<&[Node]> = destinations.chunk_by(|a, b| home(a) == home(b)).collect();
+    let mut by_switch: Vec<&[Node]> = destinations.chunk_by(|a, b| home(a) == home(b)).collect();
+    // Like follows like, and finds its links in the cache.
+    by_switch.sort_by_key(|nodes| nodes.len() == 1);
+    let runs: Vec<&[&[Node]]> = by_switch.chunks((by_switch.len() / 8).clamp(2, LONGEST_RUN)).collect();
     let next = AtomicUsize::new(0);
     let work = |_| {
         let mut worker = Worker::new(subject, planes, &graphs);
         loop {
             let taken = next.fetch_add(1, Relaxed);
-            let Some(neighbours) = by_switch.get(taken) else { break };
-            progress("verifying", taken, by_switch.len());
-            worker.visit_switch(neighbours);
+            let Some(run) = runs.get(taken) else { break };
+            progress("verifying", taken, runs.len());
+            worker.abreast.homes = run.iter().map(|nodes| home(&nodes[0]).index()).collect();
+            run.iter().for_each(|nodes| worker.visit_switch(nodes));
+            worker.abreast.settle(subject, &mut worker.turns, &mut worker.tally.loads);
         }
+        worker.turns.pour_into(&graphs.adapters, &graphs.management);
         worker.tally
     };
     let workers = rayon::current_num_threads().min(destinations.len().div_ceil(PER_WORKER));
@@ -104,11 +102,13 @@ struct Worker<'a> {
     /// Whether a path SL is mapped to VL 15 anywhere.
     may_drop: bool,
     tree: RouteTree,
-    abreast: Abreast,
+    abreast: Abreast<'a>,
     inquest: Inquest,
     tally: Tally,
-    /// By switch: `ADAPTER` if it has one.
-    has_adapter: Vec<u32>,
+    /// Used in place of `graphs` when all is flat.
+    turns: Turns,
+    /// By switch: whether an adapter's packets leave it.
+    from_adapter: Vec<bool>,
     /// By switch: the sources whose traffic leaves it.
     flow: Vec<u32>,
     /// By switch: the VLs on which adapters' packets leave it, and those of switches' packets.
@@ -119,21 +119,20 @@ struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     fn new(subject: &'a Subject, planes: &'a Planes, graphs: &'a Graphs) -> Worker<'a> {
-        let (fabric, switches) = (subject.fabric, subject.fabric.switch_count());
+        let switches = subject.fabric.switch_count();
+        let flat = planes.is_flat(subject);
         Worker {
             subject,
             planes,
             graphs,
-            flat: planes.is_flat(subject),
+            flat,
+            turns: if flat { Turns::like(&graphs.adapters) } else { Turns::default() },
             may_drop: may_drop(subject),
             tree: RouteTree::new(switches),
             abreast: Abreast::default(),
             inquest: Inquest::new(subject),
             tally: Tally { loads: vec![0; subject.links.len()], ..Tally::default() },
-            has_adapter: fabric
-                .switch_ids()
-                .map(|s| fabric.endpoints_of(s).next().map_or(0, |_| ADAPTER))
-                .collect(),
+            from_adapter: vec![false; switches],
             flow: vec![0; switches],
             leaving: vec![[0; 2]; switches],
             sls: vec![0; subject.senders.groups.len()],
@@ -181,21 +180,23 @@ impl<'a> Worker<'a> {
         };
         first.weight = goals.extract_if(.., is_twin).map(|twin| twin.weight).sum();
         let is_lane = |goal: &mut Goal| self.flat && matches!(goal.node, Node::Endpoint(_)) && arrives(goal);
-        let lanes: Vec<Goal> = goals.extract_if(.., is_lane).collect();
-        self.start_flows(first, true);
-        self.follow(first);
-        for part in lanes.chunks(lanes.len().div_ceil(lanes.len().div_ceil(LANES).max(1)).max(1)) {
+        let mut lanes: Vec<Goal> = goals.extract_if(.., is_lane).collect();
+        if lanes.is_empty() || first.weight > 1 {
+            self.start_flows(first, true);
+            self.follow(first);
+        } else {
+            lanes.insert(0, first);
+        }
+        let size = lanes.len().div_ceil(lanes.len().div_ceil(LANES).max(1)).max(1);
+        for (nth, batch) in lanes.chunks(size).enumerate() {
             let lane = |goal: &Goal| Lane { column: subject.column(goal.lid), measured: goal.weight > 0 };
-            let lanes: Vec<Lane> = part.iter().map(lane).collect();
-            let all = Goal { weight: part.iter().map(|goal| goal.weight).sum(), ..part[0] };
-            self.start_flows(all, true);
-            let (delivered, longest) = (self.flow.iter().sum::<u32>(), self.tree.longest(&self.flow));
-            self.mark_adapters(all.node);
-            if self.abreast.push(subject, &self.tree, &lanes, &self.flow, self.graphs, &mut self.tally.loads)
-            {
-                self.tally.count(delivered, all.weight, longest);
+            let lanes: Vec<Lane> = batch.iter().map(lane).collect();
+            if self.abreast.push(subject, &self.tree, (nth, &lanes), &mut self.turns, &mut self.tally.loads) {
+                let all = Goal { weight: batch.iter().map(|goal| goal.weight).sum(), ..batch[0] };
+                self.start_flows(all, true);
+                self.tally.count(self.flow.iter().sum(), all.weight, self.tree.longest(&self.flow));
             } else {
-                goals.extend(part);
+                goals.extend(batch);
             }
         }
     }
@@ -233,7 +234,6 @@ impl<'a> Worker<'a> {
             self.tally.count(self.flow.iter().sum(), goal.weight, self.tree.longest(&self.flow));
         }
         if self.flat {
-            self.mark_adapters(goal.node);
             self.push_flat(goal);
         } else {
             push_load(&self.tree, &mut self.flow, goal.weight, &mut self.tally.loads);
@@ -241,31 +241,26 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn mark_adapters(&mut self, target: Node) {
-        let Node::Endpoint(endpoint) = target else { return };
-        self.flow.iter_mut().zip(&self.has_adapter).for_each(|(flow, adapter)| *flow |= adapter);
-        let home = self.subject.fabric[endpoint].position.switch;
-        if self.subject.fabric.endpoints_of(home).nth(1).is_none() {
-            self.flow[home.index()] = 0;
-        }
-    }
-
     /// Load and dependencies when all is on VL 0.
     fn push_flat(&mut self, goal: Goal) {
+        let (fabric, column) = (self.subject.fabric, self.subject.column(goal.lid));
         let (flow, loads) = (&mut self.flow[..], &mut self.tally.loads[..]);
-        if matches!(goal.node, Node::Endpoint(_)) {
+        let from_adapter = &mut self.from_adapter[..];
+        from_adapter.fill(false);
+        if let Node::Endpoint(endpoint) = goal.node {
+            from_adapter.copy_from_slice(&self.subject.senders.has_adapter);
+            let home = fabric[endpoint].position.switch;
+            from_adapter[home.index()] = fabric.endpoints_of(home).nth(1).is_some();
             self.tree.downstream(|Step { from, to, link }| {
-                let sources = flow[from as usize];
-                loads[link as usize] += sources % ADAPTER * goal.weight;
-                flow[to as usize] = (flow[to as usize] + sources % ADAPTER) | (sources & ADAPTER);
+                loads[link as usize] += flow[from as usize] * goal.weight;
+                flow[to as usize] += flow[from as usize];
+                from_adapter[to as usize] |= from_adapter[from as usize];
             });
         }
-        // A turn towards an endpoint or a dead port is recorded too, and leads to no channel.
-        let column = self.subject.column(goal.lid);
-        for (&(to, link), &flow) in
-            self.tree.next.iter().zip(&*flow).filter(|((_, link), _)| *link != NO_LINK)
-        {
-            self.graphs.of(flow).add_turn(link, column[to as usize]);
+        for (&(to, link), &from_adapter) in self.tree.next.iter().zip(&*from_adapter) {
+            if link != NO_LINK {
+                self.turns.add(from_adapter, link, column[to as usize]);
+            }
         }
     }
 

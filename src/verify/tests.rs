@@ -190,6 +190,7 @@ fn it_agrees_with_the_twin_on_random_tables() {
         fabric.assign_lids(u8::from(seed % 4 == 0), &[]).unwrap();
         let mut routing = shortest_paths(&fabric, random);
         assert_agrees(&fabric, &routing);
+        assert_same_dependencies(&fabric, &routing);
         scramble(&fabric, &mut routing, random);
         let verdict = assert_agrees(&fabric, &routing);
         outcomes.insert((verdict.deadlock_free, verdict.any_sl, verdict.undelivered_pairs == 0));
@@ -218,6 +219,55 @@ fn every_planted_entry_is_judged_as_the_twin_judges_it() {
         causes,
         HashSet::from([Cause::NoRoute, Cause::DeadPort, Cause::WrongEndpoint, Cause::ForwardingLoop])
     );
+}
+
+/// On one VL the fast paths apply. They must find exactly the twin's dependencies, not just its verdict.
+fn assert_same_dependencies(fabric: &Fabric, routing: &Routing) {
+    let subject = Subject::new(fabric, routing);
+    let graphs = survey::run(&subject, &Planes::new(&subject, SlChoice::Any), SILENT).0;
+    let (mut adapters, mut all) = (HashSet::new(), HashSet::new());
+    for (source, target) in fabric.nodes().cartesian_product(fabric.nodes()).filter(|(a, b)| a != b) {
+        for lid in fabric.lids(target) {
+            let channels = walk(fabric, routing, source, target, lid, Sl(0)).0;
+            let turns = channels.iter().map(|channel| channel.0).tuple_windows::<(_, _)>();
+            if matches!((source, target), (Node::Endpoint(_), Node::Endpoint(_))) {
+                adapters.extend(turns.clone());
+            }
+            all.extend(turns);
+        }
+    }
+    let (links, both) = (&subject.links, graphs.management.union(&graphs.adapters));
+    for (from, to) in (0..links.len()).flat_map(|from| links.range(links[from].to).map(move |to| (from, to)))
+    {
+        let turn = (links[from].near(), links[to].near());
+        let [from, to] = [from, to].map(|link| Channel { link, vl: Vl(0) });
+        assert_eq!(graphs.adapters.contains(links, from, to), adapters.contains(&turn), "{turn:?}");
+        assert_eq!(both.contains(links, from, to), all.contains(&turn), "{turn:?}");
+    }
+}
+
+#[test]
+fn the_short_cuts_of_regular_trees_miss_no_changed_entry() {
+    for (spec, rounds) in [(Spec::fat_tree(4, 3), 150), (Spec::fat_tree(8, 2), 50), (Spec::fat_tree(6, 3), 8)]
+    {
+        let (fabric, good) = routed(spec.shuffled(2).fabric(), "");
+        let (links, random) = (Links::new(&fabric), &mut Pcg64Mcg::seed_from_u64(rounds));
+        for round in 0..rounds {
+            let mut routing = good.clone();
+            for _ in 0..round % 4 {
+                let link = links.all().choose(random).unwrap();
+                let host = *good.host_order.choose(random).unwrap();
+                // One host's entry, or those of its whole leaf, so that the lanes stay together.
+                let together = random.random_bool(0.5);
+                for other in fabric.hosts_of(fabric[host].position.switch).filter(|&h| together || h == host)
+                {
+                    routing.lft.set(link.from, fabric[other].lid, link.port);
+                }
+            }
+            assert_agrees(&fabric, &routing);
+            assert_same_dependencies(&fabric, &routing);
+        }
+    }
 }
 
 #[test]
