@@ -7,7 +7,10 @@
 //!
 //! It costs one pass over the switches per router, and balancing where lines are trees.
 
+use std::cmp::Ordering::{Greater, Less};
+
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::detour::Stuck;
 use super::paths::{Exit, PathDag, Paths};
@@ -106,15 +109,24 @@ impl<'a> DimensionOrder<'a> {
             lines[line].indirect.push(switch);
             lines[line].dimension = dimension;
         }
-        let mut hops = vec![FAR; kns.places.len()];
-        for line in &mut lines {
+        // By switch: the exits that stay within a line, downwards and upwards.
+        let exits = |switch: usize| {
+            let own = height(kns, SwitchId::new(switch));
+            let within = links.range(SwitchId::new(switch)).filter(|&link| fits(kns, &links[link]));
+            [Less, Greater].map(|side| {
+                let leading = within.clone().filter(|&link| height(kns, links[link].to).cmp(&own) == side);
+                leading.map(|link| Exit::of(links, link)).collect()
+            })
+        };
+        let exits: Vec<[Vec<Exit>; 2]> = (0..kns.places.len()).map(exits).collect();
+        let scratch = || vec![FAR; kns.places.len()];
+        lines.par_iter_mut().for_each_init(scratch, |hops, line| {
             line.routers = line.routers.iter().copied().sorted_unstable().dedup().collect();
             line.crossings.resize_with(kns.dimensions[line.dimension], Crossing::default);
             for &router in &line.routers {
-                line.crossings[coordinates(kns, router)[line.dimension]] =
-                    line.cross(links, kns, router, &mut hops);
+                line.crossings[coordinates(kns, router)[line.dimension]] = line.cross(&exits, router, hops);
             }
-        }
+        });
         lines.retain(|line| !line.routers.is_empty());
         lines.sort_by_key(|line| std::cmp::Reverse(line.dimension));
         DimensionOrder { kns, lines }
@@ -145,31 +157,23 @@ pub(super) fn height(kns: &Kns, switch: SwitchId) -> usize {
 
 impl Line {
     /// `hops` is scratch space, by switch, and is left all `FAR`.
-    fn cross(&self, links: &Links, kns: &Kns, target: SwitchId, hops: &mut [u32]) -> Crossing {
+    fn cross(&self, exits: &[[Vec<Exit>; 2]], target: SwitchId, hops: &mut [u32]) -> Crossing {
         let mut crossing = Crossing::default();
+        crossing.routers.reserve(self.routers.len());
         hops[target.index()] = 0;
-        let descending = self.indirect.iter().map(|&switch| (switch, false));
-        let climbing = self.indirect.iter().rev().chain(&self.routers).map(|&switch| (switch, true));
-        for (switch, climbs) in descending.chain(climbing) {
-            if hops[switch.index()] < FAR {
-                continue;
+        let mut settle = |switch: SwitchId, climbs: bool, ways: &mut Vec<(SwitchId, Exit)>| {
+            let exits = &exits[switch.index()][usize::from(climbs)];
+            let nearest = exits.iter().map(|exit| hops[exit.to as usize]).min().unwrap_or(FAR);
+            if hops[switch.index()] == FAR && nearest < FAR {
+                ways.extend(
+                    exits.iter().filter(|exit| hops[exit.to as usize] == nearest).map(|&exit| (switch, exit)),
+                );
+                hops[switch.index()] = nearest + 1;
             }
-            let own = height(kns, switch);
-            let leads = |&link: &usize| {
-                let to = links[link].to;
-                hops[to.index()] < FAR
-                    && height(kns, to).cmp(&own) == climbs.cmp(&!climbs)
-                    && fits(kns, &links[link])
-            };
-            let exits = links.range(switch).filter(leads);
-            let Some(nearest) = exits.clone().map(|link| hops[links[link].to.index()]).min() else {
-                continue;
-            };
-            let best = exits.filter(|&link| hops[links[link].to.index()] == nearest);
-            let ways = if own == 0 { &mut crossing.routers } else { &mut crossing.indirect };
-            ways.extend(best.map(|link| (switch, Exit::of(links, link))));
-            hops[switch.index()] = nearest + 1;
-        }
+        };
+        self.indirect.iter().for_each(|&switch| settle(switch, false, &mut crossing.indirect));
+        self.indirect.iter().rev().for_each(|&switch| settle(switch, true, &mut crossing.indirect));
+        self.routers.iter().for_each(|&switch| settle(switch, true, &mut crossing.routers));
         self.indirect.iter().chain(&self.routers).for_each(|switch| hops[switch.index()] = FAR);
         crossing
     }
@@ -182,19 +186,14 @@ impl Paths for DimensionOrder<'_> {
         if goal.is_empty() {
             return;
         }
-        let mut push = |ways: &[(SwitchId, Exit)]| {
-            for own in ways.chunk_by(|a, b| a.0 == b.0) {
-                dag.push(own[0].0, own.iter().map(|&(_, exit)| exit));
-            }
-        };
         let is_on_the_way =
             |line: &&Line| coordinates(self.kns, line.routers[0])[..line.dimension] == goal[..line.dimension];
         for line in self.lines.iter().filter(is_on_the_way) {
-            push(&line.crossings[goal[line.dimension]].indirect);
-            push(&line.crossings[goal[line.dimension]].routers);
+            dag.extend(&line.crossings[goal[line.dimension]].indirect);
+            dag.extend(&line.crossings[goal[line.dimension]].routers);
         }
         for line in self.lines.iter().filter(|line| !is_on_the_way(line)) {
-            push(&line.crossings[goal[line.dimension]].indirect);
+            dag.extend(&line.crossings[goal[line.dimension]].indirect);
         }
     }
 }

@@ -50,6 +50,19 @@ impl PathDag {
         }
     }
 
+    /// The same for many switches, each with its exits side by side.
+    pub fn extend(&mut self, ways: &[(SwitchId, Exit)]) {
+        for &(switch, exit) in ways {
+            if self.routed[exit.to as usize] {
+                self.exits.push(exit);
+                if std::mem::replace(&mut self.routed[switch.index()], true) {
+                    self.switches.pop();
+                }
+                self.switches.push((switch.0, self.exits.len() as u32));
+            }
+        }
+    }
+
     /// Nearest first.
     #[inline]
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (usize, &[Exit])> {
@@ -65,8 +78,10 @@ impl PathDag {
 
     /// Fills a column with each switch's first exit.
     pub fn fill(&self, links: &Links, column: &mut [u8]) {
-        for (switch, exits) in self.iter() {
-            column[switch] = links[exits[0].link as usize].port.0;
+        let mut first = 0;
+        for &(switch, end) in &self.switches {
+            column[switch as usize] = links[self.exits[first].link as usize].port.0;
+            first = end as usize;
         }
     }
 }
