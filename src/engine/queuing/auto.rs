@@ -3,11 +3,15 @@
 //! Hosts that are near each other form a class, and each pair of classes gets one queue. When a
 //! destination is congested, every flow that shares a (link, VL) with it suffers. So the search
 //! lowers the sum, over a sample of links and their VLs, of destinations × flows.
+//!
+//! Some destinations are congested whenever the fabric is busy, such as slow hosts among fast ones.
+//! A source's queue moves at the pace of the tightest of them, so the search also gathers them.
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::Assignment;
+use super::pressure::{self, Pressure};
 use crate::engine::Task;
 use crate::fabric::{EndpointId, SwitchId};
 use crate::routing::Routing;
@@ -17,6 +21,17 @@ const MOST_CLASSES: usize = 32;
 /// Roughly the number of route hops that the search weighs.
 const SAMPLE: usize = 30_000;
 const SWEEPS: usize = 6;
+/// The share of its throughput that a flow loses when it meets a hot spot in its queue.
+const VICTIMS_LOSS: f64 = 0.5;
+
+struct Class {
+    hosts: Vec<EndpointId>,
+    /// Its place among the classes of its tier.
+    key: usize,
+    /// The means of its hosts' pressures, each to the power of 8.
+    inbound: f64,
+    outbound: f64,
+}
 
 /// The traffic of one pair of classes on one link.
 struct Crossing {
@@ -48,9 +63,14 @@ pub(super) fn assign(task: &Task, routing: &Routing) -> Assignment {
     let members = classes(task, routing);
     let classes = members.len().max(1);
     let mut search = Search::new(task, routing, &members);
+    let in_one_queue: i64 = (0..classes * classes).map(|pair| search.shift(pair, 0, 1)).sum();
+    (0..classes * classes).for_each(|pair| _ = search.shift(pair, 0, -1));
+    let throughput_weight =
+        in_one_queue as f64 / VICTIMS_LOSS / (routing.host_order.len().max(1) as f64).powi(2);
     // Neighbouring classes start in different queues.
+    let key = |class: usize| members.get(class).map_or(0, |class| class.key);
     let start =
-        |pair: usize| if task.preset.one_way_sls { pair / classes } else { pair / classes + pair % classes };
+        |pair: usize| key(pair / classes) + if task.preset.one_way_sls { 0 } else { key(pair % classes) };
     let mut queues = (0..classes * classes).map(|pair| (start(pair) % queue_count) as u8).collect_vec();
     for (pair, &queue) in queues.iter().enumerate() {
         search.shift(pair, queue, 1);
@@ -67,7 +87,11 @@ pub(super) fn assign(task: &Task, routing: &Routing) -> Assignment {
             let mut shift =
                 |queue: u8, sign: i64| pairs.iter().map(|&pair| search.shift(pair, queue, sign)).sum::<i64>();
             shift(old, -1);
-            let trial = |&queue: &u8| (shift(queue, 1), shift(queue, -1), queue != old);
+            let trial = |&queue: &u8| {
+                pairs.iter().for_each(|&pair| queues[pair] = queue);
+                let sent: f64 = pairs.iter().map(|pair| throughput(&members, &queues, pair % classes)).sum();
+                (shift(queue, 1) - (sent * throughput_weight) as i64, shift(queue, -1), queue != old)
+            };
             let best = (0..queue_count as u8).min_by_key(trial).unwrap_or(old);
             shift(best, 1);
             pairs.iter().for_each(|&pair| queues[pair] = best);
@@ -77,27 +101,60 @@ pub(super) fn assign(task: &Task, routing: &Routing) -> Assignment {
         }
     }
     let mut class_of = vec![0; task.fabric.endpoints().len()];
-    for (class, hosts) in members.iter().enumerate() {
-        hosts.iter().for_each(|host| class_of[host.index()] = class as u16);
+    for (index, class) in members.iter().enumerate() {
+        class.hosts.iter().for_each(|host| class_of[host.index()] = index as u16);
     }
     Assignment { class_of, classes, queues }
 }
 
-/// The engine's groups if there are enough of them, else single switches; merged down to the limit.
-fn classes(task: &Task, routing: &Routing) -> Vec<Vec<EndpointId>> {
-    let switch = |host: &EndpointId| task.fabric[*host].position.switch;
-    let hosts = &routing.host_order;
-    let group = |host: &EndpointId| routing.groups.get(switch(host).index());
-    let mut units = hosts.chunk_by(|a, b| group(a) == group(b)).collect_vec();
-    if units.len() < usize::from(routing.lanes.queues) {
-        units = hosts.chunk_by(|a, b| switch(a) == switch(b)).collect_vec();
+/// The pairs from one class, each counted at the pace of its queue. The mean of eighth powers is
+/// close to the highest pressure, and still tells few tight destinations from many.
+fn throughput(classes: &[Class], queues: &[u8], from: usize) -> f64 {
+    let Some(source) = classes.get(from) else { return 0.0 };
+    let mut sums = [(0.0, 0.0); 16];
+    for (to, row) in classes.iter().zip(queues.chunks(classes.len())) {
+        let (hosts, pressure) = &mut sums[usize::from(row[from])];
+        *hosts += to.hosts.len() as f64;
+        *pressure += to.hosts.len() as f64 * to.inbound.max(source.outbound);
     }
-    units.chunks(units.len().div_ceil(MOST_CLASSES).max(1)).map(|units| units.concat()).collect()
+    let used = sums.iter().filter(|(hosts, _)| *hosts > 0.0);
+    let paced = used.map(|(hosts, pressure): &(f64, f64)| hosts / (pressure / hosts).sqrt().sqrt().sqrt());
+    paced.sum::<f64>() * source.hosts.len() as f64
+}
+
+/// Hosts that are congested for good are a tier of their own, if they can fill half a queue. In each
+/// tier: the engine's groups if there are enough of them, else single switches; merged down to the limit.
+fn classes(task: &Task, routing: &Routing) -> Vec<Class> {
+    type Host = (EndpointId, Pressure);
+    let (queues, pressures) = (usize::from(routing.lanes.queues), pressure::pressures(task, routing));
+    let threshold = pressure::threshold(&pressures, pressures.len().div_ceil(2 * queues));
+    let hosts = routing.host_order.iter().copied().zip(pressures);
+    let tiers: (Vec<Host>, Vec<Host>) =
+        hosts.partition(|host| threshold.is_none_or(|from| host.1.inbound < from));
+    let most = if threshold.is_some() { MOST_CLASSES / 2 } else { MOST_CLASSES };
+    let switch = |host: &Host| task.fabric[host.0].position.switch;
+    let group = |host: &Host| routing.groups.get(switch(host).index());
+    let mut classes = Vec::new();
+    for hosts in [tiers.0, tiers.1] {
+        let mut units = hosts.chunk_by(|a, b| group(a) == group(b)).collect_vec();
+        if units.len() < queues {
+            units = hosts.chunk_by(|a, b| switch(a) == switch(b)).collect_vec();
+        }
+        for (key, units) in units.chunks(units.len().div_ceil(most).max(1)).enumerate() {
+            let (hosts, pressures): (Vec<EndpointId>, Vec<Pressure>) = units.concat().into_iter().unzip();
+            let mean = |of: fn(&Pressure) -> f64| {
+                pressures.iter().map(|p| of(p).powi(8)).sum::<f64>() / hosts.len() as f64
+            };
+            classes.push(Class { key, inbound: mean(|p| p.inbound), outbound: mean(|p| p.outbound), hosts });
+        }
+    }
+    classes
 }
 
 impl Search {
     /// One switch of each class stands for its sources.
-    fn new(task: &Task, routing: &Routing, members: &[Vec<EndpointId>]) -> Search {
+    fn new(task: &Task, routing: &Routing, classes: &[Class]) -> Search {
+        let members = classes.iter().map(|class| &class.hosts).collect_vec();
         let Task { fabric, links, .. } = *task;
         let stride = (routing.host_order.len() * members.len() * 3).div_ceil(SAMPLE).max(1) as u64;
         let is_sampled =
@@ -108,7 +165,7 @@ impl Search {
         let senders: Vec<SwitchId> =
             members.iter().map(|hosts| fabric[hosts[hosts.len() / 2]].position.switch).collect();
         let mut search = Search { queues: vec![Default::default(); sampled.len()], ..Search::default() };
-        for hosts in members {
+        for hosts in &members {
             let mut arrival_on: FxHashMap<usize, (usize, EndpointId)> = FxHashMap::default();
             let mut crossed = vec![Vec::new(); members.len()];
             for (&host, (class, &sender)) in hosts.iter().cartesian_product(senders.iter().enumerate()) {
@@ -122,7 +179,7 @@ impl Search {
                     crossed[class].push((link, *arrival));
                 }
             }
-            for (crossed, sources) in crossed.into_iter().zip(members) {
+            for (crossed, sources) in crossed.into_iter().zip(&members) {
                 let counted = crossed.into_iter().sorted_unstable().dedup_with_count();
                 let crossing = |(count, (link, arrival))| Crossing {
                     link,

@@ -5,6 +5,7 @@
 
 mod auto;
 mod formula;
+mod pressure;
 
 use itertools::Itertools;
 

@@ -105,3 +105,23 @@ fn what_does_not_fit_is_refused_with_the_numbers() {
         assert!(message.contains(expected), "{message}");
     }
 }
+
+#[test]
+fn auto_gathers_slow_hosts_in_few_of_a_fast_hosts_queues() {
+    let mut builder = Spec::fat_tree(8, 3).fabric().to_builder();
+    let is_slow = |index: usize| index.is_multiple_of(4);
+    for (_, rate) in builder.endpoints.iter_mut().step_by(4) {
+        *rate = "4xQDR".parse().ok();
+    }
+    let fabric = builder.build().unwrap();
+    let queues_to_slow_hosts = |preset: &str| {
+        let (fabric, routing) = routed(fabric.clone(), preset);
+        let (slow, fast): (Vec<_>, Vec<_>) = fabric.hosts().partition(|host| is_slow(host.index()));
+        let queues = |&from| {
+            slow.iter().map(|&to| routing.sl(&fabric, Node::Endpoint(from), fabric[to].lid)).unique().count()
+        };
+        fast.iter().map(queues).max().unwrap()
+    };
+    assert_eq!(queues_to_slow_hosts("queuing = 'auto'\nignore_rates = true"), 4);
+    assert!(queues_to_slow_hosts("queuing = 'auto'") <= 2);
+}
