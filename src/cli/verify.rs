@@ -6,7 +6,7 @@ use super::{Answer, Console, fabric_args};
 use crate::engine::Preset;
 use crate::error::{Error, Result};
 use crate::format::{Dump, node_name_map};
-use crate::job::audit::{self, Audit, Options, Tables};
+use crate::job::audit::{self, Audit, Options, TableFiles};
 use crate::job::folder;
 
 /// Check that tables deliver every packet and cannot deadlock; exit 1 if not
@@ -59,11 +59,11 @@ pub(super) struct Subject {
 
 impl Subject {
     /// Where the tables are, unless they are those of an output folder, or there are none.
-    pub fn tables(&self) -> Option<Tables> {
+    pub fn tables(&self) -> Option<TableFiles> {
         let has_more = self.sl2vl.is_some() || self.path_sl.is_some();
         let is_dump_folder = self.input.is_dir() && (has_more || !folder::is_routing(&self.input));
         let lfts = self.lfts.clone().or_else(|| is_dump_folder.then(|| self.input.clone()))?;
-        Some(Tables {
+        Some(TableFiles {
             lfts,
             sl2vl: self.sl2vl.clone(),
             path_sl: self.path_sl.clone(),

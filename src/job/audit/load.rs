@@ -15,7 +15,7 @@ use crate::routing::{Arbitration, Routing};
 
 /// Where the tables are. If `lfts` is a folder, the others are looked for in it too.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Tables {
+pub(crate) struct TableFiles {
     pub lfts: PathBuf,
     pub sl2vl: Option<PathBuf>,
     pub path_sl: Option<PathBuf>,
@@ -34,7 +34,7 @@ struct Files {
     multicast: Vec<PathBuf>,
 }
 
-pub(crate) fn load(fabric: Fabric, tables: &Tables, progress: Progress) -> Result<Loaded> {
+pub(crate) fn load(fabric: Fabric, tables: &TableFiles, progress: Progress) -> Result<Loaded> {
     let mut evidence = Evidence::default();
     let files = locate(tables, &mut evidence.notes)?;
     let (fabric, lft) = unicast::read(fabric, &files.lfts, &mut evidence, progress)?;
@@ -84,8 +84,8 @@ fn multicast_files(path: &Path) -> Result<Vec<PathBuf>> {
     }
 }
 
-fn locate(tables: &Tables, notes: &mut Vec<String>) -> Result<Files> {
-    let Tables { lfts, sl2vl, path_sl, multicast } = tables.clone();
+fn locate(tables: &TableFiles, notes: &mut Vec<String>) -> Result<Files> {
+    let TableFiles { lfts, sl2vl, path_sl, multicast } = tables.clone();
     let multicast = multicast.as_deref().map(multicast_files).transpose()?.unwrap_or_default();
     if !lfts.is_dir() {
         return Ok(Files { lfts: vec![lfts], sl2vl, path_sl, multicast });

@@ -15,7 +15,7 @@ use serde::Serialize;
 
 pub(crate) use evidence::{Evidence, Flaw, FlawKind};
 pub(crate) use files::content;
-pub(crate) use load::{Loaded, Tables, load};
+pub(crate) use load::{Loaded, TableFiles, load};
 pub(crate) use losses::{Blame, LossGroup, explain};
 
 use super::route::{self, RoleLoad};

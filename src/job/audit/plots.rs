@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Tables;
+use super::TableFiles;
 use crate::error::Result;
 use crate::job::scenario::{Bench, Chart, Scenario};
 use crate::progress::Progress;
@@ -32,8 +32,12 @@ log_y = true
 ";
 
 /// Throughput and latency against load, on an output folder or on a fabric with `tables`.
-pub(crate) fn load_curves(input: &Path, tables: Option<&Tables>, progress: Progress) -> Result<Vec<Chart>> {
-    let files = tables.into_iter().flat_map(|Tables { lfts, sl2vl, path_sl, .. }| {
+pub(crate) fn load_curves(
+    input: &Path,
+    tables: Option<&TableFiles>,
+    progress: Progress,
+) -> Result<Vec<Chart>> {
+    let files = tables.into_iter().flat_map(|TableFiles { lfts, sl2vl, path_sl, .. }| {
         [
             ("routing.lfts", Some(lfts)),
             ("routing.sl2vl", sl2vl.as_ref()),

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::audit::{self, Flaw, Loaded, Tables};
+use super::audit::{self, Flaw, Loaded, TableFiles};
 use super::folder;
 use super::summary::SCHEMA;
 use crate::error::{Error, Result};
@@ -141,7 +141,7 @@ fn of_files(request: &Request, progress: Progress) -> Result<Diff> {
         }),
     };
     let tables = |fabric, path: &Path| {
-        audit::load(fabric, &Tables { lfts: path.into(), ..Tables::default() }, progress)
+        audit::load(fabric, &TableFiles { lfts: path.into(), ..TableFiles::default() }, progress)
     };
     let mut diff = match (old.1, new.1) {
         (Operand::Fabric, _) | (_, Operand::Fabric) => of_fabrics(&fabric(old)?, &fabric(new)?),

@@ -29,7 +29,7 @@ pub(crate) struct Recipe {
 enum Origin {
     Folder(PathBuf),
     Routed(Cabling, Box<Preset>),
-    Tables(Cabling, audit::Tables),
+    Tables(Cabling, audit::TableFiles),
 }
 
 #[derive(Debug)]
@@ -129,7 +129,7 @@ impl Origin {
         match routing.keys().next() {
             Some(key) => Err(source
                 .error(key.span().start, format!("`routing.{key}` cannot apply to the tables of `lfts`"))),
-            None => Ok(Origin::Tables(cabling, audit::Tables { lfts, sl2vl, path_sl, multicast: None })),
+            None => Ok(Origin::Tables(cabling, audit::TableFiles { lfts, sl2vl, path_sl, multicast: None })),
         }
     }
 }
