@@ -1,6 +1,6 @@
 //! `lanewright schedule`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Answer, Console};
 use crate::error::Result;
@@ -41,7 +41,7 @@ impl Args {
         )?;
         done.differences.iter().for_each(|difference| console.warn(difference));
         match &self.output {
-            Some(path) if path == "-" => console.stream(|out| out.write_all(&done.csv()))?,
+            Some(path) if path == Path::new("-") => console.stream(|out| out.write_all(&done.csv()))?,
             output => {
                 output.iter().try_for_each(|path| scenario::write_file(path, &done.csv()))?;
                 console.result(&done.schedule, || ScheduleView(&done.schedule))?;

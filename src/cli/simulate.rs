@@ -118,7 +118,7 @@ impl Keys {
 
     pub fn scenario(&self, input: &Path) -> Result<Scenario> {
         let mut scenario = if self.is_tables(input) {
-            if input != "-" {
+            if input != Path::new("-") {
                 input.metadata().map_err(Error::io(input))?;
             }
             Scenario::default().set_text("fabric", &input.to_string_lossy())

@@ -91,12 +91,10 @@ impl Display for AnalysisView<'_> {
         self.deadlock(f)?;
         let load = &self.analysis.load;
         let busiest =
-            format_args!("at most {} host pairs on a link; bisection {:.3}", load.max_load, load.bisection);
+            format!("at most {} host pairs on a link; bisection {:.3}", load.max_load, load.bisection);
         row(f, "Load", busiest)?;
-        let hops = format_args!(
-            "{:.2} links between switches on average, {} at most",
-            load.mean_hops, load.max_hops
-        );
+        let hops =
+            format!("{:.2} links between switches on average, {} at most", load.mean_hops, load.max_hops);
         row(f, "Paths", hops)
     }
 }
@@ -180,7 +178,7 @@ pub(crate) fn rows(
 fn credit_loop(f: &mut Formatter, label: &str, headline: &str, cycle: &CreditLoop) -> fmt::Result {
     row(f, label, format_args!("{headline}, in which each of {} channels waits for the next", cycle.len()))?;
     cycle.iter().try_for_each(|hop| {
-        let traffic = format_args!("{} -> {} on SL {}", hop.source, hop.destination, hop.sl.0);
+        let traffic = format!("{} -> {} on SL {}", hop.source, hop.destination, hop.sl.0);
         writeln!(f, "  {} port {}, VL {}: {traffic}", hop.switch, hop.port, hop.vl.0)
     })
 }

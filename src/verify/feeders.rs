@@ -67,9 +67,9 @@ impl<'a> Feeders<'a> {
                 self.fed.push(Fed {
                     switch: to,
                     abreast_of: first,
-                    flows: [0; _],
+                    flows: [0; LANES],
                     adapters: 0,
-                    ports: [0; _],
+                    ports: [0; 4],
                 });
                 self.fed.len() as u32 - 1
             });

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Access, CWD, RenameFlags};
+use rustix::fs::{Access, CWD, FlockOperation, RenameFlags, flock};
 use rustix::io::Errno;
 
 use crate::error::{Error, Result};
@@ -85,7 +85,7 @@ impl Staging {
             let path = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)?.keep();
             let folder = File::open(&path)?;
             // Where folders cannot be locked, as on NFS, `sweep` takes none for a leftover.
-            drop(folder.try_lock());
+            flock(&folder, FlockOperation::NonBlockingLockExclusive).ok();
             Ok(Staging { target: target.to_owned(), path, ownership, folder })
         };
         create().map_err(Error::io(parent))
@@ -148,7 +148,7 @@ impl Drop for Staging {
 fn take_turn(parent: &Path) -> io::Result<File> {
     let folder = File::open(parent)?;
     // Without locks the exchange is still atomic.
-    drop(folder.lock());
+    flock(&folder, FlockOperation::LockExclusive).ok();
     Ok(folder)
 }
 
@@ -157,7 +157,8 @@ fn sweep(parent: &Path, ownership: Ownership) {
     let entries = fs::read_dir(parent).into_iter().flatten().flatten();
     for entry in entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())) {
         let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-        if is_folder && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok()) {
+        let is_free = |folder| flock(folder, FlockOperation::NonBlockingLockExclusive).is_ok();
+        if is_folder && File::open(entry.path()).is_ok_and(is_free) {
             remove(&entry.path(), ownership);
         }
     }

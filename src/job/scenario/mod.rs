@@ -71,7 +71,7 @@ impl Scenario {
     /// Reads the file at `path` or, if there is none, the built-in scenario of that name.
     pub fn open(path: impl AsRef<Path>) -> std::result::Result<Scenario, Error> {
         let path = path.as_ref();
-        let text = if path == "-" { read_text(path)? } else { SCENARIOS.text(path)? };
+        let text = if path == Path::new("-") { read_text(path)? } else { SCENARIOS.text(path)? };
         Ok(Scenario { source: Source { path: path.to_owned(), text }, ..Scenario::default() })
     }
 

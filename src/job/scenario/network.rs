@@ -53,8 +53,9 @@ impl Recipe {
         let mut routing = routing.map(layers::named).unwrap_or_default();
         let vc_shifting = source.take(&mut routing, "vc_shifting")?.unwrap_or(true);
         let from = take_path(source, &mut fabric, "from")?;
-        let is_preset =
-            |path: &Path| path.extension().is_some_and(|end| end == "toml") || !path.exists() && path != "-";
+        let is_preset = |path: &Path| {
+            path.extension().is_some_and(|end| end == "toml") || !path.exists() && path != Path::new("-")
+        };
         let cabling = match from {
             Some(path) if !is_preset(&path) && !fabric.is_empty() => {
                 return Err(source.error(

@@ -141,7 +141,7 @@ impl<'a> Sweep<'a> {
 
 /// Of a file, or of the files in a folder.
 fn checksum(path: &Path) -> Result<u32> {
-    if path == "-" {
+    if path == Path::new("-") {
         return Err(Error::Refused(
             "a sweep cannot read standard input, since it could not be resumed".into(),
         ));

@@ -40,7 +40,9 @@ impl<'a> Sheet<'a> {
             NamedPort { switch: switch.name.clone(), guid: switch.guid, port: at.port }
         };
         let (id, ports) = (format!("{kind}:{key}"), positions.iter().map(named).collect());
-        self.found.push_mut(Finding { id, kind, severity: kind.severity(), message, ports, positions })
+        let place = self.found.len();
+        self.found.push(Finding { id, kind, severity: kind.severity(), message, ports, positions });
+        &mut self.found[place]
     }
 
     /// `0x0002c90300001230/17`, for an id.
