@@ -9,6 +9,7 @@ mod graph;
 mod hints;
 mod impact;
 mod kns;
+mod matching;
 mod names;
 mod outage;
 mod shape;
@@ -24,6 +25,7 @@ pub(crate) use generate::spec::{self, Spec};
 pub(crate) use hints::Hints;
 pub(crate) use impact::{Impacts, Part, single_failures};
 pub(crate) use kns::{Kns, Place};
+pub(crate) use matching::Matching;
 pub(crate) use names::short_name;
 #[cfg(test)]
 pub(crate) use outage::without;

@@ -1,42 +1,23 @@
 //! What became of each part of a fabric that was routed before.
 
-use itertools::Itertools;
-
 use crate::fabric::{EndpointId, Fabric, Node, Peer, Port, Position, SwitchId};
+use crate::topology::Matching;
 
 /// For each node of a new fabric, the old node whose routes it takes over.
 pub(crate) struct Lineage {
     /// By switch: itself, or the one that it replaces.
     switches: Vec<Option<SwitchId>>,
     /// By endpoint: itself if it is on the same switch, or else whichever sat at its position.
+    /// That is not `Matching`'s rule: a host that moves stays itself, but its routes stay behind.
     endpoints: Vec<Option<EndpointId>>,
 }
 
 impl Lineage {
     pub fn new(old: &Fabric, new: &Fabric) -> Lineage {
-        let same = |switch: SwitchId| match old.by_port_guid(new[switch].port_guid) {
-            Some(Node::Switch(before)) => Some(before),
-            _ => None,
-        };
-        let mut switches = new.switch_ids().map(same).collect_vec();
-        let mut is_gone = vec![true; old.switch_count()];
-        switches.iter().flatten().for_each(|before| is_gone[before.index()] = false);
-        // A new switch replaces the absent one to which most of its neighbours were cabled.
-        for switch in new.switch_ids().filter(|&switch| same(switch).is_none()) {
-            let former_peer = |far: Position| match old
-                .cable(Position { switch: switches[far.switch.index()]?, ..far })?
-                .peer
-            {
-                Peer::Switch(before) => Some(before.switch),
-                Peer::Endpoint(_) => None,
-            };
-            let votes = new
-                .neighbours(switch)
-                .filter_map(|(_, far)| former_peer(far))
-                .filter(|before| is_gone[before.index()]);
-            if let Some((_, before)) = votes.sorted_unstable().dedup_with_count().max() {
-                switches[switch.index()] = Some(before);
-                is_gone[before.index()] = false;
+        let (matching, mut switches) = (Matching::new(old, new), vec![None; new.switch_count()]);
+        for before in old.switch_ids() {
+            if let Some(heir) = matching.switch(before) {
+                switches[heir.index()] = Some(before);
             }
         }
         let predecessor = |endpoint: EndpointId| {
@@ -69,5 +50,66 @@ impl Lineage {
         before.is_some_and(
             |cable| matches!(cable.peer, Peer::Switch(far) if Some(far.switch) == self.switch(to)),
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Preset;
+    use crate::fabric::Guid;
+    use crate::job::diff;
+    use crate::job::route::{Options, Plan, reroute};
+    use crate::topology::{self, Spec};
+
+    fn replaced(fabric: &Fabric, switches: &[(SwitchId, Guid)]) -> Fabric {
+        let mut builder = fabric.to_builder();
+        for &(switch, guid) in switches {
+            let switch = &mut builder.switches[switch.index()];
+            (switch.guid, switch.port_guid) = (guid, guid);
+        }
+        builder.build().unwrap()
+    }
+
+    #[test]
+    fn two_adjacent_replaced_switches_take_over_in_either_order() {
+        // The leaf has one uplink left, so no switch but the other new one can vouch for it.
+        let whole = Spec::fat_tree(4, 2).fabric();
+        let leaf = whole[whole.hosts().next().unwrap()].position.switch;
+        let [(_, kept), (_, pulled)] = whole.neighbours(leaf).collect::<Vec<_>>()[..] else { panic!() };
+        let preset = Preset::default();
+        let old = Plan::new(topology::without(&whole, &[], &[pulled]).unwrap(), &preset).unwrap();
+        for guids in [[Guid(7), Guid(8)], [Guid(8), Guid(7)]] {
+            let swaps = [(leaf, guids[0]), (kept.switch, guids[1])];
+            let new = replaced(old.fabric(), &swaps);
+            let lineage = Lineage::new(old.fabric(), &new);
+            for (before, guid) in swaps {
+                assert_eq!(lineage.node(new.by_port_guid(guid).unwrap()), Some(Node::Switch(before)));
+            }
+            let differences = diff::of_fabrics(old.fabric(), &new).counts;
+            assert_eq!(serde_json::json!(differences), serde_json::json!({"switch-replaced": 2}));
+            let plan = reroute(&old.routed, new, &Options::new(&preset), 0.0).unwrap();
+            let changes = plan.changes.as_ref().unwrap();
+            assert_eq!(
+                (changes.broken, changes.forced, plan.load().max_load()),
+                (0, 0, old.load().max_load())
+            );
+        }
+    }
+
+    #[test]
+    fn a_switch_with_a_minority_of_a_lost_one_s_cables_is_new() {
+        let old = Spec::fat_tree(8, 2).fabric();
+        let spines: Vec<_> = old.switch_ids().filter(|&s| old.hosts_of(s).next().is_none()).collect();
+        let mut builder = replaced(&old, &[(spines[0], Guid(u64::MAX - 1))]).to_builder();
+        let newcomer = SwitchId::new(builder.switches.len() - 1);
+        // Five of its eight cables go to further ports of another spine.
+        let other = SwitchId::new(spines[1].index() - 1);
+        builder.switches[other.index()].ports += 5;
+        let ends = builder.cables.iter_mut().flat_map(|(near, far, _)| [near, far]);
+        for (end, port) in ends.filter(|end| end.switch == newcomer).zip(9..14) {
+            *end = Position { switch: other, port: Port(port) };
+        }
+        assert_eq!(Lineage::new(&old, &builder.build().unwrap()).switch(newcomer), None);
     }
 }

@@ -1,8 +1,8 @@
 //! What has changed in nodes, cables and rates.
 
-use super::matching::Matching;
 use super::{Changes, Kind};
 use crate::fabric::{Fabric, LinkRate, Node, Peer, Position};
+use crate::topology::Matching;
 
 pub(super) fn compare(old: &Fabric, new: &Fabric, matching: &Matching, changes: &mut Changes) {
     for node in old.nodes() {

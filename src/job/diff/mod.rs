@@ -1,7 +1,6 @@
 //! Compares two fabrics or two routings.
 
 mod fabrics;
-mod matching;
 mod routings;
 
 use std::collections::BTreeMap;
@@ -17,8 +16,8 @@ use crate::fabric::Fabric;
 use crate::format::Spooled;
 use crate::progress::Progress;
 use crate::routing::{Sl2Vl, VlMap};
+use crate::topology::Matching;
 use crate::verify::{self, Load};
-use matching::Matching;
 use routings::Pair;
 
 /// The changes of each kind that are put in words. All are counted.

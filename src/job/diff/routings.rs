@@ -5,11 +5,11 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::matching::Matching;
 use super::{Changes, Kind};
 use crate::fabric::{Lid, Links, Node, Port, Position, SwitchId};
 use crate::job::RoutedFabric;
 use crate::routing::{Routing, Sl};
+use crate::topology::Matching;
 
 /// A subnet manager sends forwarding tables in blocks of this many LIDs.
 const BLOCK: usize = 64;

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::fabric::{EndpointId, Fabric, Node, Peer, Position, SwitchId};
 
 /// By node of the old fabric, the node of the new one that is it or has replaced it.
-pub(super) struct Matching {
+pub(crate) struct Matching {
     switches: Vec<Option<SwitchId>>,
     endpoints: Vec<Option<EndpointId>>,
     /// By `node_index` of the new fabric.
