@@ -122,8 +122,9 @@ impl Audit {
 fn measure(routed: &RoutedFabric, options: &Options) -> (Analysis, Option<Separation>) {
     let RoutedFabric { fabric, routing } = routed;
     let is_restricted = routing.restriction != Restriction::default();
-    let separates = options.adaptive || is_restricted || fabric.lmc() > 0 || routing.lanes.queues > 1;
-    let has_sets = options.adaptive || (separates && !routing.engine.is_empty());
+    let is_multipath = route::is_multipath(fabric, routing);
+    let separates = options.adaptive || is_multipath || routing.lanes.queues > 1;
+    let has_sets = options.adaptive || (is_multipath && !routing.engine.is_empty());
     let sets = has_sets.then(|| PortSets::new(fabric, routing, &routing.restriction));
     let analysis = verify::analyse(fabric, routing, sets.as_ref(), options.progress);
     // With LMC the restriction is in the tables already.

@@ -92,15 +92,21 @@ impl Plan {
     }
 
     pub(crate) fn passes(&self) -> bool {
-        passes(self.verdict())
+        passes(&self.routed.routing, self.verdict())
     }
 }
 
-/// Our own tables must deliver management traffic too, and be safe over their port sets.
-fn passes(verdict: &Verdict) -> bool {
+/// Whether `route` and `verify` check the port sets of our own tables unasked.
+pub(crate) fn is_multipath(fabric: &Fabric, routing: &Routing) -> bool {
+    routing.restriction != Restriction::default() || fabric.lmc() > 0
+}
+
+/// Our own tables must deliver management traffic too, and be safe over the port sets that an
+/// operator has chosen.
+fn passes(routing: &Routing, verdict: &Verdict) -> bool {
     verdict.passes()
         && verdict.undelivered_management_pairs == 0
-        && verdict.adaptive_deadlock_free != Some(false)
+        && (routing.restriction == Restriction::default() || verdict.adaptive_deadlock_free != Some(false))
 }
 
 #[derive(Clone, Copy)]
@@ -175,8 +181,8 @@ impl<'a> Site<'a> {
     }
 
     fn analyse(&self, routing: &Routing) -> Analysis {
-        let is_restricted = routing.restriction != Restriction::default();
-        let sets = is_restricted.then(|| PortSets::new(&self.fabric, routing, &routing.restriction));
+        let sets = is_multipath(&self.fabric, routing)
+            .then(|| PortSets::new(&self.fabric, routing, &routing.restriction));
         verify::analyse(&self.fabric, routing, sets.as_ref(), self.options.progress)
     }
 

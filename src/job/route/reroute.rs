@@ -114,7 +114,7 @@ pub(crate) fn reroute(
 
 fn verified(site: &Site, routing: Routing) -> std::result::Result<(Routing, verify::Analysis), String> {
     let analysis = site.analyse(&routing);
-    match super::passes(&analysis.verdict) {
+    match super::passes(&routing, &analysis.verdict) {
         true => Ok((routing, analysis)),
         false => Err("the old routes are not safe on this fabric".into()),
     }
