@@ -1,19 +1,50 @@
-//! Deadlock-free InfiniBand routing: read a fabric, route it, prove the tables, and write them
-//! for OpenSM.
+//! Deadlock-free InfiniBand routing: read a fabric, route it, prove the tables, write them for
+//! OpenSM, and simulate them.
+//!
+//! ```
+//! use lanewright::{Audit, Fabric, Plan, Preset};
+//!
+//! # let scratch = tempfile::tempdir().unwrap();
+//! # let folder = scratch.path().join("routes");
+//! let fabric = Fabric::read("ibnetdiscover-samples/fat-tree-damaged.topo")?;
+//! let plan = Plan::new(fabric, &Preset::default())?;
+//! println!("{}: at most {} pairs on a link", plan.engine(), plan.load().max_load());
+//! plan.write(&folder)?;
+//! assert!(Audit::of_folder(&folder)?.passes());
+//! # Ok::<(), lanewright::Error>(())
+//! ```
+//!
+//! | To | Start from |
+//! |---|---|
+//! | Read, generate or damage a fabric | [`Fabric`] |
+//! | Route, repair and write | [`Plan`], with a [`Preset`] |
+//! | Verify tables from anywhere | [`Audit`], with [`TableFiles`] |
+//! | Look up an entry or a route | [`Routes`] |
+//! | Simulate | [`Scenario`] |
+//! | Group a batch of messages | [`Scheduler`] |
+//!
+//! An [`Error`] means that a job could not run. Tables that lose packets or can deadlock are a
+//! [`Verdict`]. Nothing here prints, and work is spread over rayon's current thread pool.
+//!
+//! # Features
+//!
+//! - `cli`, on by default: the command and its dependencies. A library user turns it off.
+//! - `plugin`: the module `live`, for this project's OpenSM plugin. It may change in any release.
 
 #![forbid(unsafe_code)]
-// Some views and jobs are reached only from the command line.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+#![warn(missing_docs, unnameable_types)]
 
 #[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli;
+mod cli;
 mod engine;
 mod error;
 mod fabric;
 mod format;
+// These two also hold what only commands use. The build with `cli` finds their dead code.
+#[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 mod job;
 mod progress;
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod report;
 mod routing;
 mod sim;
@@ -21,14 +52,17 @@ mod topology;
 mod traffic;
 mod verify;
 
+#[cfg(feature = "cli")]
+pub use cli::run_command_line;
 pub use engine::Preset;
 pub use error::Error;
 pub use fabric::{Fabric, Guid, Lid, Port};
-#[cfg(any(feature = "plugin", feature = "cli"))]
-#[doc(hidden)]
-pub mod live {
-    pub use crate::job::live::*;
-}
+pub use job::audit::{Audit, TableFiles};
+#[cfg(fuzzing)]
+pub use job::fuzz;
+pub use job::library::{Hop, Route, Routes};
+#[cfg(feature = "plugin")]
+pub use job::live;
 pub use job::route::Plan;
 pub use job::scenario::{Comparison, Scenario};
 pub use job::schedule::{Schedule, Scheduler};

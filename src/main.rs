@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    lanewright::cli::main()
+    lanewright::run_command_line()
 }

@@ -3,6 +3,7 @@
 //! `cargo bench -- WORD...` runs the cases whose names hold one of the words, and keeps the other rows.
 
 mod measure;
+mod simulation;
 #[allow(dead_code)]
 #[path = "../../tests/opensm/subnet.rs"]
 mod subnet;
@@ -12,6 +13,7 @@ mod support;
 use std::fs;
 
 use measure::{Bench, Cost};
+use rand::{RngExt, SeedableRng};
 
 const TREE_1024: &str = "fat-tree --radix 16 --levels 3 --shuffle";
 const TREE_3456: &str = "fat-tree --radix 24 --levels 3 --shuffle";
@@ -22,7 +24,7 @@ const DRAGONFLY_16512: &str = "dragonfly -p 8 -a 16 -g 8 --shuffle";
 
 type Case = (&'static str, fn() -> Vec<Row>);
 
-const CASES: [Case; 12] = [
+const CASES: [Case; 15] = [
     ("tree", || against("Route a fat-tree, 11,664 hosts", TREE_11664, "ftree", 50.0)),
     ("tree-damaged", || {
         against(
@@ -51,7 +53,10 @@ const CASES: [Case; 12] = [
     ("repair", repair),
     ("verify", verify),
     ("verify-text", verify_text),
-    ("simulate", simulate),
+    ("schedule", schedule),
+    ("simulate", simulation::scaling),
+    ("simulate-memory", simulation::saturated),
+    ("simulate-mechanisms", simulation::mechanisms),
 ];
 
 struct Row {
@@ -167,35 +172,17 @@ fn verify_text() -> Vec<Row> {
     vec![Row::new(&job, &cost, String::new(), (bytes / 1e6 / cost.seconds, " MB/s"), Target::AtLeast(300.0))]
 }
 
-fn simulate() -> Vec<Row> {
-    let [(small, small_rate), (large, large_rate)] =
-        [(TREE_1024, "1ms"), (TREE_11664, "200us")].map(|(fabric, time)| {
-            let bench = Bench::new(fabric);
-            bench.0.lanewright("route fabric.topo -o out --emit bundle").exits(0);
-            let cost =
-                bench.ours(&format!("simulate out --traffic uniform --load 0.5 --duration {time} --json"));
-            let rate = cost.json()["packet_hops"].as_f64().unwrap() / cost.cpu_seconds / 1e6;
-            (cost, rate)
-        });
-    let rate = (small_rate, " million packet hops per CPU second");
-    let share = (large_rate / small_rate, "× that rate");
-    vec![
-        Row::new(
-            "Simulate a fat-tree, 1,024 hosts, for 1 ms",
-            &small,
-            String::new(),
-            rate,
-            Target::AtLeast(3.0),
-        ),
-        Row::new("The same", &small, String::new(), (small.peak_bytes / 1e6, " MB"), Target::AtMost(32.0)),
-        Row::new(
-            "Simulate a fat-tree, 11,664 hosts, for 0.2 ms",
-            &large,
-            String::new(),
-            share,
-            Target::AtLeast(0.5),
-        ),
-    ]
+fn schedule() -> Vec<Row> {
+    let bench = Bench::new(TREE_11664);
+    let routing = bench.route("");
+    let mut random = rand_pcg::Pcg64Mcg::seed_from_u64(1);
+    let mut rank = || random.random_range(0..11_664);
+    bench.0.write(
+        "batch.csv",
+        (0..100_000).map(|_| format!("{},{},4194304\n", rank(), rank())).collect::<Vec<_>>().concat(),
+    );
+    let job = "Schedule 100,000 random messages of 4 MiB, 11,664 hosts";
+    vec![speed_up(job, &bench.ours("schedule out batch.csv"), "routing the tree", &routing, 1.0)]
 }
 
 fn hardware() -> String {

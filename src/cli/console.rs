@@ -7,14 +7,9 @@ use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use itertools::Itertools;
 use serde::Serialize;
-use serde_json::json;
 
-use super::Answer;
 use crate::error::{Error, Result};
-use crate::job::preset::Shelf;
-use crate::job::summary::SCHEMA;
 
 /// Runs shorter than this show no progress.
 const PATIENCE: Duration = Duration::from_millis(300);
@@ -52,17 +47,6 @@ impl Console {
             }
             _ => Ok(()),
         }
-    }
-
-    /// Lists built-in files by name and first comment line.
-    pub fn list(&self, shelf: &Shelf) -> Result<Answer> {
-        let title =
-            |text: &'static str| text.lines().next().unwrap_or_default().trim_start_matches(['#', ' ']);
-        let presets =
-            shelf.list().map(|(name, text)| json!({"name": name, "title": title(text), "text": text}));
-        let lines = || shelf.list().map(|(name, text)| format!("{name:<26}{}\n", title(text))).join("");
-        self.result(&json!({"schema": SCHEMA, "presets": presets.collect_vec()}), lines)?;
-        Ok(Answer::Yes)
     }
 
     pub fn note(&self, message: impl Display) {

@@ -3,17 +3,17 @@
 use std::path::{Path, PathBuf};
 
 use clap::ArgAction;
-use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use serde_json::json;
 
-use super::{Answer, Console};
+use super::{Answer, Console, built_in};
 use crate::error::{Error, Result};
 use crate::fabric::LinkRate;
 use crate::format::{self, ibnetdiscover};
-use crate::job::generate::{built_in, find_built_in, read_preset};
+use crate::job::generate::{TOPOLOGIES, read_preset};
 use crate::job::preset::with_suggestion;
+use crate::job::summary::{Counts, SCHEMA};
 use crate::topology::spec::{self, Arrangement, Layout};
 use crate::topology::{self, Spec};
 
@@ -32,12 +32,9 @@ pub(super) struct Args {
     /// A preset file, or the name of a built-in one; the options below override it
     #[arg(value_name = "PRESET")]
     preset: Option<PathBuf>,
-    /// List the built-in presets
-    #[arg(long, conflicts_with_all = ["preset", "show"])]
+    /// List the built-in presets, or print the one that is named
+    #[arg(long)]
     list: bool,
-    /// Print a built-in preset, as a start for your own
-    #[arg(long, value_name = "PRESET", conflicts_with = "preset")]
-    show: Option<PathBuf>,
     #[command(flatten)]
     options: Options,
 }
@@ -210,25 +207,22 @@ fn arrangement(text: &str) -> std::result::Result<Arrangement, String> {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Answer> {
-        let spec = match (self.kind, &self.preset, &self.show) {
-            (None, None, None) if self.list => return list(console),
-            (None, None, Some(name)) => return show(name, console),
-            (None, Some(path), None) => read_preset(path)?,
-            (Some(kind), None, None) if !self.list => kind.layout().into(),
+        let spec = match (self.kind, &self.preset) {
+            (None, name) if self.list => return built_in::list(&TOPOLOGIES, name.as_deref(), console),
+            (None, Some(path)) => read_preset(path)?,
+            (Some(kind), None) if !self.list => kind.layout().into(),
             _ => return Err(Error::Refused("give one kind with its options, or one preset".into())),
         };
         let fabric = topology::generate(&self.options.over(spec)).map_err(|error| match &self.preset {
             Some(path) => Error::in_file(path, error.to_string()),
             None => error,
         })?;
-        let (switches, hosts, cables) = (fabric.switch_count(), fabric.host_count(), fabric.cable_count());
-        let counts = json!({
-            "switches": switches, "channel_adapters": fabric.adapter_count(), "hosts": hosts, "cables": cables,
-        });
+        let counts = Counts::of(&fabric);
+        let Counts { switches, hosts, cables, .. } = counts;
         match self.options.output.as_deref().filter(|path| *path != Path::new("-")) {
             Some(path) => {
                 format::save(path, |out| ibnetdiscover::write(&fabric, out))?;
-                let value = json!({"schema": 1, "fabric": counts, "file": path.to_string_lossy()});
+                let value = json!({"schema": SCHEMA, "fabric": counts, "file": path.to_string_lossy()});
                 console.result(&value, || {
                     format!("{}: {switches} switches, {hosts} hosts, {cables} cables\n", path.display())
                 })?;
@@ -237,7 +231,7 @@ impl Args {
                 let mut dump = Vec::new();
                 ibnetdiscover::write(&fabric, &mut dump).map_err(Error::io(Path::new("stdout")))?;
                 console.result(
-                    &json!({"schema": 1, "fabric": counts, "dump": String::from_utf8_lossy(&dump)}),
+                    &json!({"schema": SCHEMA, "fabric": counts, "dump": String::from_utf8_lossy(&dump)}),
                     || "",
                 )?;
             }
@@ -291,21 +285,4 @@ impl Kind {
             Kind::Random { switches, degree, p } => Layout::Random(spec::Random { switches, degree, p }),
         }
     }
-}
-
-fn list(console: &Console) -> Result<Answer> {
-    let described =
-        |(name, text)| Ok((name, crate::job::preset::parse::<Spec>(Path::new(name), text)?.description));
-    let presets: Vec<(&str, String)> = built_in().map(described).collect::<Result<_>>()?;
-    let entries = presets.iter().map(|(name, description)| json!({"name": name, "description": description}));
-    let lines = || presets.iter().map(|(name, description)| format!("{name:20}{description}\n")).join("");
-    console.result(&json!({"schema": 1, "presets": entries.collect_vec()}), lines)?;
-    Ok(Answer::Yes)
-}
-
-fn show(name: &Path, console: &Console) -> Result<Answer> {
-    let unknown = || Error::in_file(name, "no such built-in preset; `lanewright generate --list` shows them");
-    let text = find_built_in(name).ok_or_else(unknown)?;
-    console.result(&json!({"schema": 1, "preset": text}), || text)?;
-    Ok(Answer::Yes)
 }

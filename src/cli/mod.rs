@@ -1,11 +1,15 @@
 //! The command line: flags in, a job, a view out. Nothing else prints or exits.
 
+mod built_in;
+mod completions;
 mod console;
 mod diff;
 mod export;
 mod fabric_args;
 mod generate;
 mod inspect;
+mod interrupt;
+mod man;
 mod report;
 mod route;
 mod schedule;
@@ -27,7 +31,7 @@ use console::Console;
 )]
 struct Cli {
     /// Print one JSON object instead of text
-    #[arg(long, global = true)]
+    #[arg(long, global = true, display_order = 900)]
     json: bool,
     #[command(subcommand)]
     command: Command,
@@ -45,6 +49,8 @@ enum Command {
     Simulate(simulate::Args),
     Sweep(sweep::Args),
     Report(report::Args),
+    Completions(completions::Args),
+    Man(man::Args),
 }
 
 /// What a command that could run found out.
@@ -60,8 +66,10 @@ impl From<bool> for Answer {
     }
 }
 
-pub fn main() -> ExitCode {
+/// Runs the command that the process's arguments name, and gives its exit status.
+pub fn run_command_line() -> ExitCode {
     let cli = Cli::parse();
+    interrupt::watch();
     let console = Console::new(cli.json);
     let answer = match cli.command {
         Command::Inspect(args) => args.run(&console),
@@ -74,6 +82,8 @@ pub fn main() -> ExitCode {
         Command::Simulate(args) => args.run(&console),
         Command::Sweep(args) => args.run(&console),
         Command::Report(args) => args.run(&console),
+        Command::Completions(args) => args.run(&console),
+        Command::Man(args) => args.run(&console),
     };
     match answer {
         Ok(Answer::Yes) => ExitCode::SUCCESS,

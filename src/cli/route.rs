@@ -1,11 +1,11 @@
 //! `lanewright route`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{Answer, Console, fabric_args};
+use super::{Answer, Console, built_in, fabric_args};
 use crate::engine::{Engine, Preset, Scheme};
 use crate::error::{Error, Result};
 use crate::fabric::{Fabric, Node, Position};
@@ -13,12 +13,14 @@ use crate::format::Dump;
 use crate::job::folder::{self, Emit};
 use crate::job::route::{self, Options, PRESETS, Plan};
 use crate::job::summary::SCHEMA;
-use crate::report::route::PlanView;
+use crate::report::route::{PlanView, Written};
 use crate::topology;
 
 /// Route a fabric, verify the tables, and write the files that OpenSM loads
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  ibnetdiscover > fabric.topo\n  lanewright route fabric.topo -o out")]
+#[command(after_help = "Examples:
+  ibnetdiscover > fabric.topo; lanewright route fabric.topo -o out
+  ibnetdiscover > fabric.topo; lanewright route fabric.topo -o out --from out")]
 pub(super) struct Args {
     /// The output of ibnetdiscover, plain or compressed; - for standard input
     #[arg(required_unless_present = "list")]
@@ -67,10 +69,10 @@ pub(super) struct Args {
     /// Route and verify, but write nothing
     #[arg(long)]
     dry_run: bool,
-    /// Names for the nodes, in lines of the form 0xGUID "name"
+    /// Name nodes from lines of `0xGUID "name"`
     #[arg(long, value_name = "FILE")]
     node_name_map: Option<PathBuf>,
-    /// List the built-in presets
+    /// List the built-in presets, or print the one that is named
     #[arg(long)]
     list: bool,
 }
@@ -78,7 +80,7 @@ pub(super) struct Args {
 impl Args {
     pub fn run(self, console: &Console) -> Result<Answer> {
         let Some(path) = self.fabric.as_deref().filter(|_| !self.list) else {
-            return console.list(&PRESETS);
+            return built_in::list(&PRESETS, self.fabric.as_deref(), console);
         };
         let output = self.output.as_deref().filter(|_| !self.dry_run);
         output.into_iter().try_for_each(folder::check)?;
@@ -98,8 +100,13 @@ impl Args {
         };
         warn(console, &plan, &preset);
         let emit = self.emit.unwrap_or_default();
-        let written = output.filter(|_| plan.passes()).map(|dir| (dir, &emit));
-        written.into_iter().try_for_each(|(dir, emit)| plan.write_files(dir, emit, &progress))?;
+        let write = |dir| {
+            let is_in_place = self.from.as_deref().is_some_and(|old| is_same_folder(old, dir));
+            let former = options_in(dir).filter(|_| is_in_place && plan.keeps_lids());
+            plan.write_files(dir, &emit, &progress)?;
+            Ok(Written { dir, emit: &emit, reloads: former.is_some() && former == options_in(dir) })
+        };
+        let written = output.filter(|_| plan.passes()).map(write).transpose()?;
         console.result(&plan, || PlanView { plan: &plan, written })?;
         Ok(plan.passes().into())
     }
@@ -136,6 +143,14 @@ impl Args {
         let timeouts = dump.timeouts.iter().filter_map(renumbered).collect();
         Ok((fabric, timeouts))
     }
+}
+
+fn is_same_folder(a: &Path, b: &Path) -> bool {
+    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
+}
+
+fn options_in(dir: &Path) -> Option<Vec<u8>> {
+    std::fs::read(dir.join("opensm.conf")).ok()
 }
 
 fn unreachable(console: &Console, error: &Error) -> Result<Answer> {

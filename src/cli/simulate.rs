@@ -4,12 +4,16 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
-use super::{Answer, Console};
+use super::{Answer, Console, built_in};
 use crate::error::{Error, Result};
 use crate::job::folder;
 use crate::job::scenario::{self, Bench, Chart, Comparison, SCENARIOS, Scenario};
+use crate::job::summary::SCHEMA;
 use crate::report::plot::Svg;
 use crate::report::simulation::ComparisonView;
+
+/// The flags that pick one mechanism by name.
+const MECHANISMS: [&str; 4] = ["cc", "adaptive", "detector", "isolation"];
 
 /// Run traffic through tables, packet by packet
 ///
@@ -22,7 +26,8 @@ use crate::report::simulation::ComparisonView;
   lanewright simulate routes --traffic hotspot:0.1 --load 0.4 --cc ib --seeds 5 -o results
   lanewright simulate routes --traffic ring-allreduce --size 16MiB --set switch.buffer=64KiB
   lanewright simulate fabric.topo --lfts opensm-lfts.dump --traffic permutation --load 1
-  lanewright simulate scenarios/fat-tree-restrictions.toml")]
+  lanewright simulate fat-tree-restrictions
+To compare mechanisms, loads or settings, see `lanewright sweep --help`.")]
 pub(super) struct Args {
     /// A folder of `route`, a fabric, or a scenario
     #[arg(value_name = "DIR|FABRIC|SCENARIO", required_unless_present = "list")]
@@ -121,10 +126,10 @@ impl Keys {
             if input != Path::new("-") {
                 input.metadata().map_err(Error::io(input))?;
             }
-            Scenario::default().set_text("fabric", &input.to_string_lossy())
+            Scenario::default().with_fabric(input)
         } else if input.is_file() && !is_toml(input) {
-            let advice =
-                "a scenario's name ends in .toml; for a fabric, give --lfts FILE, or `route` it first";
+            let advice = "a fabric alone has no tables: make some with `lanewright route FABRIC -o DIR` and name \
+                DIR here, or give --lfts FILE. A scenario's name must end in .toml";
             return Err(Error::in_file(input, advice));
         } else {
             Scenario::open(input)?
@@ -143,6 +148,10 @@ impl Keys {
             ("isolation", &self.isolation),
         ];
         for (key, text) in texts.into_iter().filter_map(|(key, text)| Some((key, text.as_ref()?))) {
+            if MECHANISMS.contains(&key) && text.contains(',') {
+                let advice = format!("to compare several, use `lanewright sweep` with --vary {key}={text}");
+                return Err(Error::Refused(format!("--{key} takes one name; {advice}")));
+            }
             scenario = scenario.set_text(key, text);
         }
         let counts = [("traffic.sl", self.sl.map(u64::from)), ("seed", self.seed), ("seeds", self.seeds)];
@@ -161,13 +170,9 @@ fn is_toml(path: &Path) -> bool {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Answer> {
-        let Some(input) = &self.input else { return console.list(&SCENARIOS) };
-        if self.list {
-            let text = SCENARIOS.text(input)?;
-            return console
-                .result(&serde_json::json!({"schema": 1, "text": text}), || &text)
-                .map(|()| Answer::Yes);
-        }
+        let Some(input) = self.input.as_deref().filter(|_| !self.list) else {
+            return built_in::list(&SCENARIOS, self.input.as_deref(), console);
+        };
         let (study, progress) = (self.keys.scenario(input)?.study()?, console.progress());
         let bench = Bench::new(&study, &study.trials(), &progress)?;
         let options = self.opensm_cc.as_ref().map(|_| bench.opensm_options()).transpose()?;
@@ -196,7 +201,7 @@ pub(super) fn present(
     if let Some(folder) = folder {
         let charts = comparison.charts();
         let plots = charts.iter().map(|chart| (chart.file_name(), Svg(chart).to_string().into_bytes()));
-        let points = serde_json::json!({"schema": 1, "plots": charts});
+        let points = serde_json::json!({"schema": SCHEMA, "plots": charts});
         let documents = [("results.json", format!("{json:#}\n")), (Chart::ALL_FILE, format!("{points}\n"))];
         let tables =
             documents.map(|(name, text)| (name, text.into_bytes())).into_iter().chain(comparison.sheets());

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::simulate::{self, Keys};
 use super::{Answer, Console};
 use crate::error::{Error, Result};
+use crate::job::summary::SCHEMA;
 use crate::job::sweep::{Share, Slurm, Sweep};
 
 /// Run a scenario over loads, seeds and any other key, and keep every finished point
@@ -15,11 +16,12 @@ use crate::job::sweep::{Share, Slurm, Sweep};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   lanewright sweep routes --traffic uniform --loads 0.1:1:0.1 --seeds 5 -o curve
-  lanewright sweep my.toml --vary switch.buffer=32KiB,64KiB,128KiB --vary cc=none,ib -o buffers
+  lanewright sweep routes --traffic hotspot:0.1 --vary cc=none,ib,dcqcn --seeds 3 -o mechanisms
+  lanewright sweep my.toml --vary switch.buffer=32KiB,64KiB,128KiB -o buffers
   lanewright sweep my.toml -o big --slurm --sbatch=--partition=short --sbatch=--time=30")]
 pub(super) struct Args {
-    /// A scenario, or a folder of `route`
-    #[arg(value_name = "SCENARIO|DIR")]
+    /// A folder of `route`, a fabric with --lfts, or a scenario
+    #[arg(value_name = "DIR|FABRIC|SCENARIO")]
     input: PathBuf,
     /// Where the points, the tables and the plots go
     #[arg(short, long, value_name = "DIR")]
@@ -59,7 +61,7 @@ impl Args {
         // The tasks of an array repeat the whole command line, --slurm included.
         if let Some(share) = self.share {
             let count = sweep.run(share, &progress)?;
-            console.result(&serde_json::json!({"schema": 1, "simulated": count}), || {
+            console.result(&serde_json::json!({"schema": SCHEMA, "simulated": count}), || {
                 format!("{count} points simulated\n")
             })?;
             return Ok(Answer::Yes);

@@ -30,12 +30,35 @@ pub(super) enum State {
     Protected,
 }
 
+/// Numbers the pairs of a link and a link that leaves its far end.
+#[derive(Clone)]
+pub(super) struct TurnIndex {
+    /// By link: the number of its turn to link n, less n.
+    base: Vec<u32>,
+    pub count: usize,
+}
+
+impl TurnIndex {
+    pub fn new(links: &Links) -> TurnIndex {
+        let mut count = 0;
+        let base = links.all().iter().map(|link| {
+            count += links.range(link.to).len();
+            count.wrapping_sub(links.range(link.to).end) as u32
+        });
+        TurnIndex { base: base.collect(), count }
+    }
+
+    #[inline]
+    pub fn of(&self, from: u32, to: u32) -> usize {
+        self.base[from as usize].wrapping_add(to) as usize
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Turns<'a> {
     links: &'a Links,
     vls: u32,
-    /// By link: the index of its turn to link n, less n.
-    base: Vec<u32>,
+    pairs: TurnIndex,
     /// By pair of links: the VL of the second.
     next_vl: Vec<u8>,
     /// By pair of links, then the VL of the first.
@@ -48,9 +71,8 @@ pub(super) struct Turns<'a> {
 impl<'a> Turns<'a> {
     /// For packets on SL 0. Every other SL takes the same turns in the same lane or in another.
     pub fn new(links: &'a Links, sl2vl: &Sl2Vl, vls: u8) -> Turns<'a> {
-        let (mut base, mut next_vl) = (Vec::new(), Vec::new());
+        let mut next_vl = Vec::new();
         for link in links.all() {
-            base.push((next_vl.len() as u32).wrapping_sub(links.range(link.to).start as u32));
             let onward = links.leaving(link.to).iter();
             next_vl.extend(onward.map(|next| sl2vl.row(link.to, link.far_port, next.port).vl(Sl(0)).0 % vls));
         }
@@ -58,7 +80,7 @@ impl<'a> Turns<'a> {
         Turns {
             links,
             vls: vls.into(),
-            base,
+            pairs: TurnIndex::new(links),
             states: vec![State::Untried; next_vl.len() * usize::from(vls)],
             next_vl,
             place: (0..channels as u32).collect(),
@@ -82,7 +104,7 @@ impl<'a> Turns<'a> {
 
     #[inline]
     fn pair(&self, turn: Turn) -> usize {
-        self.base[self.link_of(turn.from) as usize].wrapping_add(turn.link) as usize
+        self.pairs.of(self.link_of(turn.from), turn.link)
     }
 
     #[inline]

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 /// The 64-bit identity of a node or a port.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Guid(pub u64);
+pub struct Guid(pub(crate) u64);
 
 impl fmt::Display for Guid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -23,7 +23,7 @@ impl Serialize for Guid {
 
 /// The address by which switches forward.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Lid(pub u16);
+pub struct Lid(pub(crate) u16);
 
 impl Lid {
     pub(crate) const NONE: Lid = Lid(0);
@@ -47,7 +47,7 @@ impl fmt::Display for Lid {
 
 /// A port number. Port 0 is a switch's own management port.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Port(pub u8);
+pub struct Port(pub(crate) u8);
 
 impl Port {
     pub(crate) const MANAGEMENT: Port = Port(0);
@@ -66,6 +66,24 @@ impl fmt::Display for Port {
         self.0.fmt(f)
     }
 }
+
+macro_rules! from_and_to_number {
+    ($($name:ident: $number:ty),*) => {$(
+        impl $name {
+            /// The one with this number.
+            pub const fn new(number: $number) -> $name {
+                $name(number)
+            }
+
+            /// Its number.
+            pub const fn get(self) -> $number {
+                self.0
+            }
+        }
+    )*};
+}
+
+from_and_to_number!(Guid: u64, Lid: u16, Port: u8);
 
 macro_rules! index_type {
     ($(#[$doc:meta])* $name:ident) => {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::Unfinished;
 use crate::error::{Error, Result};
 
 /// Limits count bytes after decompression.
@@ -68,7 +69,7 @@ fn too_large(path: &Path, limit: u64) -> Error {
 /// A path that can be read more than once: the one given or, for a pipe, a temporary copy.
 pub(crate) struct Spooled {
     pub path: PathBuf,
-    _folder: Option<tempfile::TempDir>,
+    _folder: Option<(tempfile::TempDir, Unfinished)>,
 }
 
 impl Spooled {
@@ -79,9 +80,9 @@ impl Spooled {
         let mut reader = open(path, super::TABLE_LIMIT)?.take(super::TABLE_LIMIT + 1);
         let mut copy = || {
             let folder = tempfile::tempdir()?;
-            let path = folder.path().join("pipe");
+            let (path, unfinished) = (folder.path().join("pipe"), Unfinished::new(folder.path()));
             io::copy(&mut reader, &mut File::create(&path)?)?;
-            Ok(Spooled { path, _folder: Some(folder) })
+            Ok(Spooled { path, _folder: Some((folder, unfinished)) })
         };
         copy().map_err(Error::io(shown(path)))
     }

@@ -27,6 +27,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 mod token;
+mod unfinished;
 
 pub(crate) use dump::{Dump, read_fabric};
 pub(crate) use holders::Holders;
@@ -34,6 +35,7 @@ pub(crate) use input::{Lines, MIB, Spooled, read_text};
 use names::quoted_name;
 pub(crate) use names::{host_name, one_line, plain_name};
 pub(crate) use output::save;
+pub(crate) use unfinished::Unfinished;
 
 /// The tables of a full subnet take 14 GiB in OpenSM's layout, and its path SLs 65 GiB.
 pub(crate) const TABLE_LIMIT: u64 = 128 * 1024 * MIB;

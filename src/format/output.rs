@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use super::Unfinished;
 use crate::error::{Error, Result};
 
 /// A file that is there keeps its permissions, and a link its target. Devices and pipes are
@@ -25,6 +26,7 @@ pub(crate) fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result
         let staged = builder.tempfile_in(target.parent().unwrap_or(&target));
         // The temporary file's name would only confuse.
         let staged = staged.map_err(|error| io::Error::from(error.kind()))?;
+        let _unfinished = Unfinished::new(staged.path());
         old.map(|old| staged.as_file().set_permissions(old.permissions())).transpose()?;
         fill(staged.as_file())?;
         Ok(staged.persist(&target).map(drop)?)

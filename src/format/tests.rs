@@ -12,34 +12,7 @@ use crate::routing::{PathSl, Sl, Sl2Vl, Vl};
 use crate::topology::Spec;
 
 /// Two switches, an adapter with both ports cabled, an aggregation node and a router.
-const RECORDS: &str = r#"#
-# Initiated from node 0000000000000a00 port 0000000000000a01
-
-switchguid=0x100(100)
-Switch	4 "S-0000000000000100"		# "leaf" base port 0 lid 1 lmc 0
-[1]	"H-0000000000000a00"[1](a01) 		# "node1 HCA-1" lid 3 4xEDR
-[2]	"S-0000000000000200"[2]		# "spine" lid 2 4xHDR
-[4]	"H-0000000000000b00"[1](b00) 		# "Mellanox Technologies Aggregation Node" lid 5 4xHDR
-
-switchguid=0x200(200)
-Switch	4 "S-0000000000000200"		# "spine" enhanced port 0 lid 2 lmc 0
-[1]	"H-0000000000000a00"[2](77) 		# "node1 HCA-1" lid 4 1xSDR
-[2]	"S-0000000000000100"[2]		# "leaf" lid 1 4xHDR
-[3]	"R-0000000000000c00"[1](c01) 		# "gateway" lid 6 4xFDR10
-
-caguid=0xa00
-Ca	2 "H-0000000000000a00"		# "node1 HCA-1"
-[1](a01) 	"S-0000000000000100"[1]		# lid 3 lmc 0 "leaf" lid 1 4xEDR
-[2](77) 	"S-0000000000000200"[1]		# lid 4 lmc 0 "spine" lid 2 1xSDR
-
-caguid=0xb00
-Ca	1 "H-0000000000000b00"		# "Mellanox Technologies Aggregation Node"
-[1](b00) 	"S-0000000000000100"[4]		# lid 5 lmc 0 "leaf" lid 1 4xHDR
-
-rtguid=0xc00
-Rt	1 "R-0000000000000c00"		# "gateway"
-[1](c01) 	"S-0000000000000200"[3]		# lid 6 lmc 0 "spine" lid 2 4xFDR10
-"#;
+const RECORDS: &str = include_str!("../../tests/seeds/fabric/records.topo");
 
 pub(super) fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }

@@ -4,9 +4,14 @@ pub(crate) mod audit;
 pub(crate) mod diff;
 pub(crate) mod export;
 pub(crate) mod folder;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub(crate) mod generate;
 pub(crate) mod inspect;
-pub(crate) mod live;
+pub(crate) mod library;
+// Exported only to the plugin, but compiled and tested in every build.
+#[cfg_attr(not(feature = "plugin"), allow(dead_code, unused_imports, unnameable_types))]
+pub mod live;
 pub(crate) mod preset;
 pub(crate) mod route;
 pub(crate) mod scenario;

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::route::Plan;
+use super::summary::SCHEMA;
 use super::{RoutedFabric, folder};
 use crate::error::{Error, Result};
 use crate::fabric::{EndpointId, Guid, Node};
@@ -53,7 +54,7 @@ impl Schedule {
         let [scheduled, at_once, bound] =
             [grouping.estimate, grouping.estimate_at_once, grouping.bound].map(Picos::as_ns);
         Ok(Schedule {
-            schema: 1,
+            schema: SCHEMA,
             messages: batch.len(),
             sync_ns: sync.as_ns(),
             estimate_ns: Estimates { scheduled, at_once, bound },
@@ -147,9 +148,10 @@ pub(crate) fn schedule(
     sync: Option<Picos>,
     progress: Progress,
 ) -> Result<Scheduled> {
-    let trace = read_messages(messages)?;
+    let (opened, trace) = rayon::join(|| folder::open(dir, progress), || read_messages(messages));
+    let trace = trace?;
     trace.start_of_batch()?;
-    let folder::Opened { routed, differences, .. } = folder::open(dir, progress)?;
+    let folder::Opened { routed, differences, .. } = opened?;
     let directory = Directory::new(&routed.fabric, &routed.routing.host_order);
     let ranks = rank_map.map_or(Ok(directory.all().to_vec()), |path| read_rank_map(path, &directory))?;
     let hosts = trace.place(&directory, ranks.len(), |party| match party {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use super::verify::{AnalysisView, row};
+use super::verify::{AnalysisView, row, rows};
 use crate::job::folder::{self, Emit};
 use crate::job::route::{Changes, Plan};
 use crate::job::summary::Summary;
@@ -25,7 +25,21 @@ impl Display for Summary {
 pub(crate) struct PlanView<'a> {
     pub plan: &'a Plan,
     /// Where the files were written, if they were.
-    pub written: Option<(&'a Path, &'a Emit)>,
+    pub written: Option<Written<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Written<'a> {
+    pub dir: &'a Path,
+    pub emit: &'a Emit,
+    /// An OpenSM that runs from the folder's former routing needs no restart.
+    pub reloads: bool,
+}
+
+impl Display for Plan {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        PlanView { plan: self, written: None }.fmt(f)
+    }
 }
 
 impl Display for PlanView<'_> {
@@ -33,9 +47,7 @@ impl Display for PlanView<'_> {
         let plan = self.plan;
         write!(f, "{}", plan.summary)?;
         let findings = &plan.summary.findings;
-        for (nth, finding) in findings.iter().take(SHOWN).enumerate() {
-            row(f, if nth == 0 { "Findings" } else { "" }, finding)?;
-        }
+        rows(f, "Findings", findings.iter().take(SHOWN))?;
         if findings.len() > SHOWN {
             row(
                 f,
@@ -46,11 +58,9 @@ impl Display for PlanView<'_> {
         row(f, "Engine", format_args!("{} ({})", plan.engine(), plan.reason))?;
         self.lanes(f)?;
         write!(f, "{}", AnalysisView::new(&plan.routed, &plan.analysis))?;
-        for (nth, load) in plan.roles.iter().enumerate() {
-            row(f, if nth == 0 { "Roles" } else { "" }, load)?;
-        }
+        rows(f, "Roles", &plan.roles)?;
         plan.changes.iter().try_for_each(|own| changes(f, own))?;
-        self.written.map_or(Ok(()), |(dir, emit)| self.deployment(f, dir, emit))
+        self.written.map_or(Ok(()), |written| self.deployment(f, written))
     }
 }
 
@@ -68,7 +78,7 @@ impl PlanView<'_> {
         }
     }
 
-    fn deployment(&self, f: &mut Formatter, dir: &Path, emit: &Emit) -> fmt::Result {
+    fn deployment(&self, f: &mut Formatter, Written { dir, emit, reloads }: Written) -> fmt::Result {
         let routed = &self.plan.routed;
         let files = emit.files(routed).into_iter().map(|file| file.name()).join(", ");
         row(f, "Written", format_args!("{}: {files}", dir.display()))?;
@@ -97,7 +107,11 @@ impl PlanView<'_> {
         if !emit.deploys() {
             return Ok(());
         }
-        writeln!(f, "\nLoad it with:\n  {}", folder::opensm_command(dir))?;
+        let advice = match reloads {
+            true => "If OpenSM runs from this folder, send it SIGHUP. Otherwise load it with",
+            false => "Load it with",
+        };
+        writeln!(f, "\n{advice}:\n  {}", folder::opensm_command(dir))?;
         match emit.uses_plugin(routed) {
             true => writeln!(
                 f,

@@ -1,5 +1,6 @@
 //! The linear forwarding tables of all switches.
 
+use prefetch_index::prefetch_index;
 use rayon::prelude::*;
 
 use crate::error::{Error, Result};
@@ -40,6 +41,12 @@ impl Lft {
     pub fn get(&self, switch: SwitchId, lid: Lid) -> Port {
         let entry = self.entries.get(lid.index() * self.switches + switch.index());
         entry.map_or(Port::NO_ROUTE, |&port| Port(port))
+    }
+
+    /// Asks the processor to load an entry that will be needed soon.
+    #[inline]
+    pub fn prefetch(&self, switch: SwitchId, lid: Lid) {
+        prefetch_index(&self.entries, lid.index() * self.switches + switch.index());
     }
 
     #[inline]

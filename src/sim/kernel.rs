@@ -1,5 +1,6 @@
 //! The event loop, and its dealings with the workload.
 
+use prefetch_index::prefetch_index;
 use rand::RngExt;
 use rustc_hash::FxHashMap;
 
@@ -106,16 +107,19 @@ impl<'a> Kernel<'a> {
     }
 
     fn run_until_stop(&mut self, progress: Progress) {
-        let mut lookahead = Lookahead::default();
+        let mut lookahead = Lookahead::IDLE;
         loop {
             let Some((time, event)) = self.net.wheel.pop() else {
                 if !self.net.wheel.advance() {
                     return;
                 }
-                lookahead.read(self);
+                lookahead.open(&self.net);
                 continue;
             };
             self.net.now = time;
+            if time >= lookahead.due {
+                lookahead.step(self);
+            }
             match event {
                 Event::Arrive(packet, link) => self.arrive(packet, link),
                 Event::Room(vl, link, change) => self.change_room(link, vl, change),
@@ -253,6 +257,12 @@ impl<'a> Kernel<'a> {
             state.waiting += 1;
             self.offer_message(id);
         }
+    }
+
+    #[inline]
+    pub fn prefetch_stream(&self, stream: u32) {
+        prefetch_index(&self.streams, stream as usize);
+        self.workload.prefetch(stream as usize);
     }
 
     pub fn stream_sent(&mut self, stream: u32) {

@@ -18,7 +18,6 @@ use crate::progress::Progress;
 use crate::routing::{PortSets, Routing, Sl, Sl2Vl, Vl};
 
 const DEFAULT_BUFFER: u64 = 128 << 10;
-const MAX_CLASSES: usize = 1_000;
 
 /// All that the runs of one configuration share, whatever their workload and seed.
 pub(crate) struct Model<'a> {
@@ -140,12 +139,6 @@ impl<'a> Model<'a> {
     pub fn run(&self, workload: &mut dyn Workload, seed: u64, progress: Progress) -> Result<Results> {
         let plan = workload.plan();
         let window = self.window(&plan)?;
-        if plan.classes.len() > MAX_CLASSES {
-            return Err(Error::Refused(format!(
-                "{} classes of traffic; the limit is {MAX_CLASSES}",
-                plan.classes.len()
-            )));
-        }
         plan.classes.iter().try_for_each(|class| self.check_class(class))?;
         Kernel::new(self, workload, plan, window, seed).run(progress)
     }

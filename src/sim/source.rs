@@ -119,6 +119,9 @@ pub(crate) trait Workload {
         None
     }
 
+    /// A hint that `next` will soon be called for this stream, which need not exist.
+    fn prefetch(&self, _stream: usize) {}
+
     /// Called once, at time zero.
     fn start(&mut self, _out: &mut Outbox) {}
 

@@ -3,6 +3,8 @@
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 
+use prefetch_index::prefetch_index;
+
 pub(super) trait Id: Copy {
     fn new(index: usize) -> Self;
     fn index(self) -> usize;
@@ -13,8 +15,6 @@ macro_rules! ids {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub(super) struct $name(pub u32);
-
-
 
         impl Id for $name {
             #[inline]
@@ -103,6 +103,12 @@ impl<I: Id, T> Table<I, T> {
             self.items.resize_with(id.index() + 1, T::default);
         }
         &mut self.items[id.index()]
+    }
+
+    /// Asks the processor to load an item that will be needed soon. Any `id` will do.
+    #[inline]
+    pub fn prefetch(&self, id: I) {
+        prefetch_index(&self.items, id.index().min(self.items.len().saturating_sub(1)));
     }
 
     /// The places in use.

@@ -11,6 +11,7 @@ use super::Picos;
 
 const TICK_BITS: u32 = 12;
 const TICKS: usize = 1 << TICK_BITS;
+pub(super) const BUCKET: Picos = Picos(TICKS as u64);
 const BUCKETS: usize = 2048;
 /// Buckets grow by chunks from a common pool, so memory follows the events that are pending.
 const CHUNK: usize = 32;
@@ -129,9 +130,19 @@ impl<E: Copy + Ord> Wheel<E> {
         true
     }
 
-    /// The events of the open bucket, in no order.
-    pub fn upcoming(&self) -> impl Iterator<Item = E> {
-        self.open.iter().map(|entry| entry.event)
+    /// Shows the events of the open bucket in their order, and returns how many it has had.
+    #[inline]
+    pub fn preview(&self, mut visit: impl FnMut(Picos, E)) -> usize {
+        for word in ones(self.tick_words) {
+            for tick in ones(self.tick_bits[word]).map(|bit| word * 64 + bit) {
+                let mut next = self.ticks[tick].first;
+                while let Some(entry) = self.open.get(next as usize) {
+                    visit(Picos((self.turn << TICK_BITS) + tick as u64), entry.event);
+                    next = entry.word;
+                }
+            }
+        }
+        self.open.len()
     }
 
     fn next_turn(&self) -> Option<u64> {
@@ -187,6 +198,14 @@ impl<E: Copy + Ord> Wheel<E> {
         }
         start
     }
+}
+
+/// The places of the bits that are set.
+#[inline]
+fn ones(bits: u64) -> impl Iterator<Item = usize> {
+    let some = |bits: u64| (bits != 0).then_some(bits);
+    std::iter::successors(some(bits), move |bits| some(bits & (bits - 1)))
+        .map(|bits| bits.trailing_zeros() as usize)
 }
 
 #[cfg(test)]

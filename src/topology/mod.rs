@@ -13,6 +13,7 @@ mod matching;
 mod names;
 mod outage;
 mod shape;
+mod shape_view;
 mod stage;
 #[cfg(test)]
 mod tests;
@@ -30,5 +31,6 @@ pub(crate) use names::short_name;
 #[cfg(test)]
 pub(crate) use outage::without;
 pub(crate) use outage::{Pieces, fail, pieces};
-pub(crate) use shape::{Shape, ShapeView, counted, recognise};
+pub(crate) use shape::{Shape, recognise};
+pub(crate) use shape_view::{ShapeView, counted};
 pub(crate) use tree::Tree;

@@ -1,6 +1,7 @@
 //! How users name hosts: by number, name, GUID or share.
 
 use std::str::FromStr;
+use std::sync::OnceLock;
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -14,14 +15,18 @@ pub(crate) struct Directory<'a> {
     fabric: &'a Fabric,
     order: &'a [EndpointId],
     /// By description, by its first word, and by port and node GUID.
-    by_name: FxHashMap<String, Vec<EndpointId>>,
+    by_name: OnceLock<FxHashMap<String, Vec<EndpointId>>>,
 }
 
 impl<'a> Directory<'a> {
     pub fn new(fabric: &'a Fabric, order: &'a [EndpointId]) -> Directory<'a> {
+        Directory { fabric, order, by_name: OnceLock::new() }
+    }
+
+    fn index(&self) -> FxHashMap<String, Vec<EndpointId>> {
         let mut by_name: FxHashMap<String, Vec<EndpointId>> = FxHashMap::default();
-        for &id in order {
-            let host = &fabric[id];
+        for &id in self.order {
+            let host = &self.fabric[id];
             let [description, machine] = names(&host.name).map(str::to_owned);
             for name in [description, machine, host.port_guid.to_string(), host.node_guid.to_string()] {
                 let hosts = by_name.entry(name).or_default();
@@ -30,7 +35,7 @@ impl<'a> Directory<'a> {
                 }
             }
         }
-        Directory { fabric, order, by_name }
+        by_name
     }
 
     pub fn all(&self) -> &'a [EndpointId] {
@@ -47,8 +52,9 @@ impl<'a> Directory<'a> {
     pub fn named(&self, name: &str) -> Result<&[EndpointId], String> {
         let digits = name.strip_prefix("0x").or(name.strip_prefix("0X"));
         let guid = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
-        let by_guid = || self.by_name.get(&crate::fabric::Guid(guid?).to_string());
-        self.by_name.get(name).or_else(by_guid).map(Vec::as_slice).ok_or_else(|| self.unknown(name))
+        let by_name = self.by_name.get_or_init(|| self.index());
+        let by_guid = || by_name.get(&crate::fabric::Guid(guid?).to_string());
+        by_name.get(name).or_else(by_guid).map(Vec::as_slice).ok_or_else(|| self.unknown(name))
     }
 
     /// The one adapter port that answers to a name.

@@ -81,7 +81,7 @@ impl<'a> Abreast<'a> {
         // Feeders that take in traffic spoil the first try.
         for feeders in fitting.into_iter().map(Some).chain([None]) {
             if self.sweep::<false>(subject, lanes, feeders, turns, loads) {
-                feeders.inspect(|&nth| self.feeders[nth].count(&self.stations));
+                feeders.into_iter().for_each(|nth| self.feeders[nth].count(&self.stations));
                 return true;
             }
             self.start(subject, tree, lanes);
@@ -132,7 +132,7 @@ impl<'a> Abreast<'a> {
         loads: &mut [u32],
     ) -> bool {
         let (stations, flows) = (&mut self.stations[..], &mut self.flows[..]);
-        feeders.inspect(|&nth| self.feeders[nth].feed(stations, flows));
+        feeders.into_iter().for_each(|nth| self.feeders[nth].feed(stations, flows));
         let carry = |load: &mut u32, hosts: u32| *load = if UNDO { *load - hosts } else { *load + hosts };
         for &switch in self.by_hops[1..].iter().rev().flatten() {
             let own = stations[switch as usize];

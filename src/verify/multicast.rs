@@ -34,7 +34,11 @@ pub(super) fn credit_loop(subject: &Subject) -> Option<CreditLoop> {
 }
 
 /// Any adapter on a switch of the tree may send: a send-only member is not in the tables.
-fn dependencies(subject: &Subject, group: &MulticastGroup, mut visit: impl FnMut(Channel, Channel, Sl)) {
+pub(super) fn dependencies(
+    subject: &Subject,
+    group: &MulticastGroup,
+    mut visit: impl FnMut(Channel, Channel, Sl),
+) {
     let Subject { fabric, routing, links, .. } = subject;
     let listed = |switch: SwitchId| {
         let rest = &group.ports[group.ports.partition_point(|at| at.switch < switch)..];

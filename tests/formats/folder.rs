@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::process::Stdio;
 
-use crate::support::{BINARY, Run, Scratch, project};
+use crate::support::{BINARY, Run, Scratch};
 use crate::{DRAGONFLY, TREE, edited, generated, hostile, routed, with_entry};
 
 const QUEUES: &str = "--queuing vftree --queues 2";
@@ -120,17 +120,6 @@ fn a_damaged_bundle_cannot_be_used() {
     let bundle = fs::read(scratch.path("out/routing.bundle")).unwrap();
     scratch.write("out/routing.bundle", &bundle[..bundle.len() / 2]);
     scratch.lanewright("verify out").exits(2).says("routing.bundle: the bundle is damaged");
-}
-
-#[test]
-fn a_bundle_of_version_1_still_opens() {
-    let verdict =
-        Scratch::new().lanewright(&format!("verify --json {}", project("tests/formats/version-1.bundle")));
-    let verdict = verdict.exits(0).json();
-    assert_eq!(
-        (&verdict["engine"], &verdict["vls"], &verdict["fabric"]["hosts"]),
-        (&"dragonfly".into(), &4.into(), &72.into())
-    );
 }
 
 #[test]

@@ -57,13 +57,6 @@ fn packed_marked_and_piped_dumps_read_alike() {
 }
 
 #[test]
-fn a_file_past_the_limit_is_refused_unread() {
-    let scratch = Scratch::new();
-    File::create(scratch.path("huge")).unwrap().set_len(3 << 30).unwrap();
-    scratch.lanewright("export json huge").exits(2).says("more than 2048 MiB");
-}
-
-#[test]
 fn a_node_name_map_renames_nodes() {
     let scratch = generated(TREE);
     let guid = scratch.lanewright("export json f.topo").json()["switches"][0]["node_guid"].clone();

@@ -1,7 +1,6 @@
 //! The reroute timer and the Debian packages.
 
 use std::fs;
-use std::path::Path;
 
 use crate::site::{self, Cable, DRAGONFLY, Site, cables, generated, holds};
 use crate::support::{self, BINARY, Run, Scratch, project, project_path};
@@ -9,12 +8,7 @@ use crate::support::{self, BINARY, Run, Scratch, project, project_path};
 /// Runs the timer's script. `reload` stands for the signal.
 fn reroute(site: &Site, reload: &str, options: &str) -> Run {
     let mut command = site.subnet.client(&site.hosts[2], &project("contrib/systemd/lanewright-reroute"));
-    let path = format!(
-        "{}:{}:/usr/sbin",
-        Path::new(BINARY).parent().unwrap().display(),
-        std::env::var("PATH").unwrap()
-    );
-    command.env("PATH", path).env("LANEWRIGHT_ROUTES", site.scratch.path("out"));
+    command.env("PATH", support::search_path()).env("LANEWRIGHT_ROUTES", site.scratch.path("out"));
     Run::of(command.env("LANEWRIGHT_RELOAD", reload).env("LANEWRIGHT_OPTIONS", options))
 }
 
@@ -93,7 +87,14 @@ fn the_packages_route_a_dragonfly_and_need_this_very_opensm() {
         "for package in *.deb; do dpkg-deb --extract $package root; done; ln -sf $PWD/root/usr/lib/*/*.so lib",
     );
     holds(&shell("root/usr/bin/lanewright --version"), env!("CARGO_PKG_VERSION"));
-    assert!(site.scratch.path("root/lib/systemd/system/lanewright-reroute.timer").exists());
+    for file in [
+        "lib/systemd/system/lanewright-reroute.timer",
+        "usr/share/man/man1/lanewright-route.1.gz",
+        "usr/share/bash-completion/completions/lanewright",
+        "usr/share/doc/lanewright/docs/mechanisms/hpcc.md",
+    ] {
+        assert!(site.scratch.path("root").join(file).exists(), "{file}");
+    }
     site.route("");
     let _manager = site.deploy("lanewright");
     site.assert_holds_the_written_entries();

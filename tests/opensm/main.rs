@@ -3,6 +3,7 @@
 mod contrib;
 mod files;
 mod lanes;
+mod manual;
 mod plugin;
 mod read_back;
 mod site;

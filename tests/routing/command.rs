@@ -118,7 +118,7 @@ fn from_reports_its_changes_and_inherits_the_settings() {
 fn a_switch_moves_into_the_top_block_and_hosts_keep_their_lids() {
     let scratch = Scratch::new();
     scratch.lanewright("generate fat-tree --radix 16 --levels 2 -o f.topo").exits(0);
-    let run = scratch.lanewright("route f.topo -o out").exits(0).says("to 153: OpenSM crashes");
+    let run = scratch.lanewright("route f.topo -o out").exits(0).says("to 153, so that OpenSM");
     assert!(!run.stderr.contains("assigned LIDs"));
 }
 

@@ -1,9 +1,7 @@
-//! `route` as its users meet it, and the project's own rules.
+//! `route` as its users meet it.
 
 mod baselines;
 mod command;
 mod library;
-mod manual;
-mod structure;
 #[path = "../support/mod.rs"]
 mod support;

@@ -92,7 +92,7 @@ fn the_library_schedules_as_the_command_does() {
     assert_eq!(serde_json::json!(schedule)["sharing"], printed["sharing"]);
     assert_eq!(scheduler.schedule(&[]).unwrap().groups(), [[0; 0]]);
     assert!(scheduler.schedule(&[(0, 128, 1)]).unwrap_err().to_string().contains("rank 128 has no host"));
-    assert!(scheduler.with_ranks(&[Guid(7)]).is_err());
+    assert!(scheduler.with_ranks(&[Guid::new(7)]).is_err());
 }
 
 #[test]

@@ -80,6 +80,33 @@ impl Scratch {
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_lanewright");
 
+/// A value for `PATH` that finds the built command first.
+pub fn search_path() -> String {
+    format!("{}:{}:/usr/sbin", Path::new(BINARY).parent().unwrap().display(), std::env::var("PATH").unwrap())
+}
+
+/// The folder that cargo builds in.
+pub fn target_folder() -> &'static Path {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap()
+}
+
+/// The README and the docs, each with its text.
+pub fn manual() -> Vec<(PathBuf, String)> {
+    let entries =
+        ["docs", "docs/mechanisms"].into_iter().flat_map(|name| project_path(name).read_dir().unwrap());
+    let files = entries.map(|entry| entry.unwrap().path()).chain([project_path("README.md")]);
+    let pages = files.filter(|path| path.extension().is_some_and(|ending| ending == "md"));
+    pages.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+}
+
+/// A page's blocks of code in one language.
+pub fn blocks<'a>(page: &'a str, language: &'a str) -> impl Iterator<Item = &'a str> {
+    page.split("```")
+        .skip(1)
+        .step_by(2)
+        .filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
+}
+
 /// A file of the project, quoted for `Scratch::command`.
 pub fn project(name: &str) -> String {
     quoted(&project_path(name))

@@ -15,7 +15,7 @@ fn every_preset_is_built_in_and_makes_a_healthy_fabric() {
     let mut table = String::new();
     for name in names {
         let file = format!("topologies/{name}.toml");
-        let shown = scratch.lanewright(&format!("generate --show {name}")).exits(0).stdout;
+        let shown = scratch.lanewright(&format!("generate --list {name}")).exits(0).stdout;
         assert_eq!(shown, fs::read_to_string(project_path(&file)).unwrap());
         scratch.lanewright(&format!("generate {} -o f.topo", project(&file))).exits(0);
         let threshold = if name == "two-switches" { "error" } else { "info" };

@@ -12,6 +12,7 @@ use super::guess;
 use super::router::{Order, Router};
 use crate::engine::Task;
 use crate::engine::forest::NO_LINK;
+use crate::engine::turns::TurnIndex;
 use crate::fabric::{Links, Port, SwitchId};
 use crate::topology::Shape;
 
@@ -65,8 +66,7 @@ struct Learner<'a> {
     /// By target switch: its routes, and what each switch sends it.
     columns: Vec<Vec<u8>>,
     sent: Vec<Vec<i64>>,
-    /// By link: the index of its turn to link n, less n.
-    base: Vec<usize>,
+    turns: TurnIndex,
     /// By turn: the traffic that wants it to rise, less that which wants it to fall.
     wishes: Vec<f32>,
     /// By turn: how stubbornly routes have broken the order there.
@@ -77,12 +77,7 @@ struct Learner<'a> {
 impl<'a> Learner<'a> {
     fn new(task: &'a Task, order: Order) -> Learner<'a> {
         let (links, switches) = (task.links, task.links.switch_count());
-        let mut turns = 0usize;
-        let base = links.all().iter().map(|link| {
-            turns += links.range(link.to).len();
-            turns.wrapping_sub(links.range(link.to).end)
-        });
-        let base = base.collect_vec();
+        let turns = TurnIndex::new(links);
         let sent = |target: SwitchId| {
             let towards = task.fabric.hosts_of(target).map(|host| task.demand.towards(host));
             towards.fold(vec![0; switches], |sum, sent| sum.iter().zip(sent).map(|(a, b)| a + b).collect())
@@ -93,9 +88,9 @@ impl<'a> Learner<'a> {
             router: Router::new(task),
             columns: vec![vec![Port::NO_ROUTE.0; switches]; switches],
             sent: task.fabric.switch_ids().map(sent).collect(),
-            base,
-            wishes: vec![0.0; turns],
-            grudges: vec![0.0; turns],
+            wishes: vec![0.0; turns.count],
+            grudges: vec![0.0; turns.count],
+            turns,
             random: Pcg64Mcg::seed_from_u64(1),
         }
     }
@@ -135,7 +130,7 @@ impl<'a> Learner<'a> {
     fn route(&mut self, target: SwitchId, fine: f32) {
         let links = self.task.links;
         let (column, sent) = (&mut self.columns[target.index()], &self.sent[target.index()]);
-        let turn = |from: u32, to: u32| self.base[from as usize].wrapping_add(to as usize);
+        let turn = |from: u32, to: u32| self.turns.of(from, to);
         self.router.lift(column, target, sent);
         self.router.route(&self.order, target, fine);
         self.router.lay(column, sent);
@@ -164,7 +159,7 @@ impl<'a> Learner<'a> {
         let mut places = self.order.place.iter().map(|&place| f64::from(place)).collect_vec();
         let mut marks: Vec<(f64, f32)> = Vec::new();
         for link in (0..2).flat_map(|_| 0..links.len()) {
-            let wish = |from: usize, to: usize| self.wishes[self.base[from].wrapping_add(to)];
+            let wish = |from: usize, to: usize| self.wishes[self.turns.of(from as u32, to as u32)];
             let before = links.leaving(links[link].from).iter().map(|back| back.reverse as usize);
             marks.clear();
             marks.extend(before.map(|from| (places[from], wish(from, link))));

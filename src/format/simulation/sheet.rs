@@ -16,17 +16,21 @@ pub(super) fn rows<'a>(
 ) -> impl Iterator<Item = Result<(usize, csv::StringRecord)>> + 'a {
     let reader = move |delimiter| {
         let mut builder = csv::ReaderBuilder::new();
-        builder.delimiter(delimiter).has_headers(false).flexible(true).trim(csv::Trim::All);
+        builder.delimiter(delimiter).has_headers(false).flexible(true);
         builder.from_reader(text.as_bytes()).into_records()
     };
     let wide_rows = |delimiter| reader(delimiter).take(64).flatten().filter(|row| row.len() >= width).count();
     let delimiter =
         [b',', b'|', b';', b'\t'].into_iter().max_by_key(|&d| (wide_rows(d), d == b',')).unwrap_or(b',');
     let located = reader(delimiter).map(move |row| {
-        let row = row.map_err(|error| Error::in_file(path, error.to_string()))?;
+        let mut row = row.map_err(|error| Error::in_file(path, error.to_string()))?;
         // A position points at the line ends that lie before its row.
         let (line, byte) = row.position().map_or((0, 0), |at| (at.line() as usize, at.byte() as usize));
         let ends = text.as_bytes()[byte..].iter().take_while(|byte| b"\r\n".contains(byte));
+        // Trimming copies the row.
+        if row.as_slice().contains(char::is_whitespace) {
+            row.trim();
+        }
         Ok((line + ends.filter(|&&byte| byte == b'\n').count(), row))
     });
     located.filter(|row| row.as_ref().map_or(true, |(_, row)| holds_data(row)))

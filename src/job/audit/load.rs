@@ -13,13 +13,14 @@ use crate::job::RoutedFabric;
 use crate::progress::Progress;
 use crate::routing::{Arbitration, Routing};
 
-/// Where the tables are. If `lfts` is a folder, the others are looked for in it too.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct TableFiles {
-    pub lfts: PathBuf,
-    pub sl2vl: Option<PathBuf>,
-    pub path_sl: Option<PathBuf>,
-    pub multicast: Option<PathBuf>,
+/// The files that hold a fabric's tables, for [`Audit::of_tables`](crate::Audit::of_tables).
+#[derive(Clone, Debug)]
+pub struct TableFiles {
+    /// If this is a folder, the others are looked for in it too.
+    pub(crate) lfts: PathBuf,
+    pub(crate) sl2vl: Option<PathBuf>,
+    pub(crate) path_sl: Option<PathBuf>,
+    pub(crate) multicast: Option<PathBuf>,
 }
 
 pub(crate) struct Loaded {

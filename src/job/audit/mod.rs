@@ -15,7 +15,8 @@ use serde::Serialize;
 
 pub(crate) use evidence::{Evidence, Flaw, FlawKind};
 pub(crate) use files::content;
-pub(crate) use load::{Loaded, TableFiles, load};
+pub use load::TableFiles;
+pub(crate) use load::{Loaded, load};
 pub(crate) use losses::{Blame, LossGroup, explain};
 
 use super::route::{self, RoleLoad};
@@ -53,35 +54,36 @@ pub(crate) struct Options<'a> {
     pub progress: Progress<'a>,
 }
 
-#[derive(Serialize)]
-pub(crate) struct Audit {
+/// Stored tables with their verdict. It displays, and serializes, as `lanewright verify` prints it.
+#[derive(Debug, Serialize)]
+pub struct Audit {
     #[serde(skip)]
-    pub routed: RoutedFabric,
+    pub(crate) routed: RoutedFabric,
     #[serde(skip)]
-    pub shape: Shape,
+    pub(crate) shape: Shape,
     #[serde(skip)]
-    pub analysis: Analysis,
+    pub(crate) analysis: Analysis,
     #[serde(flatten)]
-    pub summary: Summary,
+    pub(crate) summary: Summary,
     /// The files are whole, and traffic between adapters is delivered and cannot deadlock.
-    pub passes: bool,
-    pub flaws: Vec<Flaw>,
-    pub losses: Vec<LossGroup>,
-    pub busiest_links: Vec<BusyLink>,
+    pub(crate) passes: bool,
+    pub(crate) flaws: Vec<Flaw>,
+    pub(crate) losses: Vec<LossGroup>,
+    pub(crate) busiest_links: Vec<BusyLink>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub separation: Option<Separation>,
+    pub(crate) separation: Option<Separation>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub roles: Vec<RoleLoad>,
+    pub(crate) roles: Vec<RoleLoad>,
     /// What `route` makes of the same fabric.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub compare: Option<Judged>,
+    pub(crate) compare: Option<Judged>,
     /// What the verdict leaves open.
-    pub caveats: Vec<&'static str>,
-    pub notes: Vec<String>,
+    pub(crate) caveats: Vec<&'static str>,
+    pub(crate) notes: Vec<String>,
 }
 
 impl Audit {
-    pub fn new(loaded: Loaded, options: &Options) -> Result<Audit> {
+    pub(crate) fn new(loaded: Loaded, options: &Options) -> Result<Audit> {
         let Loaded { routed, mut evidence } = loaded;
         let RoutedFabric { fabric, routing } = &routed;
         let own = Preset::from_toml(&routing.preset)?;

@@ -139,9 +139,7 @@ fn of_files(request: &Request, progress: Progress) -> Result<Diff> {
             dump.fabric
         }),
     };
-    let tables = |fabric, path: &Path| {
-        audit::load(fabric, &TableFiles { lfts: path.into(), ..TableFiles::default() }, progress)
-    };
+    let tables = |fabric, path: &Path| audit::load(fabric, &TableFiles::new(path), progress);
     let mut diff = match (old.1, new.1) {
         (Operand::Fabric, _) | (_, Operand::Fabric) => of_fabrics(&fabric(old)?, &fabric(new)?),
         (Operand::Routing, Operand::Routing) => {

@@ -10,6 +10,7 @@ use rustix::fs::{Access, CWD, FlockOperation, RenameFlags, flock};
 use rustix::io::Errno;
 
 use crate::error::{Error, Result};
+use crate::format::Unfinished;
 
 const PREFIX: &str = ".lanewright-staging-";
 
@@ -27,6 +28,7 @@ pub(super) struct Staging {
     ownership: Ownership,
     /// Its lock tells later runs that the folder is no leftover of a killed one.
     folder: File,
+    _unfinished: Unfinished,
 }
 
 /// The folder's absolute path, with links resolved, whether or not it exists yet.
@@ -86,7 +88,13 @@ impl Staging {
             let folder = File::open(&path)?;
             // Where folders cannot be locked, as on NFS, `sweep` takes none for a leftover.
             flock(&folder, FlockOperation::NonBlockingLockExclusive).ok();
-            Ok(Staging { target: target.to_owned(), path, ownership, folder })
+            Ok(Staging {
+                target: target.to_owned(),
+                _unfinished: Unfinished::new(&path),
+                path,
+                ownership,
+                folder,
+            })
         };
         create().map_err(Error::io(parent))
     }
@@ -102,6 +110,7 @@ impl Staging {
         let parent = self.target.parent().unwrap_or(&self.target);
         let turn = take_turn(parent).map_err(Error::io(parent))?;
         check(&self.target, self.ownership)?;
+        let _uninterrupted = Unfinished::hold();
         self.swap().and_then(|()| turn.sync_all()).map_err(Error::io(&self.target))
     }
 
@@ -173,4 +182,32 @@ fn remove(dir: &Path, ownership: Ownership) {
         }
     }
     drop(fs::remove_dir(dir));
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn without_an_exchange_the_folders_still_trade_places() {
+        let parent = tempfile::tempdir().unwrap();
+        let (target, ownership) = (parent.path().join("out"), Ownership { is_ours: |_| true, kept: &[] });
+        let staged = |text: &str| {
+            let staging = Staging::new(&target, ownership).unwrap();
+            staging.file("tables", |mut file| file.write_all(text.as_bytes())).unwrap();
+            staging
+        };
+        let left = || {
+            (fs::read_to_string(target.join("tables")).unwrap(), parent.path().read_dir().unwrap().count())
+        };
+        staged("old").commit().unwrap();
+        staged("new").swap_in_two_steps().unwrap();
+        assert_eq!(left(), ("new".into(), 1));
+        let vanished = staged("newer");
+        fs::remove_dir_all(&vanished.path).unwrap();
+        assert!(vanished.swap_in_two_steps().is_err());
+        assert_eq!(left(), ("new".into(), 1));
+    }
 }

@@ -15,6 +15,7 @@ pub(crate) use settings::PRESETS;
 
 use super::RoutedFabric;
 use super::folder::{self, Emit};
+use super::library::Routes;
 use super::summary::Summary;
 use crate::engine::{self, Preset};
 use crate::error::{Error, Result};
@@ -25,6 +26,8 @@ use crate::topology::{self, Shape, counted};
 use crate::verify::{self, Analysis, Load, Verdict};
 
 /// A routing with its verdict. Only one that passes can be written.
+///
+/// It displays, and serializes, as `lanewright route` prints it.
 #[derive(Debug, Serialize)]
 pub struct Plan {
     #[serde(skip)]
@@ -77,9 +80,34 @@ impl Plan {
         &self.analysis.load
     }
 
+    /// The tables, for looking up routes.
+    pub fn routes(&self) -> Routes<'_> {
+        Routes::new(&self.routed)
+    }
+
+    /// Whether OpenSM's files cannot hold this routing, so that only the plugin can load it.
+    pub fn needs_plugin(&self) -> bool {
+        self.needs_plugin
+    }
+
+    /// After [`Plan::repair`], how many forwarding entries differ from the old folder's.
+    pub fn changed_entries(&self) -> Option<usize> {
+        self.changes.as_ref().map(|changes| changes.entries)
+    }
+
+    /// What an operator should know, such as which LIDs were moved.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
     /// Writes the folder that OpenSM loads. It is replaced as a whole, or not at all.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
         self.write_files(folder.as_ref(), &Emit::default(), SILENT)
+    }
+
+    /// Whether it was made from an earlier routing, and every port of that one has its old LID.
+    pub(crate) fn keeps_lids(&self) -> bool {
+        self.changes.as_ref().is_some_and(|changes| !changes.moves_lids)
     }
 
     pub(crate) fn write_files(&self, dir: &Path, emit: &Emit, progress: Progress) -> Result<()> {
@@ -91,7 +119,8 @@ impl Plan {
         folder::write(dir, &self.routed, emit, &summary, progress)
     }
 
-    pub(crate) fn passes(&self) -> bool {
+    /// Whether the tables may be written: the verdict passes, and switches are reached too.
+    pub fn passes(&self) -> bool {
         passes(&self.routed.routing, self.verdict())
     }
 }
@@ -165,7 +194,10 @@ impl<'a> Site<'a> {
             notes.extend(explain_lids(&fabric, &assigned));
             for LidChange { node, old, new } in fabric.anchor_top_block(reserved) {
                 let name = fabric.label(node);
-                notes.push(format!("moved {name} from LID {old} to {new}: OpenSM crashes on a file whose highest LIDs are all off"));
+                notes.push(format!(
+                    "moved {name} from LID {old} to {new}, so that OpenSM can load the tables even while \
+                     the hosts with the highest LIDs are off"
+                ));
             }
         }
         let hints = &options.preset.shape;

@@ -7,9 +7,10 @@ use serde::Serialize;
 use super::{Options, Plan, Site};
 use crate::engine::{self, Lineage, Preset, Repaired};
 use crate::error::{Error, Result};
-use crate::fabric::{Fabric, Guid, Lid, Node, Port, SwitchId};
+use crate::fabric::{Fabric, Guid, Lid, Links, Node, Port, SwitchId};
 use crate::job::RoutedFabric;
 use crate::routing::Routing;
+use crate::topology::counted;
 use crate::verify::{self, Transition};
 
 /// OpenSM sends a table in blocks of this many entries.
@@ -31,6 +32,8 @@ pub(crate) struct Changes {
     pub switches: usize,
     /// Ports that came, went, or moved to another LID.
     pub ports: usize,
+    #[serde(skip)]
+    pub moves_lids: bool,
     /// Whether old and new tables can mix without a loop of either kind.
     pub safe_to_mix: bool,
     pub forwarding_loop: bool,
@@ -67,7 +70,7 @@ pub(crate) fn reroute(
         restore_lids(old, &mut fabric, &reserved);
     }
     let options = &Options { preset: &preset, ..*options };
-    let site = Site::new(fabric, options, &reserved)?;
+    let mut site = Site::new(fabric, options, &reserved)?;
     let lineage = Lineage::new(&old.fabric, &site.fabric);
     let all_entries =
         site.fabric.switch_count() * site.fabric.nodes().flat_map(|node| site.fabric.lids(node)).count();
@@ -88,7 +91,10 @@ pub(crate) fn reroute(
         kept => kept.and_then(|routing| verified(&site, routing)),
     };
     let (mut routing, analysis, reason) = match kept {
-        Ok((routing, analysis)) => (routing, analysis, "the old routes are kept wherever they work".into()),
+        Ok((routing, analysis)) => {
+            site.notes.extend(idle_cables(&old.fabric, &site.links, &lineage, &analysis.link_loads));
+            (routing, analysis, "the old routes are kept wherever they work".into())
+        }
         Err(why) => {
             let (routing, reason) = site.route()?;
             repaired.rebalanced = if rebalance == 100.0 { usize::MAX } else { 0 };
@@ -110,6 +116,15 @@ pub(crate) fn reroute(
         .then(|| verify::transition(&site.fabric, &repaired.former, &routing, analysis.verdict.any_sl));
     changes.describe(&site.fabric, transition);
     Ok(Plan { changes: Some(changes), ..site.into_plan(routing, analysis, reason)? })
+}
+
+/// A note on the cables that have come since the old routing, and that no host's route takes.
+fn idle_cables(old: &Fabric, links: &Links, lineage: &Lineage, loads: &[u64]) -> Option<String> {
+    let cables = links.all().iter().zip(loads).filter(|(link, _)| link.from < link.to);
+    let idle = cables.filter(|&(link, &load)| load == 0 && loads[link.reverse as usize] == 0);
+    let count = idle.filter(|(link, _)| !lineage.leads_as_before(old, link.from, link.port, link.to)).count();
+    let cables = counted(count, "new cable");
+    (count > 0).then(|| format!("{cables} will carry no traffic between hosts until you ask for --rebalance"))
 }
 
 fn verified(site: &Site, routing: Routing) -> std::result::Result<(Routing, verify::Analysis), String> {
@@ -192,6 +207,7 @@ fn count(old: &RoutedFabric, site: &Site, repaired: &Repaired, routing: &Routing
     changes.switches = last_block.iter().flatten().count();
     let gone = old.fabric.nodes().filter(|&node| fabric.by_port_guid(old.fabric.port_guid(node)).is_none());
     changes.ports = gone.count() + fabric.nodes().filter(|&node| !is_settled(node)).count();
+    changes.moves_lids = fabric.nodes().any(|node| same(node).is_some() && !is_settled(node));
     changes
 }
 

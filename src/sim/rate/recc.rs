@@ -2,8 +2,7 @@
 //!
 //! Marks say that a flow feeds a long queue, and the round trip says how long. A long round trip
 //! without marks only keeps the increase slow, since it may be another flow's doing. History-aware Burst
-//! Smooth softens a cut that follows a quiet spell, and takes it back if the queue is gone by the
-//! next round.
+//! Smooth softens the first cut after a quiet spell, and takes all cuts back if the queue is soon gone.
 
 use serde::{Deserialize, Serialize};
 
@@ -31,12 +30,15 @@ pub(crate) struct ReccSettings {
     pub decrease: f64,
     /// The additive increase, as a share of the line rate.
     pub additive: f64,
-    /// What each quiet round beyond `history` adds to it.
+    /// What each quiet round beyond `hyper_after` adds to it.
     pub hyper: f64,
+    pub hyper_after: u32,
     /// History-aware Burst Smooth.
     pub smooth: bool,
     /// The quiet rounds after which congestion is first taken for a burst.
     pub history: u32,
+    /// The most rounds that a burst lasts.
+    pub burst: u32,
 }
 
 impl Default for ReccSettings {
@@ -48,7 +50,9 @@ impl Default for ReccSettings {
             additive: 0.001,
             hyper: 0.0001,
             smooth: true,
-            history: 64,
+            hyper_after: 64,
+            history: 4,
+            burst: 6,
         }
     }
 }
@@ -60,6 +64,8 @@ impl ReccSettings {
         within("recc.decrease", self.decrease, 0.0..=1.0)?;
         within("recc.additive", self.additive, 1e-5..=1.0)?;
         within("recc.hyper", self.hyper, 0.0..=1.0)?;
+        within("recc.hyper_after", self.hyper_after, 0..=1_000)?;
+        within("recc.burst", self.burst, 1..=1_000)?;
         within("recc.history", self.history, 1..=1_000)
     }
 }
@@ -71,8 +77,16 @@ struct Control {
     /// The rounds in a row without congestion.
     quiet: u32,
     was_marked: bool,
-    /// The rate before a cut that may prove needless.
-    before_burst: Option<f64>,
+    spell: Option<Spell>,
+}
+
+/// Congestion that follows a quiet history, for as long as it may prove to be a burst.
+#[derive(Clone, Copy, Debug)]
+struct Spell {
+    rate_before: f64,
+    rounds: u32,
+    /// Half a round has been marked. A mark or two is the steady state's own signal, and must stand.
+    is_sharp: bool,
 }
 
 /// What the acknowledgements of one round trip said.
@@ -95,25 +109,32 @@ struct Law<'a> {
 impl Law<'_> {
     /// True if a burst was ridden out.
     fn round(&self, flow: &mut Control, round: Round) -> bool {
-        let ReccSettings { beta, decrease, additive, hyper, smooth, history, .. } = *self.settings;
-        let (before_burst, excess) = (flow.before_burst.take(), round.delay.since(self.target));
+        let ReccSettings { beta, decrease, additive, hyper, hyper_after, smooth, history, burst, .. } =
+            *self.settings;
+        let excess = round.delay.since(self.target);
         let persists = std::mem::replace(&mut flow.was_marked, round.marked > 0.0);
         if round.marked > 0.0 {
             // A flow's delay depends on the input that it shares, so it counts only once marks persist.
             let by_delay = if persists { beta * excess.0 as f64 / round.rtt.0 as f64 } else { 0.0 };
             let mut cut = (decrease * round.marked).max(by_delay);
-            // A mark or two is the steady state's own signal; a burst marks most of a round.
-            if smooth && flow.quiet >= history && round.marked >= 0.5 {
-                flow.before_burst = Some(flow.rate);
-                cut *= SMOOTHED;
+            if smooth && flow.quiet >= history {
+                flow.spell = Some(Spell { rate_before: flow.rate, rounds: 0, is_sharp: false });
+            }
+            flow.spell = flow.spell.filter(|spell| spell.rounds < burst);
+            if let Some(spell) = &mut flow.spell {
+                spell.rounds += 1;
+                if round.marked >= 0.5 && !std::mem::replace(&mut spell.is_sharp, true) {
+                    cut *= SMOOTHED;
+                }
             }
             (flow.rate, flow.quiet) = ((flow.rate * (1.0 - cut)).max(FLOOR), 0);
-        } else if let Some(before) = before_burst.filter(|_| excess == Picos::ZERO) {
-            flow.rate = before;
+        } else if let Some(spell) = flow.spell.take().filter(|spell| spell.is_sharp && excess == Picos::ZERO)
+        {
+            flow.rate = spell.rate_before;
             return true;
         } else {
             flow.quiet = if excess > Picos::ZERO { 0 } else { flow.quiet + 1 };
-            let step = additive * round.length + hyper * f64::from(flow.quiet.saturating_sub(history));
+            let step = additive * round.length + hyper * f64::from(flow.quiet.saturating_sub(hyper_after));
             flow.rate = (flow.rate + step).min(1.0);
         }
         false
@@ -221,7 +242,9 @@ mod tests {
             additive: 0.01,
             hyper: 0.02,
             smooth,
+            hyper_after: 2,
             history: 2,
+            burst: 2,
             target: None,
         };
         let law = Law { settings: &settings, target: Picos::us(4) };
@@ -249,6 +272,11 @@ mod tests {
         let quiet = [(0, 0.0, 0.51), (0, 0.0, 0.52)];
         follow(true, &[&quiet[..], &[(12, 1.0, 0.494), (0, 0.0, 0.52)]].concat());
         follow(true, &[&quiet[..], &[(12, 1.0, 0.494), (12, 1.0, 0.2964)]].concat());
+        // It may begin with a few marks, and last two rounds but not three.
+        let two = [(2, 0.1, 0.5096), (2, 1.0, 0.48412)];
+        follow(true, &[&quiet[..], &two, &[(0, 0.0, 0.52)]].concat());
+        follow(true, &[&quiet[..], &two, &[(2, 1.0, 0.387296), (0, 0.0, 0.397296)]].concat());
+        follow(true, &[&quiet[..], &[(2, 0.1, 0.5096), (0, 0.0, 0.5196)]].concat());
         follow(false, &[&quiet[..], &[(12, 1.0, 0.416), (0, 0.0, 0.426)]].concat());
     }
 }

@@ -64,6 +64,7 @@ struct Outlet<'a> {
     class: u16,
 }
 
+const MAX_CLASSES: usize = 1000;
 const TOKEN_BITS: u32 = 48;
 
 impl Outlet<'_> {
@@ -109,15 +110,10 @@ pub(crate) struct Mix<'a> {
 }
 
 impl<'a> Mix<'a> {
-    const MAX_CLASSES: usize = 1000;
-
     pub fn new(stage: Stage<'a>, classes: &'a [(String, traffic::Class)], seed: u64) -> Result<Mix<'a>> {
-        if classes.len() > Mix::MAX_CLASSES {
+        if classes.len() > MAX_CLASSES {
             let count = classes.len();
-            return Err(Error::Refused(format!(
-                "{count} classes of traffic; the limit is {}",
-                Mix::MAX_CLASSES
-            )));
+            return Err(Error::Refused(format!("{count} classes of traffic; the limit is {}", MAX_CLASSES)));
         }
         let directory = Directory::new(stage.fabric, &stage.routing.host_order);
         let hosts = traffic::assign_hosts(classes, &directory, &mut Pcg64Mcg::seed_from_u64(seed))?;
@@ -202,6 +198,10 @@ impl Workload for Mix<'_> {
     #[inline]
     fn next(&mut self, stream: usize) -> Option<Message> {
         self.streams.next(stream)
+    }
+
+    fn prefetch(&self, stream: usize) {
+        self.streams.prefetch(stream);
     }
 
     fn start(&mut self, out: &mut Outbox) {

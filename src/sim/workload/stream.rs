@@ -5,6 +5,7 @@
 //! and each keeps the messages of its own SL.
 
 use itertools::Itertools;
+use prefetch_index::prefetch_index;
 use rand::{Rng, RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rustc_hash::FxHashMap;
@@ -174,6 +175,13 @@ impl<'a> Streams<'a> {
         let next: FxHashMap<u32, Target> =
             in_order.into_iter().zip(pools.into_iter().cycle().skip(1)).collect();
         members.sources.iter().map(|source| next[&group(source)]).collect()
+    }
+
+    #[inline]
+    pub fn prefetch(&self, stream: usize) {
+        // A stream reaches into the cache line in which the next one starts.
+        prefetch_index(&self.streams, stream);
+        prefetch_index(&self.streams, stream.wrapping_add(1));
     }
 
     #[inline]

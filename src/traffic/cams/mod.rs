@@ -17,7 +17,7 @@ use super::{Bytes, Picos};
 use crate::error::Result;
 use crate::fabric::{EndpointId, Fabric};
 use crate::routing::Routing;
-use rehearsal::Rehearsal;
+use rehearsal::Cast;
 use routes::Routes;
 
 const MAX_GROUPS: usize = 64;
@@ -25,6 +25,8 @@ const MAX_GROUPS: usize = 64;
 const MARGIN: f32 = 0.97;
 /// How many numbers of groups are tried.
 const CANDIDATES: usize = 4;
+/// The most that the barriers of a large batch may stretch its bound; few batches lose more unaided.
+const LARGE_BATCH_PAUSES: f32 = 1.1;
 /// What each further group loses while its last packets cross the fabric.
 const PATH_NS: f32 = 1000.0;
 /// The time of one round of a dissemination barrier, software included.
@@ -61,39 +63,43 @@ pub(crate) fn group(fabric: &Fabric, routing: &Routing, batch: &[Transfer], sync
     let bound = loads.iter().copied().fold(0.0, f32::max);
     let pause = sync.as_ns() as f32 + PATH_NS;
     let pauses = |groups: usize| pause * (groups as f32 - 1.0);
-    let crowding =
-        (0..batch.len()).map(|t| routes.of(t).map(|hop| loads[hop.0]).fold(0.0, f32::max)).collect_vec();
-    let cast = rehearsal::cast(&routes, &crowding);
-    let at_once = Rehearsal::new(&routes, &cast).time(&everything).max(bound);
-    let counts = group_counts(&routes, bound).filter(|&count| bound + pauses(count) < at_once * MARGIN);
-    // A large batch tries only the fewest groups of these, which are also the cheapest to place.
-    let tries = if batch.len() > rehearsal::MAX_CAST { 1 } else { CANDIDATES };
-    let counts = counts.take(CANDIDATES).tail(tries).collect_vec();
-    let order = if counts.is_empty() { Vec::new() } else { hardest_first(&routes, &crowding) };
-    let candidates: Vec<_> = counts.into_par_iter().map(|count| place(&routes, &order, count)).collect();
+    let crowding: Vec<f32> = (0..batch.len())
+        .into_par_iter()
+        .map(|t| routes.of(t).map(|hop| loads[hop.0]).fold(0.0, f32::max))
+        .collect();
+    let cast = Cast::new(&routes, &crowding);
+    let time_at_once = || cast.time(&everything).max(bound);
+    let placed = |counts: Vec<usize>| -> Vec<(f32, Vec<Vec<usize>>)> {
+        let order = if counts.is_empty() { Vec::new() } else { hardest_first(&routes, &crowding) };
+        counts.into_par_iter().map(|count| place(&routes, &order, count)).collect()
+    };
+    let worthwhile =
+        |limit: f32| group_counts(&routes, bound).filter(move |&count| bound + pauses(count) < limit);
+    let (at_once, candidates) = if batch.len() > rehearsal::MAX_CAST {
+        // Only the fewest groups are tried, and without waiting for the rehearsal.
+        let fewest = worthwhile(bound * LARGE_BATCH_PAUSES).take(CANDIDATES).last();
+        rayon::join(time_at_once, || placed(fewest.into_iter().collect()))
+    } else {
+        let at_once = time_at_once();
+        (at_once, placed(worthwhile(at_once * MARGIN).take(CANDIDATES).collect()))
+    };
     let hopes = candidates.into_iter().map(|(busy, groups)| (busy + pauses(groups.len()), groups));
     let mut best = (at_once, vec![everything.clone()]);
     for (hope, groups) in hopes.sorted_by(|a, b| a.0.total_cmp(&b.0)) {
         let to_beat = best.0.min(at_once * MARGIN);
         if hope < to_beat {
-            let mut rehearsal = Rehearsal::new(&routes, &cast);
-            let time = hope
-                .max(groups.iter().map(|group| rehearsal.time(group)).sum::<f32>() + pauses(groups.len()));
+            let times: Vec<f32> = groups.par_iter().map(|group| cast.time(group)).collect();
+            let time = hope.max(times.iter().sum::<f32>() + pauses(groups.len()));
             if time < to_beat {
                 best = (time, groups);
             }
         }
     }
-    let within = best.1.iter().map(|group| routes.sharing(group)).max().unwrap_or(0);
+    let within = || best.1.iter().map(|group| routes.sharing(group)).max().unwrap_or(0);
+    let sharing = rayon::join(|| routes.sharing(&everything), within);
     let [bound, estimate_at_once, estimate] =
         [bound, at_once, best.0].map(|ns| Picos((f64::from(ns) * 1e3) as u64));
-    Ok(Grouping {
-        sharing: (routes.sharing(&everything), within),
-        groups: best.1,
-        bound,
-        estimate_at_once,
-        estimate,
-    })
+    Ok(Grouping { sharing, groups: best.1, bound, estimate_at_once, estimate })
 }
 
 /// `crowding` is the load of the busiest link on each transfer's route.

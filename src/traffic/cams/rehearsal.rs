@@ -7,6 +7,8 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
+use itertools::Itertools;
+
 use super::routes::Routes;
 
 /// The chunks of the mean transfer, unless that would make more than `MAX_CHUNKS` in all.
@@ -41,25 +43,42 @@ struct Channel {
     busy: bool,
 }
 
-/// By transfer, whether it is rehearsed. Of a large batch, those are all transfers of the sources
-/// that use the busiest links.
-pub(super) fn cast(routes: &Routes, crowding: &[f32]) -> Vec<bool> {
-    let source = |transfer: usize| routes.of(transfer).next().map(|hop| hop.0);
-    let mut travelling: Vec<(usize, usize)> =
-        (0..crowding.len()).filter_map(|t| Some((source(t)?, t))).collect();
-    let mut worst = vec![0.0_f32; routes.ns_per_byte.len()];
-    travelling.iter().for_each(|&(source, transfer)| worst[source] = worst[source].max(crowding[transfer]));
-    if travelling.len() > MAX_CAST {
-        travelling.select_nth_unstable_by_key(MAX_CAST, |&entry| (Reverse(worst[entry.0].to_bits()), entry));
-    }
-    let mut cast = vec![false; crowding.len()];
-    travelling.iter().take(MAX_CAST).for_each(|&(_, transfer)| cast[transfer] = true);
-    cast
+/// The transfers that are rehearsed. Of a large batch, those are all transfers of the sources that
+/// use the busiest links.
+pub(super) struct Cast {
+    /// Their places in the batch, ascending.
+    members: Vec<usize>,
+    routes: Routes,
 }
 
-pub(super) struct Rehearsal<'a> {
+impl Cast {
+    pub fn new(routes: &Routes, crowding: &[f32]) -> Cast {
+        let source = |transfer: usize| routes.of(transfer).next().map(|hop| hop.0);
+        let mut travelling: Vec<(usize, usize)> =
+            (0..crowding.len()).filter_map(|t| Some((source(t)?, t))).collect();
+        let mut worst = vec![0.0_f32; routes.ns_per_byte.len()];
+        travelling
+            .iter()
+            .for_each(|&(source, transfer)| worst[source] = worst[source].max(crowding[transfer]));
+        if travelling.len() > MAX_CAST {
+            travelling
+                .select_nth_unstable_by_key(MAX_CAST, |&entry| (Reverse(worst[entry.0].to_bits()), entry));
+        }
+        let members = travelling.iter().take(MAX_CAST).map(|entry| entry.1).sorted_unstable().collect_vec();
+        Cast { routes: routes.select(&members), members }
+    }
+
+    /// The nanoseconds that its members among `group`, which is ascending, take together.
+    pub fn time(&self, group: &[usize]) -> f32 {
+        let own = self.members.iter().positions(|member| group.binary_search(member).is_ok()).collect_vec();
+        let total: f64 = self.routes.bytes.iter().copied().map(f64::from).sum();
+        let chunks = (self.members.len() * CHUNKS_EACH).clamp(1, MAX_CHUNKS);
+        Rehearsal::new(&self.routes.select(&own), ((total / chunks as f64) as f32).max(PACKET_BYTES)).time()
+    }
+}
+
+struct Rehearsal<'a> {
     routes: &'a Routes,
-    cast: &'a [bool],
     chunk_bytes: f32,
     room: u32,
     vls: u32,
@@ -72,15 +91,10 @@ pub(super) struct Rehearsal<'a> {
 }
 
 impl<'a> Rehearsal<'a> {
-    pub fn new(routes: &'a Routes, cast: &'a [bool]) -> Rehearsal<'a> {
-        let sizes = routes.bytes.iter().zip(cast).filter(|entry| *entry.1).map(|entry| f64::from(*entry.0));
-        let (total, chunks) =
-            (sizes.clone().sum::<f64>(), (sizes.count() * CHUNKS_EACH).clamp(1, MAX_CHUNKS));
-        let chunk_bytes = ((total / chunks as f64) as f32).max(PACKET_BYTES);
+    fn new(routes: &'a Routes, chunk_bytes: f32) -> Rehearsal<'a> {
         let vls = routes.hops.iter().map(|hop| u32::from(hop.vl.0) + 1).max().unwrap_or(1);
         Rehearsal {
             routes,
-            cast,
             chunk_bytes,
             room: (BUFFER_BYTES / chunk_bytes).max(LEAST_ROOM) as u32,
             vls,
@@ -92,11 +106,9 @@ impl<'a> Rehearsal<'a> {
     }
 
     /// In nanoseconds.
-    pub fn time(&mut self, transfers: &[usize]) -> f32 {
-        let (routes, cast) = (self.routes, self.cast);
-        let travelling =
-            || transfers.iter().filter(|&&t| cast[t]).map(|&t| (routes.span(t), routes.bytes[t]));
-        self.now = 0.0;
+    fn time(mut self) -> f32 {
+        let routes = self.routes;
+        let travelling = || routes.bytes.iter().enumerate().map(|(t, &bytes)| (routes.span(t), bytes));
         for (span, bytes) in travelling() {
             let count = (bytes / self.chunk_bytes).round().max(1.0);
             let (hop, last) = (span.start as u32, span.end as u32 - 1);

@@ -2,10 +2,16 @@
 
 use std::ops::Range;
 
+use itertools::Itertools;
+use rayon::prelude::*;
+
 use super::Transfer;
 use crate::error::{Error, Result};
 use crate::fabric::{Fabric, LinkRate, Links, Node, Position};
 use crate::routing::{Routing, Vl};
+
+/// The transfers whose routes are followed together.
+const BLOCK: usize = 512;
 
 #[derive(Clone, Copy)]
 pub(super) struct Hop {
@@ -27,39 +33,31 @@ pub(super) struct Routes {
 impl Routes {
     pub fn new(fabric: &Fabric, routing: &Routing, batch: &[Transfer]) -> Result<Routes> {
         let links = Links::new(fabric);
-        let bytes = batch.iter().map(|transfer| transfer.size.0 as f32).collect();
-        let mut routes = Routes { first: vec![0], hops: Vec::new(), ns_per_byte: Vec::new(), bytes };
-        // By port slot: the channel that leaves by it, and the one that a host sends into it.
-        let mut numbers = vec![[u32::MAX; 2]; fabric.slot_count()];
-        let mut cross = |routes: &mut Routes, at: Position, inward: bool, vl: Vl| {
-            let number = &mut numbers[fabric.slot(at)][usize::from(inward)];
-            if *number == u32::MAX {
-                *number = routes.ns_per_byte.len() as u32;
-                let rate = fabric.cable(at).and_then(|cable| cable.rate).unwrap_or(LinkRate::EDR);
-                routes.ns_per_byte.push((8.0 / rate.gbps().0) as f32);
+        let blocks: Vec<_> =
+            batch.par_chunks(BLOCK).map(|block| follow(fabric, routing, &links, block)).collect();
+        let mut ns_per_byte = vec![0.0; 2 * fabric.slot_count()];
+        for switch in fabric.switch_ids() {
+            for (port, cable) in fabric.cables_of(switch) {
+                let rate = cable.rate.unwrap_or(LinkRate::EDR).gbps();
+                ns_per_byte[2 * fabric.slot(Position { switch, port })..][..2].fill((8.0 / rate.0) as f32);
             }
-            routes.hops.push(Hop { channel: *number, vl });
-        };
-        for &Transfer { source, destination, .. } in batch {
-            if source != destination {
-                let (mut at, to) = (fabric[source].position, &fabric[destination]);
-                let sl = routing.sl(fabric, Node::Endpoint(source), to.lid);
-                let vl =
-                    |from: Position, to: Position| routing.sl2vl.row(from.switch, from.port, to.port).vl(sl);
-                cross(&mut routes, at, true, routing.sl2vl.endpoint_row(source).vl(sl));
-                for link in routing.path(&links, at.switch, to.lid).map(|link| links[link]) {
-                    cross(&mut routes, link.near(), false, vl(at, link.near()));
-                    at = link.far();
-                }
-                if (Position { port: routing.lft.get(at.switch, to.lid), ..at }) != to.position {
-                    let [from, to] = [source, destination].map(|host| fabric.label(Node::Endpoint(host)));
-                    return Err(Error::Refused(format!("the tables do not deliver from {from} to {to}")));
-                }
-                cross(&mut routes, to.position, false, vl(at, to.position));
-            }
-            routes.first.push(routes.hops.len());
         }
-        Ok(routes)
+        let mut builder = Builder::new(&ns_per_byte);
+        for (block, steps) in batch.chunks(BLOCK).zip(blocks) {
+            let mut steps = steps?.into_iter().peekable();
+            for (nth, transfer) in block.iter().enumerate() {
+                let own = steps.peeking_take_while(|step| usize::from(step.0) == nth);
+                builder.add(transfer.size.0 as f32, own.map(|step| step.1));
+            }
+        }
+        Ok(builder.routes)
+    }
+
+    /// These transfers alone, in this order.
+    pub fn select(&self, transfers: &[usize]) -> Routes {
+        let mut builder = Builder::new(&self.ns_per_byte);
+        transfers.iter().for_each(|&t| builder.add(self.bytes[t], self.hops[self.span(t)].iter().copied()));
+        builder.routes
     }
 
     /// The places of a transfer's hops.
@@ -86,4 +84,78 @@ impl Routes {
         transfers.iter().flat_map(|&t| self.of(t)).for_each(|(channel, _)| counts[channel] += 1);
         counts.into_iter().max().unwrap_or(0) as usize
     }
+}
+
+/// Numbers the channels as they turn up.
+struct Builder<'a> {
+    routes: Routes,
+    /// Both by the channels' former numbers.
+    numbers: Vec<u32>,
+    ns_per_byte: &'a [f32],
+}
+
+impl Builder<'_> {
+    fn new(ns_per_byte: &[f32]) -> Builder<'_> {
+        let routes = Routes { first: vec![0], hops: Vec::new(), ns_per_byte: Vec::new(), bytes: Vec::new() };
+        Builder { routes, numbers: vec![u32::MAX; ns_per_byte.len()], ns_per_byte }
+    }
+
+    fn add(&mut self, bytes: f32, hops: impl Iterator<Item = Hop>) {
+        let routes = &mut self.routes;
+        for hop in hops {
+            let number = &mut self.numbers[hop.channel as usize];
+            if *number == u32::MAX {
+                *number = routes.ns_per_byte.len() as u32;
+                routes.ns_per_byte.push(self.ns_per_byte[hop.channel as usize]);
+            }
+            routes.hops.push(Hop { channel: *number, ..hop });
+        }
+        routes.first.push(routes.hops.len());
+        routes.bytes.push(bytes);
+    }
+}
+
+/// The hops of each transfer, with its place in the block. A channel is twice the slot of the port
+/// that it leaves, or one more if a host sends into that port.
+///
+/// All transfers take one step before any takes the next, so that their cache misses overlap.
+fn follow(fabric: &Fabric, routing: &Routing, links: &Links, block: &[Transfer]) -> Result<Vec<(u16, Hop)>> {
+    let (mut steps, mut walkers) = (Vec::new(), Vec::new());
+    for (nth, &Transfer { source, destination, .. }) in (0..).zip(block) {
+        if source != destination {
+            let (at, lid) = (fabric[source].position, fabric[destination].lid);
+            let sl = routing.sl(fabric, Node::Endpoint(source), lid);
+            let vl = routing.sl2vl.endpoint_row(source).vl(sl);
+            steps.push((nth, Hop { channel: 2 * fabric.slot(at) as u32 + 1, vl }));
+            routing.lft.prefetch(at.switch, lid);
+            walkers.push((nth, at, lid, sl));
+        }
+    }
+    let mut lost = None;
+    for _ in 0..links.switch_count() {
+        walkers.retain_mut(|(nth, at, lid, sl)| {
+            let exit = Position { port: routing.lft.get(at.switch, *lid), ..*at };
+            let link = links.at(exit.switch, exit.port);
+            if link.is_none() && exit != fabric[block[usize::from(*nth)].destination].position {
+                lost.get_or_insert(*nth);
+                return false;
+            }
+            let vl = routing.sl2vl.row(at.switch, at.port, exit.port).vl(*sl);
+            steps.push((*nth, Hop { channel: 2 * fabric.slot(exit) as u32, vl }));
+            let Some(link) = link else { return false };
+            *at = links[link].far();
+            routing.lft.prefetch(at.switch, *lid);
+            true
+        });
+        if walkers.is_empty() {
+            break;
+        }
+    }
+    if let Some(nth) = lost.or(walkers.first().map(|looping| looping.0)) {
+        let Transfer { source, destination, .. } = block[usize::from(nth)];
+        let [from, to] = [source, destination].map(|host| fabric.label(Node::Endpoint(host)));
+        return Err(Error::Refused(format!("the tables do not deliver from {from} to {to}")));
+    }
+    steps.sort_by_key(|step| step.0);
+    Ok(steps)
 }

@@ -1,0 +1,146 @@
+//! The calls that only users of the library make: the short ways into the other jobs.
+
+mod routes;
+
+use std::path::{Path, PathBuf};
+
+pub use routes::{Hop, Route, Routes};
+
+use super::audit::{self, Audit, Loaded, TableFiles};
+use super::generate;
+use super::scenario::Scenario;
+use crate::error::Error;
+use crate::fabric::{Fabric, Guid, Lid, Node};
+use crate::progress::SILENT;
+use crate::topology;
+use crate::verify::{Load, Verdict};
+
+/// A switch or an adapter port goes by its port GUID, which for a switch is that of port 0.
+impl Fabric {
+    /// Builds the fabric of a preset file or, if there is none at `preset`, of the built-in preset
+    /// of that name, such as `dragonfly-72`.
+    pub fn generate(preset: impl AsRef<Path>) -> Result<Fabric, Error> {
+        topology::generate(&generate::read_preset(preset.as_ref())?)
+    }
+
+    /// The fabric after a failure. Each part is a `SWITCH`, the cable at `SWITCH:PORT`, the cables
+    /// of `SWITCH,SWITCH` or an `ADAPTER`, by name or GUID.
+    pub fn without(&self, parts: &[&str]) -> Result<Fabric, Error> {
+        topology::fail(self, &parts.iter().map(|&part| part.to_owned()).collect::<Vec<_>>())
+    }
+
+    /// The switches, in ascending order.
+    pub fn switch_guids(&self) -> impl Iterator<Item = Guid> {
+        self.switches().iter().map(|switch| switch.port_guid)
+    }
+
+    /// The cabled adapter ports, aggregation nodes aside, in ascending order.
+    pub fn host_guids(&self) -> impl Iterator<Item = Guid> {
+        self.hosts().map(|host| self[host].port_guid)
+    }
+
+    /// The switch or adapter port with this description. Several of one name are an error.
+    pub fn find(&self, description: &str) -> Result<Guid, Error> {
+        let is_meant = |&node: &Node| {
+            let own = self.name(node);
+            [own.trim(), topology::short_name(own)].contains(&description.trim())
+        };
+        let mut found = self.nodes().filter(is_meant).map(|node| self.port_guid(node));
+        match (found.next(), found.next()) {
+            (Some(guid), None) => Ok(guid),
+            (Some(first), Some(second)) => Err(Error::Refused(format!(
+                "several ports are named {description:?}, such as {first} and {second}"
+            ))),
+            (None, _) => Err(Error::Refused(format!("no switch or adapter is named {description:?}"))),
+        }
+    }
+
+    /// The description of a port's node, as the dump has it. It may hold any characters.
+    pub fn description(&self, port: Guid) -> Option<&str> {
+        Some(self.name(self.by_port_guid(port)?))
+    }
+
+    /// The first of a port's LIDs; `None` if it has none.
+    pub fn base_lid(&self, port: Guid) -> Option<Lid> {
+        Some(self.lid(self.by_port_guid(port)?)).filter(|lid| lid.is_unicast())
+    }
+}
+
+impl TableFiles {
+    /// The forwarding tables: a dump of OpenSM, ibdiagnet, `dump_fts` or `ibroute`. A folder is
+    /// searched for all kinds of table.
+    pub fn new(lfts: impl Into<PathBuf>) -> TableFiles {
+        TableFiles { lfts: lfts.into(), sl2vl: None, path_sl: None, multicast: None }
+    }
+
+    /// Adds SL2VL tables. Without them, all traffic is on VL 0.
+    #[must_use]
+    pub fn with_sl2vl(self, file: impl Into<PathBuf>) -> TableFiles {
+        TableFiles { sl2vl: Some(file.into()), ..self }
+    }
+
+    /// Adds path SLs. Without them, every path is on SL 0.
+    #[must_use]
+    pub fn with_path_sl(self, file: impl Into<PathBuf>) -> TableFiles {
+        TableFiles { path_sl: Some(file.into()), ..self }
+    }
+
+    /// Adds multicast tables, in a file or a folder.
+    #[must_use]
+    pub fn with_multicast(self, path: impl Into<PathBuf>) -> TableFiles {
+        TableFiles { multicast: Some(path.into()), ..self }
+    }
+}
+
+impl Audit {
+    /// Verifies tables from anywhere. Tables that fail are no error: ask [`Audit::passes`].
+    pub fn of_tables(fabric: Fabric, files: &TableFiles) -> Result<Audit, Error> {
+        Audit::of(audit::load(fabric, files, SILENT)?)
+    }
+
+    /// Verifies a folder that [`Plan::write`](crate::Plan::write) or `lanewright route` wrote.
+    pub fn of_folder(folder: impl AsRef<Path>) -> Result<Audit, Error> {
+        Audit::of(audit::open(folder.as_ref(), SILENT)?)
+    }
+
+    fn of(loaded: Loaded) -> Result<Audit, Error> {
+        let options =
+            audit::Options { timeouts: &[], adaptive: false, compare: false, preset: None, progress: SILENT };
+        Audit::new(loaded, &options)
+    }
+
+    /// The files are whole, and traffic between adapters is delivered and cannot deadlock. The
+    /// verdict alone does not cover the files.
+    pub fn passes(&self) -> bool {
+        self.passes
+    }
+
+    /// What the verifier says of the tables.
+    pub fn verdict(&self) -> &Verdict {
+        &self.analysis.verdict
+    }
+
+    /// How well the tables are balanced.
+    pub fn load(&self) -> &Load {
+        &self.analysis.load
+    }
+
+    /// The tables, for looking up routes.
+    pub fn routes(&self) -> Routes<'_> {
+        Routes::new(&self.routed)
+    }
+
+    /// What was noticed while reading the files, in words for an operator.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+}
+
+impl Scenario {
+    /// Runs it on a folder of [`Plan::write`](crate::Plan::write), a dump or a fabric preset, in
+    /// place of its own fabric.
+    #[must_use]
+    pub fn with_fabric(self, path: impl AsRef<Path>) -> Scenario {
+        self.set_text("fabric", &path.as_ref().to_string_lossy())
+    }
+}
