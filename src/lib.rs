@@ -29,7 +29,8 @@
 //! # Features
 //!
 //! - `cli`, on by default: the command and its dependencies. A library user turns it off.
-//! - `plugin`: the module `live`, for this project's OpenSM plugin. It may change in any release.
+//! - `plugin`: the hidden module `live`, for this project's OpenSM plugin. It is no part of the
+//!   interface, and may change in any release.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs, unnameable_types)]
@@ -61,7 +62,9 @@ pub use job::audit::{Audit, TableFiles};
 #[cfg(fuzzing)]
 pub use job::fuzz;
 pub use job::library::{Hop, Route, Routes};
-#[cfg(feature = "plugin")]
+// With `cli` too, so that the tests can link the plugin without a second build.
+#[cfg(any(feature = "plugin", feature = "cli"))]
+#[doc(hidden)]
 pub use job::live;
 pub use job::route::Plan;
 pub use job::scenario::{Comparison, Scenario};

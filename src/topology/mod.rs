@@ -22,7 +22,9 @@ mod tree;
 pub(crate) use dragonfly::{Dragonfly, DragonflyPlus};
 pub(crate) use findings::{Finding, Kind, Plan, Severity, examine, findings};
 pub(crate) use generate::generate;
-pub(crate) use generate::spec::{self, Spec};
+#[cfg(any(test, feature = "cli"))]
+pub(crate) use generate::spec;
+pub(crate) use generate::spec::Spec;
 pub(crate) use hints::Hints;
 pub(crate) use impact::{Impacts, Part, single_failures};
 pub(crate) use kns::{Kns, Place};

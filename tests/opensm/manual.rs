@@ -17,12 +17,13 @@ const ELSEWHERE: [&str; 11] = [
     "cargo test",
     // These take many minutes. Their code is compiled, and the fuzz targets run on their seeds.
     "cargo bench",
-    "cargo +nightly fuzz",
+    "cargo fuzz",
     "cargo mutants",
 ];
 
 /// What is changed in the other lines, so that they stay in their folder and end soon.
-const ADAPTED: [(&str, &str); 4] = [
+const ADAPTED: [(&str, &str); 5] = [
+    ("load-curve --full", "load-curve"),
     ("/var/lib/lanewright", "$PWD/var"),
     ("opensm -F", "opensm --once -f opensm.log -F"),
     ("--set fabric=selene-storage.topo", "--set fabric=$PRODUCTION"),

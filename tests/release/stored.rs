@@ -25,7 +25,8 @@ fn presets_of_version_1() {
     let plan = scratch.lanewright(&format!("route f.topo -o out --json --engine {}", stored("engine.toml")));
     let plan = plan.exits(0).json();
     assert_eq!(plan["fabric"], json!({"switches": 12, "channel_adapters": 48, "hosts": 48, "cables": 78}));
-    assert_eq!(json!([plan["engine"], plan["vls"], plan["lmc"]]), json!(["fat-tree", 4, 1]));
+    assert_eq!(json!([plan["engine"], plan["vls"], plan["lmc"]]), json!(["fat-tree", 2, 1]));
+    assert!(scratch.read("out/opensm.conf").contains("qos_sl2vl 0,1,0,1,0,1,0,1,2,3,"));
     assert_eq!(
         json!([plan["roles"][0]["from"], plan["verdict"]["adaptive_deadlock_free"]]),
         json!(["clients", true])

@@ -28,6 +28,8 @@ struct Class {
     hosts: Vec<EndpointId>,
     /// Its place among the classes of its tier.
     key: usize,
+    /// Whether it is of the tier that is congested for good.
+    is_congested: bool,
     /// The means of its hosts' pressures, each to the power of 8.
     inbound: f64,
     outbound: f64,
@@ -59,52 +61,81 @@ struct Search {
 }
 
 pub(super) fn assign(task: &Task, routing: &Routing) -> Assignment {
-    let queue_count = usize::from(routing.lanes.queues);
+    let (count, one_way) = (usize::from(routing.lanes.queues), task.preset.one_way_sls);
     let members = classes(task, routing);
     let classes = members.len().max(1);
     let mut search = Search::new(task, routing, &members);
-    let in_one_queue: i64 = (0..classes * classes).map(|pair| search.shift(pair, 0, 1)).sum();
-    (0..classes * classes).for_each(|pair| _ = search.shift(pair, 0, -1));
+    let [in_one_queue, _] = [1, -1].map(|sign| search.shift_all(&vec![0; classes * classes], sign));
     let throughput_weight =
         in_one_queue as f64 / VICTIMS_LOSS / (routing.host_order.len().max(1) as f64).powi(2);
+    let descent = Descent { members: &members, queues: count as u8, one_way, throughput_weight };
+    let start = |queue: &dyn Fn(usize, usize) -> usize| {
+        (0..classes * classes).map(|pair| queue(pair / classes, pair % classes) as u8).collect_vec()
+    };
     // Neighbouring classes start in different queues.
     let key = |class: usize| members.get(class).map_or(0, |class| class.key);
-    let start =
-        |pair: usize| key(pair / classes) + if task.preset.one_way_sls { 0 } else { key(pair % classes) };
-    let mut queues = (0..classes * classes).map(|pair| (start(pair) % queue_count) as u8).collect_vec();
-    for (pair, &queue) in queues.iter().enumerate() {
-        search.shift(pair, queue, 1);
+    let keys = |to: usize, from: usize| key(to) + if one_way { 0 } else { key(from) };
+    let mut starts = vec![start(&|to, from| keys(to, from) % count)];
+    if count > 1 && members.iter().any(|class| class.is_congested) {
+        // No single move gathers hosts that are spread evenly, so one start has them in one queue.
+        let apart =
+            |to: usize, from: usize| members[to].is_congested != (members[from].is_congested && !one_way);
+        starts.push(start(&|to, from| if apart(to, from) { 0 } else { 1 + keys(to, from) % (count - 1) }));
     }
-    let tied = |(to, from): (usize, usize)| match task.preset.one_way_sls || to == from {
-        true => Some(vec![to * classes + from]),
-        false => (to < from).then(|| vec![to * classes + from, from * classes + to]),
-    };
-    let choices = (0..classes).cartesian_product(0..classes).filter_map(tied).collect_vec();
-    for _ in 0..SWEEPS {
-        let before = queues.clone();
-        for pairs in &choices {
-            let old = queues[pairs[0]];
-            let mut shift =
-                |queue: u8, sign: i64| pairs.iter().map(|&pair| search.shift(pair, queue, sign)).sum::<i64>();
-            shift(old, -1);
-            let trial = |&queue: &u8| {
-                pairs.iter().for_each(|&pair| queues[pair] = queue);
-                let sent: f64 = pairs.iter().map(|pair| throughput(&members, &queues, pair % classes)).sum();
-                (shift(queue, 1) - (sent * throughput_weight) as i64, shift(queue, -1), queue != old)
-            };
-            let best = (0..queue_count as u8).min_by_key(trial).unwrap_or(old);
-            shift(best, 1);
-            pairs.iter().for_each(|&pair| queues[pair] = best);
-        }
-        if queues == before {
-            break;
-        }
-    }
+    let (_, queues) =
+        starts.into_iter().map(|start| descent.run(&mut search, start)).min().unwrap_or_default();
     let mut class_of = vec![0; task.fabric.endpoints().len()];
     for (index, class) in members.iter().enumerate() {
         class.hosts.iter().for_each(|host| class_of[host.index()] = index as u16);
     }
     Assignment { class_of, classes, queues }
+}
+
+/// Moves one pair of classes at a time to its best queue.
+struct Descent<'a> {
+    members: &'a [Class],
+    queues: u8,
+    one_way: bool,
+    /// The victims that one pair at full pace outweighs.
+    throughput_weight: f64,
+}
+
+impl Descent<'_> {
+    /// The cost at which it ends, and the queue of each pair.
+    fn run(&self, search: &mut Search, mut queues: Vec<u8>) -> (i64, Vec<u8>) {
+        let classes = self.members.len().max(1);
+        let gain =
+            |queues: &[u8], from| (throughput(self.members, queues, from) * self.throughput_weight) as i64;
+        let tied = |(to, from): (usize, usize)| match self.one_way || to == from {
+            true => Some(vec![to * classes + from]),
+            false => (to < from).then(|| vec![to * classes + from, from * classes + to]),
+        };
+        let choices = (0..classes).cartesian_product(0..classes).filter_map(tied).collect_vec();
+        search.shift_all(&queues, 1);
+        for _ in 0..SWEEPS {
+            let before = queues.clone();
+            for pairs in &choices {
+                let old = queues[pairs[0]];
+                let mut shift = |queue: u8, sign: i64| {
+                    pairs.iter().map(|&pair| search.shift(pair, queue, sign)).sum::<i64>()
+                };
+                shift(old, -1);
+                let trial = |&queue: &u8| {
+                    pairs.iter().for_each(|&pair| queues[pair] = queue);
+                    let sent: i64 = pairs.iter().map(|pair| gain(&queues, pair % classes)).sum();
+                    (shift(queue, 1) - sent, shift(queue, -1), queue != old)
+                };
+                let best = (0..self.queues).min_by_key(trial).unwrap_or(old);
+                shift(best, 1);
+                pairs.iter().for_each(|&pair| queues[pair] = best);
+            }
+            if queues == before {
+                break;
+            }
+        }
+        let victims = -search.shift_all(&queues, -1);
+        (victims - (0..classes).map(|from| gain(&queues, from)).sum::<i64>(), queues)
+    }
 }
 
 /// The pairs from one class, each counted at the pace of its queue. The mean of eighth powers is
@@ -135,7 +166,7 @@ fn classes(task: &Task, routing: &Routing) -> Vec<Class> {
     let switch = |host: &Host| task.fabric[host.0].position.switch;
     let group = |host: &Host| routing.groups.get(switch(host).index());
     let mut classes = Vec::new();
-    for hosts in [tiers.0, tiers.1] {
+    for (hosts, is_congested) in [(tiers.0, false), (tiers.1, true)] {
         let mut units = hosts.chunk_by(|a, b| group(a) == group(b)).collect_vec();
         if units.len() < queues {
             units = hosts.chunk_by(|a, b| switch(a) == switch(b)).collect_vec();
@@ -145,7 +176,13 @@ fn classes(task: &Task, routing: &Routing) -> Vec<Class> {
             let mean = |of: fn(&Pressure) -> f64| {
                 pressures.iter().map(|p| of(p).powi(8)).sum::<f64>() / hosts.len() as f64
             };
-            classes.push(Class { key, inbound: mean(|p| p.inbound), outbound: mean(|p| p.outbound), hosts });
+            classes.push(Class {
+                key,
+                is_congested,
+                inbound: mean(|p| p.inbound),
+                outbound: mean(|p| p.outbound),
+                hosts,
+            });
         }
     }
     classes
@@ -191,6 +228,10 @@ impl Search {
         }
         search.crossings.resize_with(search.crossings.len().max(1), Vec::new);
         search
+    }
+
+    fn shift_all(&mut self, queues: &[u8], sign: i64) -> i64 {
+        queues.iter().enumerate().map(|(pair, &queue)| self.shift(pair, queue, sign)).sum()
     }
 
     /// Puts a pair's traffic into a queue, or takes it out, and gives the change in the sum.

@@ -3,6 +3,7 @@
 //! Tables are merged with their spans, so that an error still names the line that caused it.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use itertools::Itertools;
 use serde::de::{DeserializeOwned, IntoDeserializer};
@@ -122,7 +123,7 @@ pub(super) fn named(item: Item) -> Table {
 pub(super) struct Axis<'t> {
     pub name: String,
     /// Each choice's label, and the keys that it sets.
-    choices: Vec<(String, Table<'t>)>,
+    choices: Rc<[(String, Table<'t>)]>,
 }
 
 impl<'t> Axis<'t> {
@@ -161,7 +162,7 @@ impl<'t> Axis<'t> {
         let choices: Vec<(String, Table)> = items.iter().map(choice).try_collect()?;
         match choices.iter().map(|choice| &choice.0).duplicates().next() {
             Some(label) => Err(source.error(list.span().start, format!("`{name}` lists {label:?} twice"))),
-            None => Ok(Axis { name, choices }),
+            None => Ok(Axis { name, choices: choices.into() }),
         }
     }
 }
@@ -198,8 +199,10 @@ pub(super) struct Expansion<'t> {
     pub pinned: Vec<String>,
     /// Varied within every run of the file.
     pub extra: Vec<Axis<'t>>,
-    pub runs: Vec<(Labels, Table<'t>)>,
 }
+
+/// Is shown each run, with the choices that led to it.
+type Visit<'v, 't> = &'v mut dyn FnMut(Labels, Table<'t>) -> Result<()>;
 
 impl<'t> Expansion<'t> {
     /// Removes `full` from the table, and applies it if the large version is wanted.
@@ -210,13 +213,34 @@ impl<'t> Expansion<'t> {
         Ok(())
     }
 
+    /// The runs are counted first, so that too many take no memory.
+    pub fn runs(&self, table: Table<'t>) -> Result<Vec<(Labels, Table<'t>)>> {
+        let (mut left, mut runs) = (0..MAX_TRIALS, Vec::new());
+        let too_many =
+            || Error::Refused(format!("the scenario has too many runs; the limit is {MAX_TRIALS}"));
+        self.expand(table.clone(), Vec::new(), Vec::new(), &mut |_, _| {
+            left.next().map(drop).ok_or_else(too_many)
+        })?;
+        self.expand(table, Vec::new(), Vec::new(), &mut |labels, table| {
+            runs.push((labels, table));
+            Ok(())
+        })?;
+        Ok(runs)
+    }
+
     /// `axes` are those of outer grids that are still to be crossed.
-    pub fn expand(&mut self, mut table: Table<'t>, labels: Labels, mut axes: Vec<Axis<'t>>) -> Result<()> {
+    fn expand(
+        &self,
+        mut table: Table<'t>,
+        labels: Labels,
+        mut axes: Vec<Axis<'t>>,
+        visit: Visit<'_, 't>,
+    ) -> Result<()> {
         self.enlarge(&mut table)?;
         if let Some(variants) = table.remove("variants") {
             // The grid stays in the table, so that a variant can change it.
             let name = [Spanned::new(variants.span(), "variant".to_owned())];
-            return self.cross(&table, &labels, Axis::new(self.source, &name, variants)?, &axes);
+            return self.cross(&table, &labels, Axis::new(self.source, &name, variants)?, &axes, visit);
         }
         if let Some(grid) = table.remove("grid") {
             let inner = Axis::all(self.source, self.source.table(grid, "`grid`")?)?;
@@ -224,28 +248,29 @@ impl<'t> Expansion<'t> {
         }
         let is_open = |axis: &&Axis| labels.iter().all(|(name, _)| name != &axis.name);
         if let Some(axis) = axes.iter().chain(&self.extra).find(is_open).cloned() {
-            return self.cross(&table, &labels, axis, &axes);
+            return self.cross(&table, &labels, axis, &axes, visit);
         }
-        if self.runs.len() == MAX_TRIALS {
-            return Err(Error::Refused(format!(
-                "the scenario has more than {MAX_TRIALS} runs, which is the limit"
-            )));
-        }
-        self.runs.push((labels, table));
-        Ok(())
+        visit(labels, table)
     }
 
-    fn cross(&mut self, table: &Table<'t>, labels: &Labels, axis: Axis<'t>, axes: &[Axis<'t>]) -> Result<()> {
+    fn cross(
+        &self,
+        table: &Table<'t>,
+        labels: &Labels,
+        axis: Axis<'t>,
+        axes: &[Axis<'t>],
+        visit: Visit<'_, 't>,
+    ) -> Result<()> {
         if labels.len() == MAX_DEPTH {
             return Err(Error::Refused(format!(
                 "the scenario has more than {MAX_DEPTH} axes, which is the limit"
             )));
         }
-        for (label, keys) in axis.choices {
+        for (label, keys) in axis.choices.iter().cloned() {
             let (mut table, mut labels) = (table.clone(), labels.clone());
             merge(&mut table, keys);
             labels.push((axis.name.clone(), label));
-            self.expand(table, labels, axes.to_vec())?;
+            self.expand(table, labels, axes.to_vec(), visit)?;
         }
         Ok(())
     }

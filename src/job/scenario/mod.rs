@@ -131,7 +131,7 @@ impl Scenario {
         let pinned = self.settings.iter().chain(&self.axes).map(|entry| entry.0.clone()).collect();
         let extra =
             axes.iter().map(|text| Axis::all(source, source.parse(text)?)).flatten_ok().try_collect()?;
-        let mut expansion = Expansion { source, full: self.full, pinned, extra, runs: Vec::new() };
+        let expansion = Expansion { source, full: self.full, pinned, extra };
         let mut table = source.parse(&source.text)?;
         expansion.enlarge(&mut table)?;
         let mut overrides = Vec::new();
@@ -150,8 +150,7 @@ impl Scenario {
         let description = source.take(&mut table, "description")?.unwrap_or_default();
         let layout = source.take(&mut table, "report")?.unwrap_or_default();
         let plots = source.take(&mut table, "plots")?.unwrap_or_default();
-        expansion.expand(table, Vec::new(), Vec::new())?;
-        let runs = expansion.runs.into_iter().map(|(labels, mut table)| {
+        let runs = expansion.runs(table)?.into_iter().map(|(labels, mut table)| {
             overrides.iter().for_each(|keys| layers::merge(&mut table, keys.clone()));
             Run::read(source, labels, table)
         });

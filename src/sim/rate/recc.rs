@@ -18,6 +18,8 @@ use crate::sim::table::{FlowId, PacketId, Table};
 
 /// The share of a cut that applies in a burst.
 const SMOOTHED: f64 = 0.25;
+/// Fewer marks in a round are the steady state's own signal, and their cut must stand.
+const SHARP_MARKS: u32 = 4;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -85,7 +87,7 @@ struct Control {
 struct Spell {
     rate_before: f64,
     rounds: u32,
-    /// Half a round has been marked. A mark or two is the steady state's own signal, and must stand.
+    /// Half a round has been marked, with at least `SHARP_MARKS`.
     is_sharp: bool,
 }
 
@@ -97,6 +99,7 @@ struct Round {
     delay: Picos,
     /// The share of them that echoed a mark.
     marked: f64,
+    marks: u32,
     /// In base round trips. A slow flow's rounds are long, and it must not climb more slowly for that.
     length: f64,
 }
@@ -123,7 +126,8 @@ impl Law<'_> {
             flow.spell = flow.spell.filter(|spell| spell.rounds < burst);
             if let Some(spell) = &mut flow.spell {
                 spell.rounds += 1;
-                if round.marked >= 0.5 && !std::mem::replace(&mut spell.is_sharp, true) {
+                let is_sharp = round.marked >= 0.5 && round.marks >= SHARP_MARKS;
+                if is_sharp && !std::mem::replace(&mut spell.is_sharp, true) {
                     cut *= SMOOTHED;
                 }
             }
@@ -210,6 +214,7 @@ impl RateControl for Recc<'_> {
                 rtt,
                 delay: rtt - state.least_rtt,
                 marked: f64::from(state.marks) / f64::from(state.acks),
+                marks: state.marks,
                 length: (net.now - state.started).0 as f64 / self.base_rtt.0 as f64,
             };
             self.bursts += u64::from(self.law.round(&mut state.control, round));
@@ -252,7 +257,13 @@ mod tests {
         for &(delay, marked, rate) in trace {
             law.round(
                 &mut flow,
-                Round { rtt: Picos::us(4 + delay), delay: Picos::us(delay), marked, length: 1.0 },
+                Round {
+                    rtt: Picos::us(4 + delay),
+                    delay: Picos::us(delay),
+                    marked,
+                    marks: (marked * 10.0) as u32,
+                    length: 1.0,
+                },
             );
             assert_close(flow.rate, rate);
         }
