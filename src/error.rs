@@ -47,7 +47,6 @@ pub enum Error {
     },
     /// Settings that are impossible, or past a limit.
     #[error("{0}")]
-    #[non_exhaustive]
     Refused(String),
 }
 

@@ -37,6 +37,14 @@ impl Console {
         })
     }
 
+    /// For a command whose file goes to standard output.
+    pub fn reserve_stdout(&self) -> Result<()> {
+        match self.json {
+            true => Err(Error::Refused("--json and `-o -` cannot share standard output; name a file".into())),
+            false => Ok(()),
+        }
+    }
+
     /// A reader that has had enough, such as `head`, is no failure.
     pub fn stream(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         self.clear();

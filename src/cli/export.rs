@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::fabric_args::{self, FabricArgs};
-use super::{Answer, Console};
+use super::{Answer, Console, destination};
 use crate::error::{Error, Result};
 use crate::format;
 use crate::job::export;
@@ -41,10 +41,13 @@ enum Format {
 }
 
 impl Args {
-    pub fn run(self, console: &Console) -> Result<Answer> {
+    pub fn run(mut self, console: &Console) -> Result<Answer> {
         if self.format != Format::Slurm && !self.planes.is_empty() {
             return Err(Error::Refused("only `export slurm` takes more than one fabric".into()));
         }
+        let inputs = self.planes.iter().chain([&self.fabric.fabric]).chain(&self.fabric.node_name_map);
+        self.output = destination::file(self.output.as_deref(), inputs.map(PathBuf::as_path), console)?
+            .map(PathBuf::from);
         let fabric = self.fabric.read(console)?.fabric;
         match self.format {
             Format::Dot => self.deliver(console, |out| export::dot(&fabric, out)),

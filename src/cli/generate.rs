@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use serde_json::json;
 
-use super::{Answer, Console, built_in};
+use super::{Answer, Console, built_in, destination};
 use crate::error::{Error, Result};
 use crate::fabric::LinkRate;
 use crate::format::{self, ibnetdiscover};
@@ -219,7 +219,7 @@ impl Args {
         })?;
         let counts = Counts::of(&fabric);
         let Counts { switches, hosts, cables, .. } = counts;
-        match self.options.output.as_deref().filter(|path| *path != Path::new("-")) {
+        match destination::file(self.options.output.as_deref(), self.preset.as_deref(), console)? {
             Some(path) => {
                 format::save(path, |out| ibnetdiscover::write(&fabric, out))?;
                 let value = json!({"schema": SCHEMA, "fabric": counts, "file": path.to_string_lossy()});

@@ -3,6 +3,7 @@
 mod built_in;
 mod completions;
 mod console;
+mod destination;
 mod diff;
 mod export;
 mod fabric_args;

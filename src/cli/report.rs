@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::verify::Subject;
-use super::{Answer, Console};
+use super::{Answer, Console, destination};
 use crate::error::{Error, Result};
 use crate::fabric::Links;
 use crate::format;
@@ -24,7 +24,7 @@ use crate::topology::{self, Hints};
 pub(super) struct Args {
     #[command(flatten)]
     subject: Subject,
-    /// The page to write
+    /// The page to write; - is standard output
     #[arg(short, long, value_name = "FILE.html")]
     output: PathBuf,
     /// Include the plots in a folder of `simulate -o` or `sweep`; may be repeated
@@ -40,6 +40,10 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Answer> {
+        let output = destination::file(Some(&self.output), self.subject.files(), console)?;
+        if output.is_none() {
+            console.reserve_stdout()?;
+        }
         let mut plots: Vec<_> = self.plots.iter().map(|path| read_charts(path)).flatten_ok().try_collect()?;
         let input = &self.subject.input;
         if input.join(Chart::ALL_FILE).exists() {
@@ -55,7 +59,10 @@ impl Args {
             .unwrap_or_default()
             .display()
             .to_string();
-        let save = |page: Page| format::save(&self.output, |out| page.write(out));
+        let save = |page: Page| match output {
+            Some(path) => format::save(path, |out| page.write(out)),
+            None => console.stream(|out| page.write(out)),
+        };
         let passes = if self.subject.is_bare_fabric() && !self.simulate {
             let dump = self.subject.fabric(console)?;
             let (fabric, links) = (&dump.fabric, &Links::new(&dump.fabric));
@@ -70,10 +77,11 @@ impl Args {
             save(Page { title, fabric: &routed.fabric, shape, summary, audit: Some(&audit), plots: &plots })?;
             Some(audit.passes)
         };
-        let file = self.output.to_string_lossy();
-        console.result(&json!({"schema": SCHEMA, "file": file, "passes": passes}), || {
-            format!("wrote {file}\n")
-        })?;
+        if let Some(file) = output.map(Path::to_string_lossy) {
+            console.result(&json!({"schema": SCHEMA, "file": file, "passes": passes}), || {
+                format!("wrote {file}\n")
+            })?;
+        }
         Ok(Answer::Yes)
     }
 

@@ -1,20 +1,19 @@
 //! `lanewright route`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{Answer, Console, built_in, fabric_args};
+use super::{Answer, Console, built_in, destination, fabric_args};
 use crate::engine::{Engine, Preset, Scheme};
 use crate::error::{Error, Result};
-use crate::fabric::{Fabric, Node, Position};
-use crate::format::Dump;
+use crate::format::opensm_conf::{self, Stated};
+use crate::format::{Dump, one_line};
 use crate::job::folder::{self, Emit};
 use crate::job::route::{self, Options, PRESETS, Plan};
 use crate::job::summary::SCHEMA;
 use crate::report::route::{PlanView, Written};
-use crate::topology;
 
 /// Route a fabric, verify the tables, and write the files that OpenSM loads
 #[derive(clap::Args)]
@@ -86,8 +85,8 @@ impl Args {
         output.into_iter().try_for_each(folder::check)?;
         let old = self.from.as_deref().map(folder::read_bundle).transpose()?;
         let preset = self.preset(old.as_ref().map_or("", |old| &old.routing.preset))?;
-        let (fabric, timeouts) =
-            self.failed(fabric_args::read(path, self.node_name_map.as_deref(), console)?)?;
+        let dump = fabric_args::read(path, self.node_name_map.as_deref(), console)?;
+        let Dump { fabric, timeouts, .. } = dump.without(&self.fail)?;
         let progress = console.progress();
         let options = Options { timeouts: &timeouts, progress: &progress, ..Options::new(&preset) };
         let plan = match &old {
@@ -99,12 +98,17 @@ impl Args {
             plan => plan?,
         };
         warn(console, &plan, &preset);
-        let emit = self.emit.unwrap_or_default();
+        let emit = self.emit.or_else(|| self.from.as_deref().map(Emit::like)).unwrap_or_default();
         let write = |dir| {
-            let is_in_place = self.from.as_deref().is_some_and(|old| is_same_folder(old, dir));
-            let former = options_in(dir).filter(|_| is_in_place && plan.keeps_lids());
+            let is_in_place = self.from.as_deref().is_some_and(|old| destination::is_same(old, dir));
+            let former = folder::options(dir);
             plan.write_files(dir, &emit, &progress)?;
-            Ok(Written { dir, emit: &emit, reloads: former.is_some() && former == options_in(dir) })
+            warn_of_lost_options(&former, console);
+            Ok(Written {
+                dir,
+                emit: &emit,
+                reloads: is_in_place && plan.keeps_lids() && former == folder::options(dir),
+            })
         };
         let written = output.filter(|_| plan.passes()).map(write).transpose()?;
         console.result(&plan, || PlanView { plan: &plan, written })?;
@@ -130,27 +134,16 @@ impl Args {
         }
         Ok(preset)
     }
+}
 
-    fn failed(&self, dump: Dump) -> Result<(Fabric, Vec<Position>)> {
-        if self.fail.is_empty() {
-            return Ok((dump.fabric, dump.timeouts));
-        }
-        let fabric = topology::fail(&dump.fabric, &self.fail)?;
-        let renumbered = |at: &Position| match fabric.by_port_guid(dump.fabric[at.switch].port_guid)? {
-            Node::Switch(switch) => Some(Position { switch, ..*at }),
-            Node::Endpoint(_) => None,
-        };
-        let timeouts = dump.timeouts.iter().filter_map(renumbered).collect();
-        Ok((fabric, timeouts))
+/// The site's own options go with the file that held them.
+fn warn_of_lost_options(former: &Stated, console: &Console) {
+    let lost = opensm_conf::foreign(former).map(|line| format!("`{}`", one_line(&line))).join(", ");
+    if !lost.is_empty() {
+        console.warn(format_args!(
+            "the old opensm.conf also said {lost}; the new one does not, so keep options of your own elsewhere"
+        ));
     }
-}
-
-fn is_same_folder(a: &Path, b: &Path) -> bool {
-    a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b))
-}
-
-fn options_in(dir: &Path) -> Option<Vec<u8>> {
-    std::fs::read(dir.join("opensm.conf")).ok()
 }
 
 fn unreachable(console: &Console, error: &Error) -> Result<Answer> {

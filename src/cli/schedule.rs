@@ -1,10 +1,11 @@
 //! `lanewright schedule`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::{Answer, Console};
+use super::{Answer, Console, destination};
 use crate::error::Result;
-use crate::job::{scenario, schedule};
+use crate::format;
+use crate::job::schedule;
 use crate::report::simulation::ScheduleView;
 use crate::traffic::Picos;
 
@@ -32,6 +33,12 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Answer> {
+        let inputs = [&self.dir, &self.messages].into_iter().chain(&self.ranks).map(PathBuf::as_path);
+        let file = destination::file(self.output.as_deref(), inputs, console)?;
+        let prints_csv = self.output.is_some() && file.is_none();
+        if prints_csv {
+            console.reserve_stdout()?;
+        }
         let done = schedule::schedule(
             &self.dir,
             &self.messages,
@@ -40,12 +47,11 @@ impl Args {
             &console.progress(),
         )?;
         done.differences.iter().for_each(|difference| console.warn(difference));
-        match &self.output {
-            Some(path) if path == Path::new("-") => console.stream(|out| out.write_all(&done.csv()))?,
-            output => {
-                output.iter().try_for_each(|path| scenario::write_file(path, &done.csv()))?;
-                console.result(&done.schedule, || ScheduleView(&done.schedule))?;
-            }
+        if prints_csv {
+            console.stream(|out| out.write_all(&done.csv()))?;
+        } else {
+            file.map(|path| format::save_bytes(path, &done.csv())).transpose()?;
+            console.result(&done.schedule, || ScheduleView(&done.schedule))?;
         }
         Ok(Answer::from(done.differences.is_empty()))
     }

@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use itertools::Itertools;
-
-use super::{Answer, Console, built_in};
+use super::{Answer, Console, built_in, destination};
 use crate::error::{Error, Result};
+use crate::format;
 use crate::job::folder;
-use crate::job::scenario::{self, Bench, Chart, Comparison, SCENARIOS, Scenario};
+use crate::job::scenario::{Bench, Chart, Comparison, Run, SCENARIOS, Scenario, read_charts};
 use crate::job::summary::SCHEMA;
 use crate::report::plot::Svg;
 use crate::report::simulation::ComparisonView;
@@ -174,12 +173,20 @@ impl Args {
             return built_in::list(&SCENARIOS, self.input.as_deref(), console);
         };
         let (study, progress) = (self.keys.scenario(input)?.study()?, console.progress());
+        let inputs = study.runs.iter().flat_map(Run::inputs).chain([input]);
+        let options_file = destination::file(self.opensm_cc.as_deref(), inputs, console)?;
+        if self.opensm_cc.is_some() && options_file.is_none() {
+            return Err(Error::Refused(
+                "--opensm-cc needs a file, since the results go to standard output".into(),
+            ));
+        }
+        self.output.iter().for_each(|folder| destination::beside_routing(folder, console));
         let bench = Bench::new(&study, &study.trials(), &progress)?;
-        let options = self.opensm_cc.as_ref().map(|_| bench.opensm_options()).transpose()?;
-        self.output.as_deref().map(scenario::check_folder).transpose()?;
+        let options = options_file.map(|_| bench.opensm_options()).transpose()?;
+        self.output.as_deref().map(format::make_folder).transpose()?;
         let comparison = bench.compare(&progress)?;
-        if let Some((path, options)) = self.opensm_cc.as_ref().zip(options) {
-            scenario::write_file(path, options.as_bytes())?;
+        if let Some((path, options)) = options_file.zip(options) {
+            format::save_bytes(path, options.as_bytes())?;
         }
         present(&comparison, self.keys.is_tables(input), self.output.as_deref(), console)
     }
@@ -193,10 +200,7 @@ pub(super) fn present(
     console: &Console,
 ) -> Result<Answer> {
     comparison.warnings.iter().for_each(|warning| console.warn(warning));
-    let results = comparison.runs.iter().flat_map(|run| &run.results);
-    let notes =
-        results.filter_map(|result| result["notes"].as_array()).flatten().filter_map(|note| note.as_str());
-    notes.unique().for_each(|note| console.note(note));
+    comparison.simulator_notes().for_each(|note| console.note(note));
     let json = if single && comparison.runs.len() == 1 { comparison.single() } else { comparison.json() };
     if let Some(folder) = folder {
         let charts = comparison.charts();
@@ -206,13 +210,17 @@ pub(super) fn present(
         let tables =
             documents.map(|(name, text)| (name, text.into_bytes())).into_iter().chain(comparison.sheets());
         let files = tables.map(|(name, content)| (name.to_owned(), content)).chain(plots);
-        let mut names = Vec::new();
+        let (earlier, mut names) = (read_charts(folder).unwrap_or_default(), Vec::new());
         for (name, content) in files {
-            scenario::write_file(&folder.join(&name), &content)?;
+            format::save_bytes(&folder.join(&name), &content)?;
             names.push(name);
+        }
+        // A plot of the last run would pass for one of this run.
+        for stale in earlier.iter().map(Chart::file_name).filter(|name| !names.contains(name)) {
+            drop(std::fs::remove_file(folder.join(stale)));
         }
         console.note(format!("wrote {} in {}", names.join(", "), folder.display()));
     }
     console.result(&json, || ComparisonView(comparison))?;
-    Ok(Answer::from(comparison.consistent && !comparison.deadlocked()))
+    Ok(comparison.passes().into())
 }

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use super::simulate::{self, Keys};
-use super::{Answer, Console};
+use super::{Answer, Console, destination};
 use crate::error::{Error, Result};
 use crate::job::summary::SCHEMA;
 use crate::job::sweep::{Share, Slurm, Sweep};
@@ -57,6 +57,7 @@ impl Args {
             scenario = scenario.vary(&key, &list)?;
         }
         let (study, progress) = (scenario.study()?, console.progress());
+        destination::beside_routing(&self.output, console);
         let sweep = Sweep::open(&study, &self.output)?;
         // The tasks of an array repeat the whole command line, --slurm included.
         if let Some(share) = self.share {

@@ -1,6 +1,6 @@
 //! `lanewright verify`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::{Answer, Console, fabric_args};
 use crate::engine::Preset;
@@ -69,6 +69,12 @@ impl Subject {
             path_sl: self.path_sl.clone(),
             multicast: self.multicast.clone(),
         })
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let named =
+            [&self.lfts, &self.sl2vl, &self.path_sl, &self.multicast, &self.roles, &self.node_name_map];
+        named.into_iter().flatten().chain([&self.input]).map(PathBuf::as_path)
     }
 
     /// Whether the command line names a fabric and asks nothing about tables.

@@ -14,7 +14,28 @@ use crate::routing::{Routing, Sl, Sl2Vl, Vl};
 /// OpenSM cuts lines at 1,022 bytes; this leaves room for an option's name.
 const MAX_PATH: usize = 980;
 
+/// Every option that some routing needs.
+const OURS: [&str; 15] = [
+    "routing_engine",
+    "lfts_file",
+    "event_plugin_name",
+    "event_plugin_options",
+    "nue_max_num_vls",
+    "qos_policy_file",
+    "partition_config_file",
+    "honor_guid2lid_file",
+    "lmc",
+    "qos",
+    "max_op_vls",
+    "qos_sl2vl",
+    "qos_high_limit",
+    "qos_vlarb_high",
+    "qos_vlarb_low",
+];
+
 pub(crate) type Options = Vec<(&'static str, String)>;
+/// What a file says.
+pub(crate) type Stated = BTreeMap<String, String>;
 
 /// Whether OpenSM would read the path back as it was written.
 pub(crate) fn can_name(path: &Path) -> bool {
@@ -69,18 +90,37 @@ pub(crate) fn tables(fabric: &Fabric, routing: &Routing) -> Options {
 }
 
 pub(crate) fn write(options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    debug_assert!(options.iter().all(|(name, _)| OURS.contains(name)));
     writeln!(out, "# The options that this routing needs, written by lanewright.")?;
     options.iter().try_for_each(|(name, value)| writeln!(out, "{name} {value}"))
 }
 
 /// As in OpenSM, the last line for an option counts.
-pub(crate) fn read(lines: &mut Lines) -> Result<BTreeMap<String, String>> {
+pub(crate) fn read(lines: &mut Lines) -> Result<Stated> {
     let mut options = BTreeMap::new();
     while let Some(line) = lines.next()? {
         let text = String::from_utf8_lossy(line.text);
-        if let Some((name, value)) = text.split('#').next().and_then(|text| text.split_once([' ', '\t'])) {
+        if let Some((name, value)) =
+            text.split('#').next().and_then(|text| text.trim_start().split_once([' ', '\t']))
+        {
             options.insert(name.to_owned(), value.trim().to_owned());
         }
     }
     Ok(options)
+}
+
+/// The routing engines, in the order in which OpenSM tries them.
+pub(crate) fn engines(options: &Stated) -> Vec<&str> {
+    options
+        .get("routing_engine")
+        .into_iter()
+        .flat_map(|list| list.split([',', ' ', '\t']))
+        .filter(|name| !name.is_empty())
+        .collect()
+}
+
+/// The lines that someone else has added.
+pub(crate) fn foreign(options: &Stated) -> impl Iterator<Item = String> {
+    let added = options.iter().filter(|(name, _)| !OURS.contains(&name.as_str()));
+    added.map(|(name, value)| format!("{name} {value}"))
 }

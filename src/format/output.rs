@@ -3,7 +3,7 @@
 use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Unfinished;
 use crate::error::{Error, Result};
@@ -20,7 +20,7 @@ pub(crate) fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result
         if old.as_ref().is_some_and(|old| !old.is_file()) {
             return fill(&File::create(path)?);
         }
-        let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+        let target = std::path::absolute(behind_links(path))?;
         let mut builder = tempfile::Builder::new();
         builder.permissions(Permissions::from_mode(0o666));
         let staged = builder.tempfile_in(target.parent().unwrap_or(&target));
@@ -32,4 +32,23 @@ pub(crate) fn save(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result
         Ok(staged.persist(&target).map(drop)?)
     };
     replace().map_err(Error::io(path))
+}
+
+pub(crate) fn save_bytes(path: &Path, content: &[u8]) -> Result<()> {
+    save(path, |out| out.write_all(content))
+}
+
+/// Unlike `canonicalize`, this follows a link whose target has yet to be written.
+fn behind_links(path: &Path) -> PathBuf {
+    const MAX_LINKS: usize = 40;
+    let next = |link: &PathBuf| Some(link.with_file_name(link.read_link().ok()?));
+    std::iter::successors(Some(path.to_owned()), next).take(MAX_LINKS).last().unwrap_or_default()
+}
+
+/// Makes the folder, so that a place that cannot be written is found before the work is done.
+pub(crate) fn make_folder(folder: &Path) -> Result<()> {
+    std::fs::create_dir_all(folder)
+        .and_then(|()| tempfile::tempfile_in(folder))
+        .map(drop)
+        .map_err(Error::io(folder))
 }

@@ -12,7 +12,7 @@ use super::generate::read_preset;
 use super::preset::with_suggestion;
 use super::summary::{Counts, SCHEMA, Summary};
 use crate::error::{Error, Result};
-use crate::fabric::{EndpointKind, Fabric, Guid, LinkRate, Links, Node, Position};
+use crate::fabric::{EndpointKind, Fabric, Guid, LinkRate, Links, Node};
 use crate::format::{self, Dump};
 use crate::progress::Progress;
 use crate::topology::{self, Finding, Hints, Impacts, Kind, Plan, Severity};
@@ -83,7 +83,7 @@ impl Inspection {
 }
 
 pub(crate) fn inspect(dump: Dump, request: &Request, progress: Progress) -> Result<Inspection> {
-    let (fabric, timeouts) = with_failures(dump, &request.fail)?;
+    let Dump { fabric, timeouts, .. } = dump.without(&request.fail)?;
     let links = Links::new(&fabric);
     let shape = topology::recognise(&fabric, &links, &Hints::default());
     let (found, by_ports) = topology::examine(&fabric, &links, &shape, &timeouts, request.plan.as_ref());
@@ -118,19 +118,6 @@ pub(crate) fn inspect(dump: Dump, request: &Request, progress: Progress) -> Resu
         unreachable_hosts: pieces.hosts.iter().map(host).collect(),
         impacts: request.failures.then(|| topology::single_failures(main, &links, progress)).transpose()?,
     })
-}
-
-fn with_failures(dump: Dump, targets: &[String]) -> Result<(Fabric, Vec<Position>)> {
-    if targets.is_empty() {
-        return Ok((dump.fabric, dump.timeouts));
-    }
-    let fabric = topology::fail(&dump.fabric, targets)?;
-    let renumbered = |at: &Position| match fabric.by_port_guid(dump.fabric[at.switch].port_guid)? {
-        Node::Switch(switch) => Some(Position { switch, ..*at }),
-        Node::Endpoint(_) => None,
-    };
-    let timeouts = dump.timeouts.iter().filter_map(renumbered).collect();
-    Ok((fabric, timeouts))
 }
 
 fn rates(fabric: &Fabric) -> Vec<RateCount> {

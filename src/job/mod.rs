@@ -19,6 +19,7 @@ pub(crate) mod schedule;
 pub(crate) mod summary;
 pub(crate) mod sweep;
 mod tally;
+mod what_if;
 
 use crate::fabric::Fabric;
 use crate::routing::Routing;

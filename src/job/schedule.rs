@@ -80,9 +80,15 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    /// For routes that have just been computed. Rank n runs on the nth host of their host order.
-    pub fn new(plan: Plan) -> Scheduler {
-        Scheduler::on(plan.routed)
+    /// For routes that have just been computed, and that pass. Rank n runs on the nth host of their
+    /// host order.
+    pub fn new(plan: &Plan) -> std::result::Result<Scheduler, Error> {
+        match plan.passes() {
+            true => Ok(Scheduler::on(plan.routed.clone())),
+            false => {
+                Err(Error::Refused("the tables failed verification, so nothing is scheduled on them".into()))
+            }
+        }
     }
 
     /// The same for a folder that `route` wrote, whose text tables must agree with its bundle.

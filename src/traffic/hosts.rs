@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer};
 use wildmatch::WildMatch;
 
-use crate::fabric::{EndpointId, Fabric};
+use crate::fabric::{EndpointId, Fabric, Guid, Node};
 
 /// Finds hosts. A host's number is its place in the routing's host order.
 pub(crate) struct Directory<'a> {
@@ -48,12 +48,19 @@ impl<'a> Directory<'a> {
         self.order.get(number).copied().ok_or_else(missing)
     }
 
+    pub fn with_port_guid(&self, guid: Guid) -> Option<EndpointId> {
+        match self.fabric.by_port_guid(guid)? {
+            Node::Endpoint(host) if self.fabric[host].is_host() => Some(host),
+            _ => None,
+        }
+    }
+
     /// The adapter ports that answer to a name or a GUID; at least one.
     pub fn named(&self, name: &str) -> Result<&[EndpointId], String> {
         let digits = name.strip_prefix("0x").or(name.strip_prefix("0X"));
         let guid = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
         let by_name = self.by_name.get_or_init(|| self.index());
-        let by_guid = || by_name.get(&crate::fabric::Guid(guid?).to_string());
+        let by_guid = || by_name.get(&Guid(guid?).to_string());
         by_name.get(name).or_else(by_guid).map(Vec::as_slice).ok_or_else(|| self.unknown(name))
     }
 

@@ -92,6 +92,7 @@ fn any_edit_of_what_opensm_loads_fails() {
         ("guid2lid", cut("guid2lid", 2), "does not give"),
         ("opensm.conf", text("opensm.conf") + "qos FALSE\n", "needs `qos TRUE`"),
         ("opensm.conf", text("opensm.conf") + "lmc 2\n", "needs `lmc 0`"),
+        ("opensm.conf", text("opensm.conf") + "  qos_swe_sl2vl 0,0\n", "needs `qos_swe_sl2vl 0,1,"),
     ];
     for (name, changed, sign) in edits {
         let (path, original) = (format!("out/{name}"), text(name));
@@ -105,6 +106,73 @@ fn any_edit_of_what_opensm_loads_fails() {
     scratch.lanewright("verify moved").exits(0).says("was the folder moved?");
     fs::remove_file(scratch.path("moved/lfts.dump")).unwrap();
     scratch.lanewright("verify moved").exits(1).says("lfts.dump, which is missing");
+}
+
+#[test]
+fn options_that_would_bypass_the_plugin_fail() {
+    let scratch = routed(DRAGONFLY, "");
+    let conf = scratch.read("out/opensm.conf");
+    for (added, status, sign) in [
+        ("routing_engine file", 1, "this routing needs the plugin"),
+        ("event_plugin_name other", 1, "does not load the plugin"),
+        ("routing_engine lanewright", 1, "should the plugin decline"),
+        ("nue_max_num_vls 4", 1, "should the plugin decline"),
+        ("routing_engine lanewright, nue, no_fallback\nqos_ca_sl2vl (null)", 0, ""),
+    ] {
+        scratch.write("out/opensm.conf", format!("{conf}{added}\n"));
+        scratch.lanewright("verify out").exits(status).says(sign);
+    }
+}
+
+#[test]
+fn a_repair_keeps_the_plugin_and_names_the_options_that_go() {
+    let scratch = routed(TREE, "--emit all,plugin");
+    let before = conf(&scratch);
+    let repair = "route f.topo -o out --from out --fail leaf0:3";
+    assert!(!scratch.lanewright(repair).exits(0).says("send it SIGHUP").stderr.contains("also said"));
+    scratch.write("out/opensm.conf", scratch.read("out/opensm.conf") + "sm_priority 15\n");
+    scratch.lanewright(repair).exits(0).says("also said `sm_priority 15`;");
+    assert_eq!(conf(&scratch), before);
+    scratch.lanewright(&format!("{repair} --emit all")).exits(0);
+    assert!(conf(&scratch).contains("routing_engine file"));
+}
+
+#[test]
+fn a_sites_partitions_are_never_removed() {
+    let scratch = generated(TREE);
+    scratch.write("p.toml", "lanes = [{ name = 'multicast', sl = 7 }]");
+    let route = || scratch.lanewright("route f.topo -o out --engine p.toml");
+    route().exits(0);
+    route().exits(0);
+    scratch.write("out/partitions.conf", scratch.read("out/partitions.conf") + "Storage=0x10 : ALL=full;\n");
+    route().exits(2).says("these partitions are the site's");
+    assert!(scratch.read("out/partitions.conf").contains("Storage"));
+}
+
+#[test]
+fn no_output_replaces_an_input_or_part_of_a_routing() {
+    let scratch = routed(TREE, "");
+    scratch.write("m.csv", "0,1,64\n");
+    scratch.write("p.toml", "shape.kns = { k = 3, n = 2 }");
+    let before = (contents(&scratch, ""), contents(&scratch, "out"));
+    for (arguments, sign) in [
+        ("export dot f.topo -o ./f.topo", "also an input"),
+        ("report f.topo -o f.topo", "also an input"),
+        ("generate p.toml -o p.toml", "also an input"),
+        ("schedule out m.csv -o m.csv", "also an input"),
+        ("report out -o out/lfts.dump", "belongs to the routing"),
+        ("simulate out --cc ib --opensm-cc out/opensm.conf", "belongs to the routing"),
+        ("schedule out m.csv -o - --json", "cannot share standard output"),
+    ] {
+        scratch.lanewright(arguments).exits(2).says(sign);
+    }
+    assert!(scratch.lanewright("report f.topo -o -").exits(0).stdout.contains("</html>"));
+    scratch.lanewright("export dot f.topo -o -").exits(0).says("graph");
+    assert!(before == (contents(&scratch, ""), contents(&scratch, "out")));
+    scratch.lanewright("export dot f.topo -o out/f.dot").exits(0).says("`route` will not replace it");
+    std::os::unix::fs::symlink("first.dot", scratch.path("latest.dot")).unwrap();
+    scratch.lanewright("export dot f.topo -o latest.dot").exits(0);
+    assert_eq!(scratch.read("first.dot"), scratch.read("out/f.dot"));
 }
 
 #[test]

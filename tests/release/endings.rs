@@ -121,3 +121,12 @@ fn ctrl_c_while_writing_leaves_the_old_folder_and_nothing_else() {
     assert_eq!(run.wait().unwrap().signal(), Some(2));
     assert!(tree(&scratch.path("")) == before);
 }
+
+#[test]
+fn a_signal_that_the_caller_ignores_stays_ignored() {
+    let scratch = site();
+    // Opening the pipe for writing waits until the command has started to read it.
+    let script = "mkfifo pipe; trap '' HUP; \"$0\" inspect pipe & exec 3>pipe; \
+                  kill -HUP $!; sleep 0.2; cat f.topo >&3; exec 3>&-; wait $!";
+    Run::of(scratch.command("bash", "-c").args([script, BINARY])).exits(0).says("fat-tree");
+}

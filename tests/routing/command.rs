@@ -115,6 +115,17 @@ fn from_reports_its_changes_and_inherits_the_settings() {
 }
 
 #[test]
+fn settings_that_cannot_apply_are_named() {
+    let scratch = Scratch::new();
+    let route = |flags: &str| scratch.lanewright(&format!("route f.topo -o out {flags}"));
+    scratch.lanewright("generate fat-tree --radix 4 --levels 3 -o f.topo").exits(0);
+    route("--lmc 1 --stages 2,3").exits(0).says("stage 3 has no up ports");
+    route("--one-way-sls").exits(0).says("no effect without a queuing scheme");
+    scratch.lanewright("generate fat-tree --radix 4 --levels 3 --shuffle -o f.topo").exits(0);
+    route("--from out").exits(2).says("for another fabric");
+}
+
+#[test]
 fn a_switch_moves_into_the_top_block_and_hosts_keep_their_lids() {
     let scratch = Scratch::new();
     scratch.lanewright("generate fat-tree --radix 16 --levels 2 -o f.topo").exits(0);

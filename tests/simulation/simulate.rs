@@ -139,6 +139,38 @@ fn traces_and_goal_schedules_run_to_their_end() {
 }
 
 #[test]
+fn a_file_lies_beside_the_scenario_only_if_the_scenario_names_it() {
+    let scratch = routed_tree();
+    std::fs::create_dir(scratch.path("study")).unwrap();
+    scratch.write("study/s.toml", "fabric = 'tree'\ntraffic.pattern = 'trace:t.csv'");
+    scratch.write("study/t.csv", "0,1,64\n");
+    scratch.write("t.csv", "0,1,64\n1,2,64\n");
+    for (flags, messages) in [("", 1.0), ("--traffic trace:t.csv", 2.0)] {
+        let json = scratch.lanewright(&format!("simulate study/s.toml {flags} --json")).exits(0).json();
+        assert_eq!(number(&json, "/runs/0/messages"), messages);
+    }
+}
+
+#[test]
+fn a_collective_that_is_cut_short_says_so() {
+    let scratch = routed_tree();
+    let command = "simulate tree --traffic ring-allreduce";
+    scratch.lanewright(&format!("{command} --duration 5us")).exits(0).says("class `main` had not finished");
+    assert_eq!(scratch.lanewright(command).exits(0).stderr, "");
+}
+
+#[test]
+fn the_plots_of_an_earlier_run_go() {
+    let scratch = routed_tree();
+    scratch.lanewright("sweep tree --duration 10us --loads 0.1,0.2 -o out").exits(0);
+    std::fs::copy(scratch.path("out/throughput.svg"), scratch.path("out/mine.svg")).unwrap();
+    scratch.lanewright("simulate tree --duration 10us -o out").exits(0);
+    let kept = ["throughput", "throughput-over-time", "mine"]
+        .map(|name| scratch.path(&format!("out/{name}.svg")).exists());
+    assert_eq!(kept, [false, true, true]);
+}
+
+#[test]
 fn public_flow_sizes_offer_their_load() {
     let Some(sizes) = support::shared("flow-sizes") else { return };
     let scratch = routed_tree();

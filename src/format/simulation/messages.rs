@@ -14,7 +14,8 @@ const SOURCE: [&str; 6] = ["source", "src", "from", "sender", "sourcerank", "src
 const DESTINATION: [&str; 9] =
     ["destination", "dst", "dest", "to", "receiver", "target", "destinationrank", "dstrank", "destrank"];
 const SIZE: [&str; 7] = ["bytes", "size", "sizebytes", "sizeb", "length", "messagesize", "messagebytes"];
-const TIME: [&str; 4] = ["starttime", "timestamp", "start", "time"];
+const TIME: [&str; 6] = ["starttime", "timestamp", "start", "time", "ts", "t"];
+const TIME_UNITS: [&str; 6] = ["ps", "ns", "us", "ms", "s", ""];
 
 struct Columns {
     source: usize,
@@ -38,10 +39,15 @@ impl Columns {
         };
         let unit = |title: &str| {
             let unit = TIME.iter().find_map(|name| title.strip_prefix(name))?;
-            ["", "ps", "ns", "us", "ms", "s"].contains(&unit).then(|| unit.to_owned())
+            TIME_UNITS.contains(&unit).then(|| unit.to_owned())
         };
         let time = titles.iter().enumerate().find_map(|(column, title)| Some((column, unit(title)?)));
+        let doubtful = titles.iter().position(|title| time.is_none() && is_like_time(title));
         match (&all(&SOURCE)[..], &all(&DESTINATION)[..], &all(&SIZE)[..]) {
+            ([_], [_], [_]) if doubtful.is_some() => Some(Err(format!(
+                "the column {:?} looks like a time; call it time_ns, time_us, time_ms or time_s, or remove it",
+                &row[doubtful?]
+            ))),
             (&[source], &[destination], &[size]) => {
                 Some(Ok(Columns { source, destination, size, time, width: row.len() }))
             }
@@ -49,6 +55,16 @@ impl Columns {
             _ => Some(Err("the header needs one column each of source, destination and bytes".into())),
         }
     }
+}
+
+/// To ignore such a column would send every message at once.
+fn is_like_time(title: &str) -> bool {
+    let mut stems =
+        TIME_UNITS.iter().filter(|unit| unit.len() == 2).filter_map(|unit| title.strip_suffix(unit));
+    ["time", "start"].iter().any(|word| title.starts_with(word))
+        || stems.any(|stem| {
+            stem.ends_with("time") || strsim::damerau_levenshtein(stem, "time") == 1 && stem.starts_with('t')
+        })
 }
 
 pub(crate) fn read_messages(path: &Path) -> Result<Trace> {

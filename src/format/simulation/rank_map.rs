@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::sheet::{self, MAX_TITLE_ROWS, whole_number};
 use crate::error::{Error, Result};
-use crate::fabric::EndpointId;
+use crate::fabric::{EndpointId, Guid};
 use crate::format::read_text;
 use crate::traffic::Directory;
 
@@ -17,6 +17,8 @@ struct Entry {
     /// `None` for the next.
     rank: Option<usize>,
     name: String,
+    /// From a line of `host-order.txt`, whose name is only the server's, made safe for MPI.
+    port: Option<Guid>,
     slots: usize,
 }
 
@@ -28,14 +30,15 @@ pub(super) fn parse(path: &Path, text: &str, directory: &Directory) -> Result<Ve
     let mut placed: Vec<(usize, usize, EndpointId)> = Vec::new();
     let mut turns: FxHashMap<&str, usize> = FxHashMap::default();
     let entries = table(path, text).unwrap_or_else(|| Ok(host_file(text)))?;
-    for &Entry { line, rank, ref name, slots } in &entries {
+    for &Entry { line, rank, ref name, port, slots } in &entries {
         let at_line = |fault| Error::at_line(path, line, fault);
         if slots > MAX_RANKS - placed.len() {
             return Err(at_line(format!("more than {MAX_RANKS} ranks, which is the limit")));
         }
-        let ports = match name.parse() {
-            Ok(number) => vec![directory.numbered(number).map_err(at_line)?],
-            Err(_) => directory.named(name).map_err(at_line)?.to_vec(),
+        let ports = match (port.and_then(|guid| directory.with_port_guid(guid)), name.parse()) {
+            (Some(host), _) => vec![host],
+            (None, Ok(number)) => vec![directory.numbered(number).map_err(at_line)?],
+            (None, Err(_)) => directory.named(name).map_err(at_line)?.to_vec(),
         };
         for _ in 0..slots {
             // The ranks of a machine take its adapters in turn.
@@ -68,7 +71,7 @@ fn table(path: &Path, text: &str) -> Option<Result<Vec<Entry>>> {
         let (rank, name) = (row.get(rank).unwrap_or(""), row.get(host).unwrap_or("").to_owned());
         let rank = whole_number(rank).unwrap_or_else(|| Err(format!("{rank:?} is no rank")));
         let rank = rank.map_err(|fault| Error::at_line(path, line, fault))?;
-        Ok(Entry { line, rank: Some(rank as usize), name, slots: 1 })
+        Ok(Entry { line, rank: Some(rank as usize), name, port: None, slots: 1 })
     };
     Some(rows.map(|row| entry(row?)).collect())
 }
@@ -79,6 +82,8 @@ fn host_file(text: &str) -> Vec<Entry> {
         text.trim_matches(|c: char| c.is_whitespace() || "\",;".contains(c))
     }
     let entry = |(line, text): (usize, &str)| {
+        let digits = text.split_once(" # portguid 0x").and_then(|(_, rest)| rest.split(' ').next());
+        let port = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()).map(Guid);
         let text =
             Some(bare(text.split(" #").next()?)).filter(|text| !text.is_empty() && !text.starts_with('#'))?;
         let ranked = text.split_once([',', ';', '\t', ' ']);
@@ -86,7 +91,7 @@ fn host_file(text: &str) -> Vec<Entry> {
         let counted = text.rsplit_once(" slots=").or(text.rsplit_once(':'));
         let counted = counted.and_then(|(name, slots)| Some((None, name.trim(), slots.parse().ok()?)));
         let (rank, name, slots) = ranked.or(counted).unwrap_or((None, text, 1));
-        Some(Entry { line, rank, name: name.to_owned(), slots })
+        Some(Entry { line, rank, name: name.to_owned(), port, slots })
     };
     (1..).zip(text.lines().flat_map(|line| line.split('\r'))).filter_map(entry).collect()
 }

@@ -39,6 +39,7 @@ fn times_take_their_unit_from_the_header_or_the_cell() {
         "time_us,src,dst,size\n1.5,0,1,8",
         "Time (µs);src;dst;size\n1,5;0;1;8",
         "time,src,dst,size\n1500ns,0,1,8",
+        "t_ns,src,dst,size,end_time_ns\n1500,0,1,8,9000",
     ] {
         assert_eq!(rows(text).unwrap()[0].3, 1_500_000, "{text}");
     }
@@ -53,6 +54,12 @@ fn doubtful_messages_are_refused_with_their_line() {
     refused(rows("src,dst,bytes\n0,1\n"), "m.csv:2: this row has no size");
     refused(rows("src,dst,kilobytes\n0,1,4\n"), "m.csv:1: the header needs one column each");
     refused(rows("time,src,dst,bytes\n5,0,1,4\n"), "m.csv:2: the time 5 has no unit");
+    for title in ["tiem_us", "Time (usec)", "send_time_ns"] {
+        refused(
+            rows(&format!("{title},src,dst,bytes\n5,0,1,4\n")),
+            &format!("m.csv:1: the column {title:?} looks like a time"),
+        );
+    }
     refused(rows("5,0,1,4\n"), "m.csv:1: this row has more than 3 cells; without a header");
     refused(rows("src,dst,bytes\n"), "m.csv: it holds no message");
 }
@@ -62,11 +69,16 @@ fn flow_sizes_count_to_100_or_to_1() {
     let parse = |text| flow_sizes::parse(Path::new("f"), text);
     let clean = parse("0 0\n1000 12.5\n3000 100\n").unwrap();
     assert_eq!(clean.quantile(0.125), Bytes(1000));
-    for text in ["size,cdf\r\n0,0\r\n1000,0.125\r\n3e3,1\r\n", "# mine\n0;0\n1000;12,5%\n\n3000;100"] {
+    for text in [
+        "size,cdf\r\n0,0\r\n1000,0.125\r\n3e3,1\r\n",
+        "# mine\n0;0\n1000;12,5%\n\n3000;100",
+        "0,0\n\"1,000\",12.5\n\"3,000\",\"100,0\"",
+    ] {
         assert_eq!(parse(text).unwrap(), clean, "{text}");
     }
     refused(parse("0 0\n1000 50\n"), "f:2: the distribution ends at 50");
     refused(parse("0 0\n1000 50\n500 100\n"), "f:3: sizes and cumulative percentages must not fall");
+    refused(parse("size_KB,cdf\n0,0\n1,100\n"), "f:1: sizes must be in bytes, not in KB");
     refused(parse("0 0 0\n"), "f:1: expected a size");
 }
 
@@ -115,6 +127,7 @@ fn rank_maps_come_as_host_files_or_tables() {
         format!("# hosts\n{a} slots=2\n{b}:1\n"),
         format!("rank;host\r\n2;{b}\r\n0;\"{a}\"\r\n1;3\r\n"),
         format!("Job 7\nHost,Note,Rank\n{a},x,0\n{a},,1.0\n{b},,2\n"),
+        format!("x_y slots=2 # portguid {} lid 4 x y\n{b} # portguid 0x1 lid 2", fabric[order[3]].port_guid),
         format!("3\n{} # again\n1", fabric[order[3]].port_guid),
     ] {
         assert_eq!(parse(&text).unwrap(), [order[3], order[3], order[1]], "{text}");

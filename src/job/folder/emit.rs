@@ -1,10 +1,11 @@
 //! The files of an output folder, and the choice among them.
 
+use std::path::Path;
 use std::str::FromStr;
 
 use itertools::Itertools;
 
-use crate::format::{partitions, qos_policy};
+use crate::format::{opensm_conf, partitions, qos_policy};
 use crate::job::RoutedFabric;
 use crate::routing::Sl2Vl;
 
@@ -58,6 +59,14 @@ impl Default for Emit {
 impl Emit {
     pub const HELP: &str = "The files to write, with commas: lfts, guid2lid, conf, sl2vl, path-sl, qos-policy, \
         partitions, host-order, bundle, all; or plugin, for a conf that loads the bundle. summary.json is always written";
+
+    /// All files, for an OpenSM that is set up as the folder `old` says.
+    pub fn like(old: &Path) -> Emit {
+        Emit {
+            plugin: opensm_conf::engines(&super::options(old)).first() == Some(&"lanewright"),
+            ..Emit::default()
+        }
+    }
 
     /// Whether the folder gets an `opensm.conf`, and with it all that the options name.
     pub fn deploys(&self) -> bool {

@@ -1,14 +1,15 @@
 //! The output folder of `route`.
 
+mod conf;
 mod emit;
 mod open;
 mod staging;
 
 use std::ffi::OsStr;
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use emit::policies;
+pub(crate) use conf::options;
 pub(crate) use emit::{Emit, File, needs_plugin};
 pub(crate) use open::{Opened, open};
 use staging::{Ownership, Staging};
@@ -44,12 +45,31 @@ pub(crate) fn check(dir: &Path) -> Result<()> {
     staging::check(&target, OWNERSHIP)?;
     // A site's own opensm.conf or guid2lid has a name that we use too.
     let is_empty = target.read_dir().map_or(true, |mut entries| entries.next().is_none());
-    let has_our_summary =
-        || format::read_text(&target.join(File::Summary.name())).is_ok_and(|s| s.contains("\"verdict\""));
-    if is_empty || target.join(File::Bundle.name()).exists() || has_our_summary() {
-        return Ok(());
+    if !is_empty && !is_output(&target) {
+        return Err(Error::in_file(
+            &target,
+            "this folder holds files that `route` did not write; name a new folder",
+        ));
     }
-    Err(Error::in_file(&target, "this folder holds files that `route` did not write; name a new folder"))
+    let path = target.join(File::Partitions.name());
+    if path.exists() && !partitions::is_ours(&format::read_text(&path)?) {
+        let advice = "these partitions are the site's, and would be lost when the folder is replaced; \
+            move the file away, and give it to OpenSM with -P";
+        return Err(Error::in_file(&path, advice));
+    }
+    Ok(())
+}
+
+/// Whether `route` wrote this folder.
+pub(crate) fn is_output(dir: &Path) -> bool {
+    let has_our_summary =
+        || format::read_text(&dir.join(File::Summary.name())).is_ok_and(|text| text.contains("\"verdict\""));
+    dir.join(File::Bundle.name()).exists() || has_our_summary()
+}
+
+/// Whether `path` is, or would be taken for, one of the files of an output folder.
+pub(crate) fn owns(path: &Path) -> bool {
+    path.file_name().is_some_and(is_ours) && path.parent().is_some_and(is_output)
 }
 
 /// Replaces `dir` as a whole, or leaves it as it was.
@@ -71,7 +91,7 @@ pub(crate) fn write(
             match file {
                 File::Lfts => lfts::write(fabric, &routing.lft, handle, progress),
                 File::Guid2Lid => guid2lid::write(&guid2lid::blocks(fabric, &routing.absent), &mut out),
-                File::Conf => write_conf(&target, routed, emit, &mut out),
+                File::Conf => conf::write(&target, routed, emit, &mut out),
                 File::Sl2Vl => sl2vl::write(fabric, &routing.sl2vl, &mut out),
                 File::PathSl => {
                     routing.path_sl.iter().try_for_each(|table| path_sl::write(fabric, table, &mut out))
@@ -88,20 +108,6 @@ pub(crate) fn write(
         })?;
     }
     staging.commit()
-}
-
-fn write_conf(dir: &Path, routed: &RoutedFabric, emit: &Emit, out: &mut dyn Write) -> io::Result<()> {
-    let path = |file: File| dir.join(file.name());
-    let plugin = emit.uses_plugin(routed);
-    let mut options = if plugin {
-        opensm_conf::plugin(&path(File::Bundle))
-    } else {
-        opensm_conf::file_engine(&path(File::Lfts))
-    };
-    let policies = policies(routed, plugin).into_iter();
-    options.extend(policies.map(|(option, file)| (option, path(file).display().to_string())));
-    options.extend(opensm_conf::tables(&routed.fabric, &routed.routing));
-    opensm_conf::write(&options, out)
 }
 
 /// The shell command that deploys a folder with an `opensm.conf`.

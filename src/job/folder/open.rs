@@ -5,10 +5,10 @@ use std::path::Path;
 
 use itertools::{Itertools, iproduct};
 
-use super::{File, policies, read_bundle};
+use super::{File, conf, read_bundle};
 use crate::error::{Error, Result};
 use crate::fabric::{Fabric, Lid, Node, Port, Position, SwitchId};
-use crate::format::{Holders, Lines, TABLE_LIMIT, guid2lid, lfts, opensm_conf, path_sl, qos_policy, sl2vl};
+use crate::format::{Holders, Lines, TABLE_LIMIT, guid2lid, lfts, path_sl, qos_policy, sl2vl};
 use crate::job::RoutedFabric;
 use crate::job::tally::Tally;
 use crate::progress::Progress;
@@ -58,7 +58,7 @@ fn compare(file: File, path: &Path, opened: &mut Opened, progress: Progress) -> 
     let lines = &mut Lines::open(path, TABLE_LIMIT)?;
     let RoutedFabric { fabric, routing } = &mut opened.routed;
     match file {
-        File::Conf => compare_conf(&opened.routed, lines, &mut opened.notes),
+        File::Conf => conf::compare(&opened.routed, lines, &mut opened.notes),
         File::Guid2Lid => compare_lids(fabric, lines),
         File::QosPolicy => compare_policy(fabric, routing, path),
         File::Lfts => adopt_lfts(fabric, &mut routing.lft, lines, progress),
@@ -66,39 +66,6 @@ fn compare(file: File, path: &Path, opened: &mut Opened, progress: Progress) -> 
         File::PathSl => adopt_path_sl(fabric, routing, lines),
         File::Partitions | File::HostOrder | File::Bundle | File::Summary => Ok(Vec::new()),
     }
-}
-
-/// A site may add options of its own.
-fn compare_conf(routed: &RoutedFabric, lines: &mut Lines, notes: &mut Vec<String>) -> Result<Vec<String>> {
-    let options = opensm_conf::read(lines)?;
-    let mut differences = Vec::new();
-    let wrong_lmc = options.get("lmc").is_some_and(|lmc| lmc != "0") && routed.fabric.lmc() == 0;
-    let no_lmc = wrong_lmc.then(|| ("lmc", "0".into()));
-    for (name, value) in opensm_conf::tables(&routed.fabric, &routed.routing).into_iter().chain(no_lmc) {
-        if options.get(name) != Some(&value) {
-            differences.push(format!("the routing needs `{name} {value}`"));
-        }
-    }
-    let engine = options.get("routing_engine").and_then(|engines| engines.split(',').next());
-    let mut named = match engine {
-        Some("file") => vec![("lfts_file", File::Lfts)],
-        Some("lanewright") => vec![("event_plugin_options", File::Bundle)],
-        _ => return Ok(vec!["its routing_engine is neither `file` nor `lanewright`".into()]),
-    };
-    named.extend(policies(routed, engine != Some("file")));
-    for (option, file) in named.into_iter().chain([("", File::Guid2Lid)]) {
-        let ours = lines.path().with_file_name(file.name());
-        match (ours.canonicalize(), options.get(option)) {
-            (Err(_), _) => differences.push(format!("it needs {}, which is missing", file.name())),
-            (Ok(_), None) if !option.is_empty() => differences.push(format!("it lacks `{option}`")),
-            (Ok(ours), Some(theirs)) if Path::new(theirs).canonicalize().ok().as_ref() != Some(&ours) => {
-                let conf = lines.path().display();
-                notes.push(format!("{conf} loads {theirs}, not the file beside it; was the folder moved?"));
-            }
-            _ => {}
-        }
-    }
-    Ok(differences)
 }
 
 /// OpenSM reorders this file and adds the ports that it meets.

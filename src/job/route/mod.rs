@@ -1,5 +1,6 @@
 //! Routes a fabric and verifies the result.
 
+mod changes;
 mod reroute;
 mod roles;
 mod settings;
@@ -9,7 +10,8 @@ use std::path::Path;
 use itertools::Itertools;
 use serde::Serialize;
 
-pub(crate) use reroute::{Changes, reroute};
+pub(crate) use changes::Changes;
+pub(crate) use reroute::reroute;
 pub(crate) use roles::{RoleLoad, role_loads};
 pub(crate) use settings::PRESETS;
 
@@ -34,6 +36,8 @@ pub struct Plan {
     pub(crate) routed: RoutedFabric,
     #[serde(skip)]
     pub(crate) analysis: Analysis,
+    #[serde(skip)]
+    pub(crate) emit: Emit,
     #[serde(flatten)]
     pub(crate) summary: Summary,
     /// Why this engine.
@@ -51,13 +55,15 @@ pub struct Plan {
 impl Plan {
     /// Routes and verifies a fabric. Hosts keep their LIDs where those are valid.
     pub fn new(fabric: Fabric, preset: &Preset) -> Result<Plan> {
-        route(fabric, &Options::new(preset))
+        route(fabric, &Options::new(&preset.clone().with_guid_files(Path::new(""))?))
     }
 
-    /// The same, keeping every LID and entry of the folder `old` that still works, and its preset.
+    /// The same, keeping every LID and entry of the folder `old` that still works, its preset, and
+    /// its way into OpenSM.
     pub fn repair(fabric: Fabric, old: impl AsRef<Path>) -> Result<Plan> {
-        let old = folder::read_bundle(old.as_ref())?;
-        reroute(&old, fabric, &Options::new(&Preset::from_toml(&old.routing.preset)?), 0.0)
+        let (emit, old) = (Emit::like(old.as_ref()), folder::read_bundle(old.as_ref())?);
+        let plan = reroute(&old, fabric, &Options::new(&Preset::from_toml(&old.routing.preset)?), 0.0)?;
+        Ok(Plan { emit, ..plan })
     }
 
     /// The name of the engine that made the tables.
@@ -102,7 +108,7 @@ impl Plan {
 
     /// Writes the folder that OpenSM loads. It is replaced as a whole, or not at all.
     pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
-        self.write_files(folder.as_ref(), &Emit::default(), SILENT)
+        self.write_files(folder.as_ref(), &self.emit, SILENT)
     }
 
     /// Whether it was made from an earlier routing, and every port of that one has its old LID.
@@ -229,11 +235,13 @@ impl<'a> Site<'a> {
                 "all LIDs of a port take the same path: the fabric or the restriction leaves no other".into(),
             );
         }
+        notes.extend(idle_settings(options.preset, &routed.routing));
         let roles = role_loads(&routed, options.preset)?;
         let empty =
             options.preset.roles.iter().filter(|role| roles.iter().all(|load| load.from != role.name));
         notes.extend(empty.map(|role| format!("the role {:?} names no host", role.name)));
         Ok(Plan {
+            emit: Emit::default(),
             summary,
             reason,
             lmc: routed.fabric.lmc(),
@@ -248,6 +256,15 @@ impl<'a> Site<'a> {
     }
 }
 
+/// Notes on the settings that this routing has no use for.
+fn idle_settings(preset: &Preset, routing: &Routing) -> impl Iterator<Item = String> {
+    let top = routing.levels.iter().copied().max().unwrap_or(u8::MAX).max(1);
+    let stage = preset.multipath.stages.iter().find(|&&stage| stage > top);
+    let stage = stage.map(|stage| format!("stage {stage} has no up ports: the highest that has is {top}"));
+    let one_way = preset.one_way_sls && preset.queuing.is_none();
+    stage.into_iter().chain(one_way.then(|| "one-way SLs have no effect without a queuing scheme".into()))
+}
+
 fn has_alternatives(RoutedFabric { fabric, routing }: &RoutedFabric) -> bool {
     fabric
         .hosts()
@@ -255,11 +272,11 @@ fn has_alternatives(RoutedFabric { fabric, routing }: &RoutedFabric) -> bool {
 }
 
 fn explain_lids(fabric: &Fabric, changes: &[LidChange]) -> Option<String> {
-    let examples = changes
-        .iter()
-        .take(3)
-        .map(|c| format!("{}: {} to {}", fabric.label(c.node), c.old, c.new))
-        .join("; ");
+    let example = |&LidChange { node, old, new }: &LidChange| match old {
+        Lid::NONE => format!("{}: {new}", fabric.label(node)),
+        _ => format!("{}: {old} to {new}", fabric.label(node)),
+    };
+    let examples = changes.iter().take(3).map(example).join("; ");
     let more = if changes.len() > 3 { "; ..." } else { "" };
     let ports = counted(changes.len(), "port");
     (!changes.is_empty()).then(|| {

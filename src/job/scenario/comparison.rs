@@ -8,6 +8,7 @@ use super::Study;
 use super::chart::Plot;
 use super::layers::Labels;
 use super::statistics::{self, Estimate};
+use crate::job::summary::SCHEMA;
 
 /// What a scenario's runs measured. It serialises as `lanewright simulate --json` prints it.
 #[derive(Clone, Debug)]
@@ -16,7 +17,7 @@ pub struct Comparison {
     pub(crate) runs: Vec<Outcome>,
     pub(crate) warnings: Vec<String>,
     /// False if a folder's text tables differ from its bundle.
-    pub(crate) consistent: bool,
+    consistent: bool,
     pub(super) layout: Layout,
     pub(super) plots: Vec<Plot>,
 }
@@ -107,7 +108,12 @@ impl Comparison {
             description: study.description.clone(),
             runs: study.runs.iter().map(outcome).collect(),
             consistent: remarks.iter().all(|remark| remark.1),
-            warnings: remarks.into_iter().flat_map(|remark| remark.0).unique().collect(),
+            warnings: remarks
+                .into_iter()
+                .flat_map(|remark| remark.0)
+                .chain(study.warnings.clone())
+                .unique()
+                .collect(),
             layout: study.layout.clone(),
             plots: study.plots.clone(),
         };
@@ -128,6 +134,21 @@ impl Comparison {
     /// Whether any run ended in a deadlock.
     pub fn deadlocked(&self) -> bool {
         self.runs.iter().any(|run| run.deadlocks() > 0)
+    }
+
+    /// No run deadlocked, and the text tables of each folder agree with its bundle.
+    pub fn passes(&self) -> bool {
+        self.consistent && !self.deadlocked()
+    }
+
+    /// What to know before trusting the figures, in words for people.
+    pub fn notes(&self) -> impl Iterator<Item = &str> {
+        self.warnings.iter().map(String::as_str).chain(self.simulator_notes())
+    }
+
+    pub(crate) fn simulator_notes(&self) -> impl Iterator<Item = &str> {
+        let results = self.runs.iter().flat_map(|run| &run.results);
+        results.filter_map(|result| result["notes"].as_array()).flatten().filter_map(Value::as_str).unique()
     }
 
     pub(crate) fn table(&self) -> Table {
@@ -194,7 +215,7 @@ impl Comparison {
 
     /// What `simulate` prints for a folder or for tables: the one run at the top level.
     pub(crate) fn single(&self) -> Value {
-        let mut fields = Map::from_iter([("schema".to_owned(), 1.into())]);
+        let mut fields = Map::from_iter([("schema".to_owned(), SCHEMA.into())]);
         fields.extend(self.runs.iter().take(1).flat_map(Outcome::summary));
         fields.into()
     }
@@ -215,7 +236,7 @@ impl Comparison {
             fields
         };
         let runs = self.runs.iter().zip(&table.rows).map(run).collect_vec();
-        json!({"schema": 1, "description": self.description, "runs": runs})
+        json!({"schema": SCHEMA, "description": self.description, "runs": runs})
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! Tables are merged with their spans, so that an error still names the line that caused it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use itertools::Itertools;
@@ -36,6 +36,13 @@ impl Source {
     /// Text from outside the file, moved so that its spans lie beyond the file's end.
     pub fn foreign(&self, text: &str) -> String {
         " ".repeat(self.text.len() + 1) + text
+    }
+
+    /// A file that the scenario names lies beside it, or else in the working folder. One that the
+    /// command line names, at an `offset` past the scenario's end, is always in the working folder.
+    pub fn resolve(&self, path: &Path, offset: usize) -> PathBuf {
+        let near = self.path.parent().unwrap_or(Path::new("")).join(path);
+        if offset < self.text.len() && near.exists() { near } else { path.to_owned() }
     }
 
     pub fn error(&self, offset: usize, message: impl Into<String>) -> Error {
@@ -120,15 +127,15 @@ pub(super) fn named(item: Item) -> Table {
 
 /// One way in which runs differ.
 #[derive(Clone)]
-pub(super) struct Axis<'t> {
-    pub name: String,
+struct Axis<'t> {
+    name: String,
     /// Each choice's label, and the keys that it sets.
     choices: Rc<[(String, Table<'t>)]>,
 }
 
 impl<'t> Axis<'t> {
     /// The axes of a `grid` table, in the order of the file.
-    pub fn all(source: &Source, grid: Table<'t>) -> Result<Vec<Axis<'t>>> {
+    fn all(source: &Source, grid: Table<'t>) -> Result<Vec<Axis<'t>>> {
         let mut lists = Vec::new();
         flatten(grid, &[], &mut lists);
         lists.sort_by_key(|(path, _)| path.last().map(|key| key.span().start));
@@ -193,18 +200,42 @@ fn nest<'t>(path: &[Spanned<String>], item: Item<'t>) -> Table<'t> {
 pub(crate) type Labels = Vec<(String, String)>;
 
 pub(super) struct Expansion<'t> {
-    pub source: &'t Source,
-    pub full: bool,
+    source: &'t Source,
+    full: bool,
     /// Keys that the command line sets or varies: the file's axes over them are left out.
-    pub pinned: Vec<String>,
+    pinned: Vec<String>,
     /// Varied within every run of the file.
-    pub extra: Vec<Axis<'t>>,
+    extra: Vec<Axis<'t>>,
 }
 
 /// Is shown each run, with the choices that led to it.
 type Visit<'v, 't> = &'v mut dyn FnMut(Labels, Table<'t>) -> Result<()>;
 
 impl<'t> Expansion<'t> {
+    /// `settings` and `axes` are the assignments of the command line.
+    pub fn new(
+        source: &'t Source,
+        full: bool,
+        settings: &'t [String],
+        axes: &'t [String],
+    ) -> Result<Expansion<'t>> {
+        let mut leaves = Vec::new();
+        for text in settings {
+            flatten(source.parse(text)?, &[], &mut leaves);
+        }
+        let set = leaves.iter().map(|(path, _)| path.iter().map(Spanned::get_ref).join(".")).unique();
+        let extra: Vec<Axis> =
+            axes.iter().map(|text| Axis::all(source, source.parse(text)?)).flatten_ok().try_collect()?;
+        let pinned = set.chain(extra.iter().map(|axis| axis.name.clone())).collect_vec();
+        if let Some(key) = pinned.iter().duplicates().next() {
+            return Err(Error::Refused(format!("`{key}` is varied, so it cannot be set or varied again")));
+        }
+        match pinned.iter().find_map(|key| key.strip_prefix("full.")) {
+            Some(key) => Err(Error::Refused(format!("`full` belongs in the file; set `{key}` itself"))),
+            None => Ok(Expansion { source, full, pinned, extra }),
+        }
+    }
+
     /// Removes `full` from the table, and applies it if the large version is wanted.
     pub fn enlarge(&self, table: &mut Table<'t>) -> Result<()> {
         if let Some(large) = table.remove("full").map(|item| self.source.table(item, "`full`")).transpose()? {

@@ -4,9 +4,9 @@ mod chart;
 mod comparison;
 mod layers;
 mod network;
-mod output;
 mod run;
 mod runner;
+mod sheets;
 mod statistics;
 #[cfg(test)]
 mod tests;
@@ -15,13 +15,13 @@ use std::path::Path;
 
 use include_dir::include_dir;
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 use serde::de::IgnoredAny;
 use wildmatch::WildMatch;
 
 pub(crate) use chart::{Chart, Panel, Point, read_charts};
 pub use comparison::Comparison;
 pub(crate) use comparison::Outcome;
-pub(crate) use output::{check_folder, write_file};
 pub(crate) use run::Run;
 pub(crate) use runner::{Bench, Trial};
 pub(crate) use statistics::Estimate;
@@ -30,7 +30,7 @@ use super::preset::{self, Shelf};
 use crate::error::{Error, Result};
 use crate::format::read_text;
 use crate::progress::SILENT;
-use layers::{Axis, Expansion, MAX_TRIALS, Source};
+use layers::{Expansion, MAX_TRIALS, Source};
 
 pub(crate) static SCENARIOS: Shelf = Shelf {
     files: include_dir!("$CARGO_MANIFEST_DIR/scenarios"),
@@ -53,9 +53,9 @@ pub(crate) static SCENARIOS: Shelf = Shelf {
 pub struct Scenario {
     source: Source,
     full: bool,
-    /// Each key, and its assignment in TOML.
-    settings: Vec<(String, String)>,
-    axes: Vec<(String, String)>,
+    /// Assignments in TOML.
+    settings: Vec<String>,
+    axes: Vec<String>,
     only: Vec<String>,
 }
 
@@ -63,6 +63,7 @@ pub struct Scenario {
 pub(crate) struct Study {
     pub description: String,
     pub runs: Vec<Run>,
+    warnings: Vec<String>,
     layout: comparison::Layout,
     plots: Vec<chart::Plot>,
 }
@@ -80,10 +81,11 @@ impl Scenario {
         Scenario { source: Source { path: "scenario".into(), text: text.to_owned() }, ..Scenario::default() }
     }
 
-    /// Sets a dotted key in every run. A value that is not TOML is taken as a string.
+    /// Sets a dotted key in every run. A value that is not TOML is taken as a string, and a file
+    /// that it names is relative to the working folder.
     #[must_use]
     pub fn set(mut self, key: &str, value: &str) -> Scenario {
-        self.settings.push((key.to_owned(), layers::assignment(key, value)));
+        self.settings.push(layers::assignment(key, value));
         self
     }
 
@@ -113,7 +115,7 @@ impl Scenario {
             _ if list.starts_with('[') => list.to_owned(),
             _ => format!("[{}]", list.split(',').map(layers::literal).join(", ")),
         };
-        self.axes.push((key.to_owned(), layers::assignment(key, &list)));
+        self.axes.push(layers::assignment(key, &list));
         Ok(self)
     }
 
@@ -127,12 +129,13 @@ impl Scenario {
         // This refuses a newer format before its keys are judged.
         preset::parse::<IgnoredAny>(&source.path, &source.text)?;
         let [settings, axes] = [&self.settings, &self.axes]
-            .map(|list| list.iter().map(|entry| source.foreign(&entry.1)).collect_vec());
-        let pinned = self.settings.iter().chain(&self.axes).map(|entry| entry.0.clone()).collect();
-        let extra =
-            axes.iter().map(|text| Axis::all(source, source.parse(text)?)).flatten_ok().try_collect()?;
-        let expansion = Expansion { source, full: self.full, pinned, extra };
+            .map(|list| list.iter().map(|text| source.foreign(text)).collect_vec());
+        let expansion = Expansion::new(source, self.full, &settings, &axes)?;
         let mut table = source.parse(&source.text)?;
+        if table.contains_key("shape") {
+            let advice = "this is a fabric preset; route it first, or name it as the `fabric` of a scenario";
+            return Err(Error::in_file(&source.path, advice));
+        }
         expansion.enlarge(&mut table)?;
         let mut overrides = Vec::new();
         for text in &settings {
@@ -155,8 +158,10 @@ impl Scenario {
             Run::read(source, labels, table)
         });
         let runs = self.select(runs.try_collect()?)?;
+        let warnings =
+            (!settings.is_empty() || !axes.is_empty()).then(|| twins(&runs)).flatten().into_iter().collect();
         match runs.iter().map(|run| run.seeds.clone().count()).sum() {
-            ..=MAX_TRIALS => Ok(Study { description, runs, layout, plots }),
+            ..=MAX_TRIALS => Ok(Study { description, runs, warnings, layout, plots }),
             trials => Err(Error::Refused(format!(
                 "runs times seeds make {trials} simulations; the limit is {MAX_TRIALS}"
             ))),
@@ -175,6 +180,18 @@ impl Scenario {
         runs.retain(|run| self.only.is_empty() || self.only.iter().any(|pattern| fits(run, pattern)));
         Ok(runs)
     }
+}
+
+/// A warning if an override has erased the difference between two runs, whose names then mislead.
+fn twins(runs: &[Run]) -> Option<String> {
+    let mut seen = FxHashMap::default();
+    runs.iter().find_map(|run| {
+        let first = seen.insert((run.digest(), run.seeds.clone()), &run.name)?;
+        Some(format!(
+            "the runs {first:?} and {:?} are the same: a key that told them apart is overridden",
+            run.name
+        ))
+    })
 }
 
 impl Study {

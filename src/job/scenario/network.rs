@@ -8,7 +8,6 @@ use toml::Spanned;
 use toml::de::DeValue;
 
 use super::layers::{self, Item, Source, Table};
-use super::run::beside;
 use crate::engine::Preset;
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
@@ -149,7 +148,9 @@ impl Cabling {
 }
 
 fn take_path(source: &Source, table: &mut Table, key: &str) -> Result<Option<PathBuf>> {
-    Ok(source.take::<PathBuf>(table, key)?.map(|path| beside(source, &path)))
+    Ok(source
+        .take::<Spanned<PathBuf>>(table, key)?
+        .map(|path| source.resolve(path.get_ref(), path.span().start)))
 }
 
 /// A preset with the scenario's keys laid over it.

@@ -1,8 +1,9 @@
 //! One run of a scenario: its keys read, checked, and turned into settings.
 
 use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use itertools::Itertools;
 use serde::Deserialize;
@@ -60,6 +61,12 @@ impl Run {
         Ok(Run { name: name(&labels), labels, seeds: first..end, published, recipe, classes, settings })
     }
 
+    /// Of all that decides the result, but for the seed and the content of files.
+    pub fn digest(&self) -> u64 {
+        let text = format!("{:?} {:?} {:?}", self.recipe, self.classes, self.settings);
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(text)
+    }
+
     /// The files whose content decides the result.
     pub fn inputs(&self) -> Vec<&Path> {
         let of_classes = self.classes.iter().flat_map(|(_, class)| {
@@ -101,6 +108,14 @@ fn name(labels: &Labels) -> String {
 }
 
 fn read_classes(source: &Source, table: &mut Table) -> Result<Vec<(String, Class)>> {
+    let written = ["traffic", "classes"].map(|key| table.get(key).cloned());
+    let offset_of = |class: Option<&str>, key: &str| {
+        let class = match class {
+            Some(name) => written[1].as_ref()?.get_ref().get(name)?,
+            None => written[0].as_ref()?,
+        };
+        Some(class.get_ref().get(key)?.span().start)
+    };
     let main: Option<Spanned<Class>> = source.take(table, "traffic")?;
     let named: BTreeMap<String, Spanned<Class>> = source.take(table, "classes")?.unwrap_or_default();
     let main = main.or_else(|| named.is_empty().then(|| Spanned::new(0..0, Class::default())));
@@ -111,11 +126,13 @@ fn read_classes(source: &Source, table: &mut Table) -> Result<Vec<(String, Class
         let (offset, mut class) = (class.span().start, class.into_inner());
         let place = name.as_ref().map_or("traffic".to_owned(), |name| format!("class `{name}`"));
         class.check().map_err(|fault| source.error(offset, format!("{place}: {fault}")))?;
+        let resolve =
+            |path: &Path, key| source.resolve(path, offset_of(name.as_deref(), key).unwrap_or(offset));
         if let Pattern::Trace(path) | Pattern::Goal(path) = &mut class.pattern {
-            *path = beside(source, path);
+            *path = resolve(path, "pattern");
         }
         if let Some(Size::File(path)) = &mut class.size {
-            *path = beside(source, path);
+            *path = resolve(path, "size");
         }
         classes.extend(class.expand(name.as_deref()));
     }
@@ -125,10 +142,4 @@ fn read_classes(source: &Source, table: &mut Table) -> Result<Vec<(String, Class
         }
         None => Ok(classes),
     }
-}
-
-/// A file that a scenario names lies beside it, or else relative to the working folder.
-pub(super) fn beside(source: &Source, path: &Path) -> PathBuf {
-    let near = source.path.parent().unwrap_or(Path::new("")).join(path);
-    if near.exists() { near } else { path.to_owned() }
 }

@@ -157,7 +157,11 @@ impl<'a> Bench<'a> {
 
     fn simulate(&self, trial: Trial, progress: Progress) -> Result<Value> {
         self.stage(trial, |_, model, mix| {
-            let results = model.run(mix, trial.seed, progress)?;
+            let mut results = model.run(mix, trial.seed, progress)?;
+            let cut_short = mix.unfinished().filter(|_| results.deadlock.is_none());
+            results
+                .notes
+                .extend(cut_short.map(|name| format!("class `{name}` had not finished when the run ended")));
             let mut value =
                 serde_json::to_value(&results).map_err(|error| Error::Refused(error.to_string()))?;
             for (class, findings) in mix.findings(Picos((results.simulated_ns * 1e3) as u64))? {

@@ -57,6 +57,28 @@ fn the_command_line_comes_last() {
 }
 
 #[test]
+fn no_override_hides_behind_a_label() {
+    let nested = || Scenario::from_toml(NESTED);
+    assert_eq!(names(&nested().set("traffic", "{ load = 0.5 }")), ["a, near", "b, near"]);
+    let varied = || nested().vary("traffic.load", "0.3,0.4").unwrap();
+    for (scenario, message) in [
+        (varied().set("traffic", "{ load = 0.5 }"), "`traffic.load` is varied"),
+        (varied().vary("traffic.load", "0.5").unwrap(), "`traffic.load` is varied"),
+        (nested().set("full.duration", "1ms"), "set `duration` itself"),
+        (Scenario::from_toml("shape.kns = { k = 3, n = 2 }"), "this is a fabric preset"),
+    ] {
+        let error = scenario.study().err().unwrap().to_string();
+        assert!(error.contains(message), "{error}");
+    }
+    assert!(varied().study().unwrap().warnings.is_empty());
+    let warnings = varied().set("switch.buffer", "1MiB").study().unwrap().warnings;
+    assert!(
+        warnings[0].contains(r#""a, near, load=0.3" and "b, near, load=0.3" are the same"#),
+        "{warnings:?}"
+    );
+}
+
+#[test]
 fn a_fault_is_named_with_the_line_that_holds_it() {
     for (from, to, message) in [
         ("switch.buffer =", "switch.bufer =", "scenario:7: unknown field `bufer`"),

@@ -19,6 +19,7 @@ pub(crate) use slurm::Slurm;
 
 use super::scenario::{self, Bench, Comparison, Study, Trial};
 use crate::error::{Error, Result};
+use crate::format;
 use crate::progress::Progress;
 
 /// Every `of`th point, from the `index`th on.
@@ -69,8 +70,7 @@ impl<'a> Sweep<'a> {
             inputs.map(|path| Ok((path, checksum(path)?))).collect::<Result<_>>()?;
         let digest = |run: &scenario::Run| {
             let mut hasher = DefaultHasher::new();
-            format!("{} {:?} {:?} {:?}", env!("CARGO_PKG_VERSION"), run.recipe, run.classes, run.settings)
-                .hash(&mut hasher);
+            (env!("CARGO_PKG_VERSION"), run.digest()).hash(&mut hasher);
             run.inputs().iter().for_each(|path| contents[path].hash(&mut hasher));
             hasher.finish()
         };
@@ -109,7 +109,7 @@ impl<'a> Sweep<'a> {
     fn prepare(&self, places: &[usize], progress: Progress) -> Result<(Bench<'a>, Vec<Trial>)> {
         let trials = places.iter().map(|&place| self.trials[place]).collect_vec();
         let bench = Bench::new(self.study, &trials, progress)?;
-        scenario::check_folder(&self.folder.join("points"))?;
+        format::make_folder(&self.folder.join("points"))?;
         Ok((bench, trials))
     }
 
@@ -120,7 +120,7 @@ impl<'a> Sweep<'a> {
             let ((warnings, consistent), run) =
                 (bench.remarks(trial), self.study.runs[trial.run].name.clone());
             let point = Point { run, seed: trial.seed, warnings, consistent, results };
-            scenario::write_file(&self.path(trial), serde_json::json!(point).to_string().as_bytes())
+            format::save_bytes(&self.path(trial), serde_json::json!(point).to_string().as_bytes())
         };
         Ok(bench.run(&trials, progress, keep)?.len())
     }

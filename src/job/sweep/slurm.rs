@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use super::{Share, Sweep};
 use crate::error::{Error, Result};
-use crate::job::scenario;
+use crate::format;
 use crate::progress::Progress;
 
 const POLL: Duration = Duration::from_millis(500);
@@ -35,8 +35,8 @@ impl Sweep<'_> {
         }
         let (logs, shares) = (self.folder.join("slurm"), slurm.tasks.min(self.trials.len()));
         let script = logs.join("task.sh");
-        scenario::check_folder(&logs)?;
-        scenario::write_file(&script, &task_script(&slurm.command, shares)?)?;
+        format::make_folder(&logs)?;
+        format::save_bytes(&script, &task_script(&slurm.command, shares)?)?;
         let tasks = pending.iter().map(|place| place % shares).sorted().dedup().collect_vec();
         let mut sbatch = Command::new("sbatch");
         sbatch.args([

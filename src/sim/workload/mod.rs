@@ -105,6 +105,8 @@ pub(crate) struct Mix<'a> {
     /// By class; `None` for one that consists of streams.
     drivers: Vec<Option<Box<dyn Driver + 'a>>>,
     classes: &'a [(String, traffic::Class)],
+    /// The classes whose driver has an end.
+    finite: Vec<usize>,
     /// Beside endless traffic and with no duration set, the classes whose end ends the run.
     awaited: Vec<usize>,
 }
@@ -118,8 +120,14 @@ impl<'a> Mix<'a> {
         let directory = Directory::new(stage.fabric, &stage.routing.host_order);
         let hosts = traffic::assign_hosts(classes, &directory, &mut Pcg64Mcg::seed_from_u64(seed))?;
         let plan = Plan { finite: true, ..Plan::default() };
-        let mut mix =
-            Mix { plan, streams: Streams::new(stage), drivers: Vec::new(), classes, awaited: Vec::new() };
+        let mut mix = Mix {
+            plan,
+            streams: Streams::new(stage),
+            drivers: Vec::new(),
+            classes,
+            finite: Vec::new(),
+            awaited: Vec::new(),
+        };
         for ((name, class), hosts) in classes.iter().zip(hosts) {
             // By name, so that adding a class leaves the traffic of the others as it was.
             let seed = seed.rotate_left(32) ^ u64::from(crc32fast::hash(name.as_bytes()));
@@ -130,8 +138,8 @@ impl<'a> Mix<'a> {
                 located => located,
             })?;
         }
-        if mix.plan.finite || stage.settings.duration.is_some() {
-            mix.awaited.clear();
+        if !mix.plan.finite && stage.settings.duration.is_none() {
+            mix.awaited.clone_from(&mix.finite);
         }
         mix.plan.finite |= !mix.awaited.is_empty();
         mix.plan.streams = mix.streams.len();
@@ -158,9 +166,16 @@ impl<'a> Mix<'a> {
         let Built { driver, sources, offered, finite } = built;
         self.plan.classes.push(super::Class { name: name.to_owned(), sl, sources, offered });
         self.plan.finite &= finite;
-        self.awaited.extend((finite && driver.is_some()).then_some(self.drivers.len()));
+        self.finite.extend((finite && driver.is_some()).then_some(self.drivers.len()));
         self.drivers.push(driver);
         Ok(())
+    }
+
+    /// The classes that have an end, and have not reached it.
+    pub fn unfinished(&self) -> impl Iterator<Item = &str> {
+        let is_running =
+            |&&class: &&usize| self.drivers[class].as_ref().is_some_and(|driver| driver.end().is_none());
+        self.finite.iter().filter(is_running).map(|&class| self.classes[class].0.as_str())
     }
 
     /// By class, after a run that ended at `now`.

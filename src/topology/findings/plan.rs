@@ -204,51 +204,43 @@ impl Comparison<'_> {
                 sheet.add(Kind::Replaced, fabric[host].port_guid, vec![fabric[host].position], message);
             }
         }
-        for host in fabric.hosts() {
-            let (at, guid) = (fabric[host].position, fabric[host].port_guid);
-            let place = |sheet: &Sheet| format!("{} is on {}", sheet.host(host), sheet.port(at));
-            match home[host.index()] {
-                None if self.is_planned(at.switch) => {
-                    sheet.add(
-                        Kind::NewHost,
-                        guid,
-                        vec![at],
-                        format!("{}, where the plan has no such host", place(sheet)),
-                    );
-                }
-                Some(None) => {
-                    sheet.add(
-                        Kind::MovedHost,
-                        guid,
-                        vec![at],
-                        format!("{}, but belongs on a switch that is missing", place(sheet)),
-                    );
-                }
-                Some(Some(own)) if own != at => {
-                    match host_at(fabric, own).filter(|other| home[other.index()] == Some(Some(at))) {
-                        Some(other) if other < host => {}
-                        Some(other) => {
-                            let message = format!(
-                                "{}, and {} on {}; exchange the two plugs",
-                                place(sheet),
-                                sheet.host(other),
-                                sheet.port(own)
-                            );
-                            sheet.add(Kind::SwappedCables, sheet.key(at.min(own)), vec![at, own], message);
-                        }
-                        None => {
-                            sheet.add(
-                                Kind::MovedHost,
-                                guid,
-                                vec![at, own],
-                                format!("{}, but belongs on {}", place(sheet), sheet.port(own)),
-                            );
-                        }
-                    }
-                }
-                _ => {}
+        fabric.hosts().for_each(|host| self.misplaced(sheet, host, &home));
+    }
+
+    /// `home` is by host: `None` if the plan lacks it, and `Some(None)` if its switch is missing.
+    fn misplaced(&self, sheet: &mut Sheet, host: EndpointId, home: &[Option<Option<Position>>]) {
+        let fabric = sheet.fabric;
+        let (at, guid) = (fabric[host].position, fabric[host].port_guid);
+        let (kind, key, own, remark) = match home[host.index()] {
+            None if self.is_planned(at.switch) => {
+                (Kind::NewHost, guid.to_string(), None, "where the plan has no such host".to_owned())
             }
-        }
+            Some(None) => (
+                Kind::MovedHost,
+                guid.to_string(),
+                None,
+                "but belongs on a switch that is missing".to_owned(),
+            ),
+            Some(Some(own)) if own != at => match host_at(fabric, own)
+                .filter(|other| home[other.index()] == Some(Some(at)))
+            {
+                Some(other) if other < host => return,
+                Some(other) => {
+                    let remark =
+                        format!("and {} on {}; exchange the two plugs", sheet.host(other), sheet.port(own));
+                    (Kind::SwappedCables, sheet.key(at.min(own)).to_string(), Some(own), remark)
+                }
+                None => (
+                    Kind::MovedHost,
+                    guid.to_string(),
+                    Some(own),
+                    format!("but belongs on {}", sheet.port(own)),
+                ),
+            },
+            _ => return,
+        };
+        let message = format!("{} is on {}, {remark}", sheet.host(host), sheet.port(at));
+        sheet.add(kind, key, [at].into_iter().chain(own).collect(), message);
     }
 
     fn rates(&self, sheet: &mut Sheet) {

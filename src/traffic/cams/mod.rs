@@ -76,9 +76,9 @@ pub(crate) fn group(fabric: &Fabric, routing: &Routing, batch: &[Transfer], sync
     let worthwhile =
         |limit: f32| group_counts(&routes, bound).filter(move |&count| bound + pauses(count) < limit);
     let (at_once, candidates) = if batch.len() > rehearsal::MAX_CAST {
-        // Only the fewest groups are tried, and without waiting for the rehearsal.
-        let fewest = worthwhile(bound * LARGE_BATCH_PAUSES).take(CANDIDATES).last();
-        rayon::join(time_at_once, || placed(fewest.into_iter().collect()))
+        // One count is tried, the smallest of the candidates, and without waiting for the rehearsal.
+        let count = worthwhile(bound * LARGE_BATCH_PAUSES).take(CANDIDATES).last();
+        rayon::join(time_at_once, || placed(count.into_iter().collect()))
     } else {
         let at_once = time_at_once();
         (at_once, placed(worthwhile(at_once * MARGIN).take(CANDIDATES).collect()))

@@ -1,27 +1,11 @@
 //! The tables that `simulate -o` and `sweep` write.
 
-use std::path::Path;
-
 use itertools::Itertools;
 use serde_json::Value;
 
 use super::comparison::{Comparison, Outcome};
 use super::statistics;
-use crate::error::{Error, Result};
-use crate::format;
 use crate::format::simulation::{Cell, write_csv};
-
-/// Makes the folder, so that a place that cannot be written is found before the run.
-pub(crate) fn check_folder(folder: &Path) -> Result<()> {
-    std::fs::create_dir_all(folder)
-        .and_then(|()| tempfile::tempfile_in(folder))
-        .map(drop)
-        .map_err(Error::io(folder))
-}
-
-pub(crate) fn write_file(path: &Path, content: &[u8]) -> Result<()> {
-    format::save(path, |out| out.write_all(content))
-}
 
 impl Comparison {
     /// Each CSV file's name and content.
