@@ -121,7 +121,7 @@ fn settings_that_cannot_apply_are_named() {
     scratch.lanewright("generate fat-tree --radix 4 --levels 3 -o f.topo").exits(0);
     route("--lmc 1 --stages 2,3").exits(0).says("stage 3 has no up ports");
     route("--one-way-sls").exits(0).says("no effect without a queuing scheme");
-    scratch.lanewright("generate fat-tree --radix 4 --levels 3 --shuffle -o f.topo").exits(0);
+    scratch.write("f.topo", scratch.read("f.topo").replace("200000", "300000"));
     route("--from out").exits(2).says("for another fabric");
 }
 
