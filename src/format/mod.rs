@@ -34,7 +34,9 @@ pub(crate) use holders::Holders;
 pub(crate) use input::{Lines, MIB, Spooled, read_text};
 use names::quoted_name;
 pub(crate) use names::{host_name, one_line, plain_name};
-pub(crate) use output::{make_folder, save, save_bytes};
+#[cfg(feature = "cli")]
+pub(crate) use output::save;
+pub(crate) use output::{make_folder, save_bytes};
 pub(crate) use unfinished::Unfinished;
 
 /// The tables of a full subnet take 14 GiB in OpenSM's layout, and its path SLs 65 GiB.

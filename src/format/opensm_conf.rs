@@ -120,6 +120,7 @@ pub(crate) fn engines(options: &Stated) -> Vec<&str> {
 }
 
 /// The lines that someone else has added.
+#[cfg(feature = "cli")]
 pub(crate) fn foreign(options: &Stated) -> impl Iterator<Item = String> {
     let added = options.iter().filter(|(name, _)| !OURS.contains(&name.as_str()));
     added.map(|(name, value)| format!("{name} {value}"))
