@@ -77,7 +77,7 @@ impl Tally {
         self.max_hops = self.max_hops.max(hops);
     }
 
-    fn merge(mut self, other: Tally) -> Tally {
+    pub fn merge(mut self, other: Tally) -> Tally {
         self.loads.iter_mut().zip(other.loads).for_each(|(load, more)| *load += more);
         self.delivered += other.delivered;
         self.max_hops = self.max_hops.max(other.max_hops);

@@ -227,3 +227,23 @@ fn two_safe_routings_can_deadlock_when_mixed() {
     assert!(analyse(&fabric, &new, None, SILENT).verdict.passes());
     assert!(transition(&fabric, &old, &new, true).credit_loop);
 }
+
+#[test]
+fn hosts_with_the_same_routes_can_differ_in_their_sls() {
+    let cables = (0..5).map(|s| (s, (s + 1) % 5)).collect_vec();
+    let (fabric, _) = routed(graph(&[2; 5], &cables), "");
+    let mut routing = shortest_paths(&fabric, &mut Pcg64Mcg::seed_from_u64(0));
+    routing.sl2vl = Sl2Vl::uniform(VlMap::from_fn(|sl| if sl == Sl(1) { Vl(0) } else { Vl::DROP }));
+    // Only the packets between the nth hosts of the switches get anywhere.
+    for nth in 0..2 {
+        let is_nth =
+            |node| fabric.hosts_of(fabric.position(node).switch).nth(nth).map(Node::Endpoint) == Some(node);
+        routing.path_sl =
+            Some(PathSl::by_class(&fabric, |node| is_nth(node).into(), 2, [0, 0, 0, 1].map(Sl).into()));
+        let sets = PortSets::new(&fabric, &routing, &Restriction::default());
+        assert_eq!(
+            analyse(&fabric, &routing, Some(&sets), SILENT).verdict.adaptive_deadlock_free,
+            Some(false)
+        );
+    }
+}

@@ -2,6 +2,8 @@
 
 mod choices;
 mod multicast;
+mod planes;
+mod short_cuts;
 mod tables;
 mod twin;
 
@@ -106,6 +108,11 @@ fn scramble_lanes(fabric: &Fabric, routing: &mut Routing, random: &mut Pcg64Mcg)
     if random.random_bool(0.5) {
         let lowest = random.random_range(0..3);
         let sls = (0..9).map(|_| Sl(random.random_range(lowest..3))).collect();
-        routing.path_sl = Some(PathSl::by_class(fabric, |node| fabric.node_index(node) as u16 % 3, 3, sls));
+        let mut table = PathSl::by_class(fabric, |node| fabric.node_index(node) as u16 % 3, 3, sls);
+        // A port's second LID has SLs of its own.
+        for lid in fabric.nodes().flat_map(|node| fabric.lids(node).skip(1)) {
+            table.destination_class[lid.index()] = random.random_range(0..3);
+        }
+        routing.path_sl = Some(table);
     }
 }

@@ -162,3 +162,32 @@ fn the_load_between_some_hosts_is_that_of_their_routes() {
     assert!(loads.iter().any(|&load| load > 1));
     assert_eq!(loads_between(&fabric, &routing, sources, destinations), loads);
 }
+
+#[test]
+fn a_port_just_past_the_masks_makes_no_dependency() {
+    let (fabric, good) = routed(ring(5), "");
+    for (switch, host, port) in iproduct!(fabric.switch_ids().collect_vec(), fabric.endpoints(), 64..68) {
+        let mut routing = good.clone();
+        routing.sl2vl = Sl2Vl::uniform(VlMap::ZERO);
+        routing.lft.set(switch, host.lid, Port(port));
+        assert!(!assert_agrees(&fabric, &routing).passes());
+    }
+}
+
+#[test]
+fn the_tallies_of_two_threads_add_up_to_that_of_one() {
+    let (fabric, mut routing) = routed(Spec::fat_tree(4, 3).fabric(), "");
+    let leaf = fabric.endpoints()[0].position.switch;
+    (1..=fabric.top_lid().0).for_each(|lid| routing.lft.set(leaf, Lid(lid), Port::NO_ROUTE));
+    let subject = Subject::new(&fabric, &routing);
+    let (planes, all) = (Planes::new(&subject, SlChoice::Any), subject.destinations());
+    let tally = |nodes: &[Node]| survey::run_on(&subject, &planes, nodes, SILENT).1;
+    let [even, odd] = [0, 1].map(|first| all.iter().copied().skip(first).step_by(2).collect_vec());
+    let [merged, whole] = [tally(&even).merge(tally(&odd)), tally(&all)].map(|tally| {
+        let counts = (tally.delivered, tally.max_hops, tally.lost.pairs, tally.lost.management_pairs);
+        (counts, tally.loads, tally.lost.into_losses())
+    });
+    assert_eq!(merged, whole);
+    // Two hosts reach none of 15 others, and 14 hosts miss those two.
+    assert_eq!(whole.0.2, 2 * 15 + 14 * 2);
+}

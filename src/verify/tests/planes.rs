@@ -1,0 +1,50 @@
+//! Which SLs are followed, and which VLs count as used.
+
+use super::*;
+use crate::verify::planes::{may_drop, vls_in_use};
+
+/// A ring whose SL2VL has these rows, each of them for SLs 0 and 1 and again for the higher pairs.
+fn ring_with(rows: &[[u8; 2]]) -> (Fabric, Routing) {
+    let (fabric, mut routing) = routed(ring(4), "");
+    let row = |nth: usize| VlMap::from_fn(|sl| Vl(rows[nth % rows.len()][usize::from(sl.0 % 2)]));
+    let table =
+        |(nth, switch): (usize, &crate::fabric::Switch)| SwitchSl2Vl::from_fn(switch.ports, |_, _| row(nth));
+    let switches = fabric.switches().iter().enumerate().map(table).collect();
+    routing.sl2vl = Sl2Vl::PerPort { switches, endpoints: vec![row(0); 4] };
+    routing.path_sl = None;
+    (fabric, routing)
+}
+
+#[test]
+fn a_plane_is_left_out_only_if_it_copies_another_on_vls_of_its_own() {
+    for (rows, count, trivial, flat) in [
+        (&[[0, 0]][..], 1, true, true),
+        (&[[1, 1]], 1, true, false),
+        (&[[0, 0], [15, 15]], 1, true, false),
+        (&[[0, 1]], 1, false, true),
+        (&[[0, 2], [1, 3]], 1, false, false),
+        (&[[0, 1], [15, 15]], 1, false, false),
+        (&[[0, 2], [1, 2]], 2, false, false),
+        (&[[0, 1], [1, 0]], 2, false, false),
+        (&[[0, 1], [2, 2]], 2, false, false),
+        (&[[0, 1], [0, 2], [2, 1], [2, 2]], 2, false, false),
+        (&[[0, 2], [15, 3]], 2, false, false),
+    ] {
+        let (fabric, routing) = ring_with(rows);
+        let subject = Subject::new(&fabric, &routing);
+        let planes = Planes::new(&subject, SlChoice::Any);
+        let found = (planes.planes.len(), planes.is_trivial(), planes.is_flat(&subject));
+        assert_eq!(found, (count, trivial, flat), "{rows:?}");
+    }
+}
+
+#[test]
+fn only_the_vls_of_path_sls_are_in_use() {
+    let rows = [[0, 4], [2, 4], [2, 15], [1, 15]];
+    for (sl, vls, drops) in [(0, 3, false), (1, 5, true), (2, 3, false)] {
+        let (fabric, mut routing) = ring_with(&rows);
+        routing.path_sl = Some(PathSl::by_class(&fabric, |_| 0, 1, vec![Sl(sl)]));
+        let subject = Subject::new(&fabric, &routing);
+        assert_eq!((vls_in_use(&subject), may_drop(&subject)), (vls, drops), "SL {sl}");
+    }
+}
