@@ -48,6 +48,14 @@ pub(crate) enum EndpointKind {
     Router,
 }
 
+impl EndpointKind {
+    /// A control character counts as the blank that it is written as, so a saved fabric keeps its hosts.
+    pub fn of_adapter(description: &str) -> EndpointKind {
+        let is_aggregation = description.replace(char::is_control, " ").contains("Aggregation Node");
+        if is_aggregation { EndpointKind::Aggregation } else { EndpointKind::Host }
+    }
+}
+
 /// One cabled port of a channel adapter or a router.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Endpoint {

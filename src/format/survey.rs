@@ -386,8 +386,7 @@ fn port_guid(record: &Record, port: usize, end: &End) -> Guid {
 fn endpoint(record: &Record, port: u8, end: &End, position: Position) -> Endpoint {
     let kind = match record.kind {
         Kind::Router => EndpointKind::Router,
-        _ if record.name.contains("Aggregation Node") => EndpointKind::Aggregation,
-        _ => EndpointKind::Host,
+        _ => EndpointKind::of_adapter(&record.name),
     };
     Endpoint {
         kind,

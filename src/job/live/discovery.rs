@@ -161,8 +161,7 @@ fn endpoint(port: &DiscoveredPort, position: Position) -> Endpoint {
     let name = port.name();
     let kind = match port.node_type {
         ROUTER => EndpointKind::Router,
-        _ if name.contains("Aggregation Node") => EndpointKind::Aggregation,
-        _ => EndpointKind::Host,
+        _ => EndpointKind::of_adapter(&name),
     };
     let (node_guid, port_guid) = (Guid(port.node_guid), Guid(port.port_guid));
     Endpoint { kind, node_guid, port_guid, port: Port(port.number), name, lid: Lid(port.lid), position }
