@@ -47,16 +47,19 @@ fn spread_by_rank(fabric: &Fabric, random: &mut Pcg64Mcg) -> Routing {
 /// Path SLs allow no short cut, and the twin vouches for that survey.
 #[test]
 fn they_find_what_a_visit_to_each_destination_finds() {
-    for seed in 0..1500 {
+    for seed in 0..2000 {
         let random = &mut Pcg64Mcg::seed_from_u64(seed);
         let fabric = ragged_tree(random);
         let (links, mut routing) = (Links::new(&fabric), spread_by_rank(&fabric, random));
         for _ in 0..seed % 3 {
-            let (link, host) =
-                (links.all().choose(random).unwrap(), fabric.endpoints().choose(random).unwrap());
-            if link.from != host.position.switch {
-                routing.lft.set(link.from, host.lid, link.port);
-            }
+            let (link, home) = (
+                links.all().choose(random).unwrap(),
+                fabric.endpoints().choose(random).unwrap().position.switch,
+            );
+            let port = if random.random_bool(0.3) { Port::NO_ROUTE } else { link.port };
+            let some =
+                fabric.endpoints_of(home).skip(random.random_range(0..3)).take(random.random_range(1..4));
+            some.for_each(|endpoint| routing.lft.set(link.from, fabric[endpoint].lid, port));
         }
         let subject = Subject::new(&fabric, &routing);
         let [fast, plain] = [SlChoice::Any, SlChoice::Path].map(|choice| {
