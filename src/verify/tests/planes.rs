@@ -3,10 +3,10 @@
 use super::*;
 use crate::verify::planes::{may_drop, vls_in_use};
 
-/// A ring whose SL2VL has these rows, each of them for SLs 0 and 1 and again for the higher pairs.
-fn ring_with(rows: &[[u8; 2]]) -> (Fabric, Routing) {
+/// A ring whose SL2VL has these rows, each repeated up to 16 SLs.
+fn ring_with<const N: usize>(rows: &[[u8; N]]) -> (Fabric, Routing) {
     let (fabric, mut routing) = routed(ring(4), "");
-    let row = |nth: usize| VlMap::from_fn(|sl| Vl(rows[nth % rows.len()][usize::from(sl.0 % 2)]));
+    let row = |nth: usize| VlMap::from_fn(|sl| Vl(rows[nth % rows.len()][usize::from(sl.0) % N]));
     let table =
         |(nth, switch): (usize, &crate::fabric::Switch)| SwitchSl2Vl::from_fn(switch.ports, |_, _| row(nth));
     let switches = fabric.switches().iter().enumerate().map(table).collect();
@@ -36,6 +36,8 @@ fn a_plane_is_left_out_only_if_it_copies_another_on_vls_of_its_own() {
         let found = (planes.planes.len(), planes.is_trivial(), planes.is_flat(&subject));
         assert_eq!(found, (count, trivial, flat), "{rows:?}");
     }
+    let (fabric, routing) = ring_with(&[[0, 1, 2], [0, 1, 3], [1, 0, 4]]);
+    assert_eq!(Planes::new(&Subject::new(&fabric, &routing), SlChoice::Any).planes.len(), 3);
 }
 
 #[test]
