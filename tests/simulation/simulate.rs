@@ -160,6 +160,12 @@ fn a_collective_that_is_cut_short_says_so() {
 }
 
 #[test]
+fn times_of_no_message_are_not_taken_for_fast_ones() {
+    let run = routed_tree().lanewright("simulate tree --size 10MB --duration 20us");
+    run.exits(0).says("class `main` completed no message");
+}
+
+#[test]
 fn the_plots_of_an_earlier_run_go() {
     let scratch = routed_tree();
     scratch.lanewright("sweep tree --duration 10us --loads 0.1,0.2 -o out").exits(0);

@@ -13,9 +13,9 @@ use super::{Comparison, Run, Study};
 use crate::error::{Error, Result};
 use crate::format::simulation::{read_flow_sizes, read_goal, read_messages};
 use crate::progress::{Progress, SILENT};
-use crate::sim::Model;
 use crate::sim::settings::Cc;
 use crate::sim::workload::{Mix, Stage};
+use crate::sim::{Model, Results};
 use crate::traffic::{Files, Pattern, Picos, Size};
 use crate::verify;
 
@@ -158,10 +158,9 @@ impl<'a> Bench<'a> {
     fn simulate(&self, trial: Trial, progress: Progress) -> Result<Value> {
         self.stage(trial, |_, model, mix| {
             let mut results = model.run(mix, trial.seed, progress)?;
-            let cut_short = mix.unfinished().filter(|_| results.deadlock.is_none());
-            results
-                .notes
-                .extend(cut_short.map(|name| format!("class `{name}` had not finished when the run ended")));
+            if results.deadlock.is_none() {
+                results.notes.extend(shortfalls(&results, mix));
+            }
             let mut value =
                 serde_json::to_value(&results).map_err(|error| Error::Refused(error.to_string()))?;
             for (class, findings) in mix.findings(Picos((results.simulated_ns * 1e3) as u64))? {
@@ -186,4 +185,16 @@ impl<'a> Bench<'a> {
             .map(|(name, _)| format!("class `{name}` sends as its pattern dictates; its load has no effect"));
         (network.warnings.iter().cloned().chain(unpaced).collect(), network.consistent)
     }
+}
+
+/// The classes whose times look better than they are, since their slowest messages are missing.
+fn shortfalls(results: &Results, mix: &Mix) -> Vec<String> {
+    let shortfalls = results.classes.iter().filter_map(|(name, class)| {
+        if mix.unfinished().any(|unfinished| unfinished == name) {
+            return Some(format!("class `{name}` had not finished when the run ended"));
+        }
+        (class.messages == 0)
+            .then(|| format!("class `{name}` completed no message after the warm-up, so its times read 0"))
+    });
+    shortfalls.collect()
 }
