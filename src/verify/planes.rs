@@ -106,7 +106,7 @@ impl Planes {
     pub fn is_flat(&self, subject: &Subject) -> bool {
         let [plane] = &self.planes[..] else { return false };
         let stays_on_vl0 = subject.routing.sl2vl.rows().all(|row| row.vl(plane.sl()) == Vl(0));
-        self.vls == 1 && stays_on_vl0 && (self.choice == SlChoice::Any || plane.sls == path_sls(subject))
+        self.vls == 1 && stays_on_vl0
     }
 
     /// The SLs, one bit each, on which a sender's packets for `lid` enter its switch.

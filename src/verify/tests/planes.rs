@@ -50,3 +50,16 @@ fn only_the_vls_of_path_sls_are_in_use() {
         assert_eq!((vls_in_use(&subject), may_drop(&subject)), (vls, drops), "SL {sl}");
     }
 }
+
+#[test]
+fn a_port_without_a_lid_sends_on_its_own_path_sl_alone() {
+    let (mut fabric, mut routing) = routed(ring(3), "");
+    let [source, target] = [0, 1].map(|nth| Node::Endpoint(fabric.hosts().nth(nth).unwrap()));
+    // The SL is 1 from `source`, and 2 from all others.
+    routing.path_sl =
+        Some(PathSl::by_class(&fabric, |node| (node == source).into(), 2, [2, 1, 2, 1].map(Sl).into()));
+    let sls = |fabric: &Fabric| senders::connection_sls(fabric, &routing, source, target, fabric.lid(target));
+    assert_eq!(sls(&fabric), [Sl(1), Sl(2)]);
+    fabric.set_lid(source, Lid::NONE);
+    assert_eq!(sls(&fabric), [Sl(1), Sl(1)]);
+}

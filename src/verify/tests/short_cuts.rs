@@ -16,7 +16,8 @@ fn ragged_tree(random: &mut Pcg64Mcg) -> Fabric {
         cables.push((0..size).collect_vec().sample(random, 2).copied().collect_tuple().unwrap());
     }
     let hosts = (0..size).map(|s| if s < leaves && (s < 3 || random.random_bool(0.85)) { hosts } else { 0 });
-    let mut builder = Spec::graph(&hosts.collect_vec(), &cables).fabric().to_builder();
+    let mut builder =
+        Spec::graph(&hosts.collect_vec(), &cables).shuffled(random.random()).fabric().to_builder();
     for (endpoint, _) in builder.endpoints.iter_mut().skip(2).filter(|_| random.random_ratio(1, 20)) {
         endpoint.kind = EndpointKind::Aggregation;
     }
