@@ -69,6 +69,8 @@ pub(in crate::sim) struct Pfc<'a> {
     model: &'a Model<'a>,
     /// By switch, in blocks; negative while headroom is in use.
     free: Vec<i64>,
+    /// By switch: its paused inputs. Mostly none, which saves a cache miss in `inputs` at each hop.
+    pausing: Vec<u32>,
     inputs: Table<ChannelId, Input>,
     hysteresis: u32,
     pauses: u64,
@@ -89,6 +91,7 @@ impl<'a> Pfc<'a> {
         Pfc {
             model,
             free: fabric.switch_ids().map(shared).collect(),
+            pausing: vec![0; fabric.switch_count()],
             inputs: Table::filled(model.wiring.links.len() * usize::from(model.lanes.vls), Input::default()),
             hysteresis: settings.hysteresis.map_or(2 * model.scale.packet_blocks as u32, in_blocks),
             pauses: 0,
@@ -105,6 +108,10 @@ impl<'a> Pfc<'a> {
             _ => (settings.alpha * free as f64) as u32,
         };
         threshold.max(self.model.scale.packet_blocks as u32)
+    }
+
+    fn pause(&self, buffer: &Buffer) -> Option<(Picos, u32)> {
+        if self.pausing[buffer.link.device as usize] == 0 { None } else { self.inputs[buffer.id].pause }
     }
 
     /// The room of a sender that is not paused.
@@ -127,7 +134,7 @@ impl FlowControl for Pfc<'_> {
         if held <= self.model.scale.packet_blocks as u32 {
             return 0;
         }
-        if let Some((_, at_pause)) = self.inputs[buffer.id].pause {
+        if let Some((_, at_pause)) = self.pause(&buffer) {
             let used = held.saturating_sub(at_pause);
             let headroom = self.model.settings.pfc.headroom;
             self.overruns += u64::from(
@@ -136,6 +143,7 @@ impl FlowControl for Pfc<'_> {
             self.peak_headroom = self.peak_headroom.max(used);
         } else if held > self.threshold(buffer.link.device) {
             self.inputs[buffer.id].pause = Some((buffer.now, held));
+            self.pausing[buffer.link.device as usize] += 1;
             self.pauses += 1;
             return -self.open();
         }
@@ -147,11 +155,12 @@ impl FlowControl for Pfc<'_> {
             return 0;
         }
         self.free[buffer.link.device as usize] += i64::from(buffer.blocks);
-        match self.inputs[buffer.id].pause {
+        match self.pause(&buffer) {
             Some((since, _))
                 if buffer.channel.held
                     <= self.threshold(buffer.link.device).saturating_sub(self.hysteresis) =>
             {
+                self.pausing[buffer.link.device as usize] -= 1;
                 let input = &mut self.inputs[buffer.id];
                 *input = Input { pause: None, paused: input.paused + (buffer.now - since) };
                 self.open()
