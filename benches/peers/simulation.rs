@@ -56,8 +56,9 @@ pub fn saturated() -> Vec<Row> {
 
 pub fn mechanisms() -> Vec<Row> {
     let bench = routed(TREE_1024);
-    let (plain, plain_rate) = uniform(&bench, "--duration 300us");
     let row = |flags: &str| {
+        // Anew for each, since a shared machine's speed drifts within minutes.
+        let (plain, plain_rate) = uniform(&bench, "--duration 300us");
         let (cost, rate) = uniform(&bench, &format!("--duration 300us {flags}"));
         let share = (rate / plain_rate, "× the rate");
         Row::new(
