@@ -51,9 +51,14 @@ pub(crate) enum EndpointKind {
 impl EndpointKind {
     /// A control character counts as the blank that it is written as, so a saved fabric keeps its hosts.
     pub fn of_adapter(description: &str) -> EndpointKind {
-        let is_aggregation = description.replace(char::is_control, " ").contains("Aggregation Node");
+        let is_aggregation = one_line(description).contains("Aggregation Node");
         if is_aggregation { EndpointKind::Aggregation } else { EndpointKind::Host }
     }
+}
+
+/// A user's text, made unable to end a line or to steer a terminal.
+pub(crate) fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
 }
 
 /// One cabled port of a channel adapter or a router.
@@ -250,7 +255,7 @@ impl Fabric {
     }
 
     fn shown(&self, node: Node, is_ambiguous: bool) -> String {
-        match (self.name(node).trim().replace(char::is_control, " "), is_ambiguous) {
+        match (one_line(self.name(node).trim()), is_ambiguous) {
             (name, _) if name.is_empty() => self.port_guid(node).to_string(),
             (name, true) => format!("{name} ({})", self.port_guid(node)),
             (name, false) => name,

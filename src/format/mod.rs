@@ -29,11 +29,12 @@ mod tests;
 mod token;
 mod unfinished;
 
+pub(crate) use crate::fabric::one_line;
 pub(crate) use dump::{Dump, read_fabric};
 pub(crate) use holders::Holders;
 pub(crate) use input::{Lines, MIB, Spooled, read_text};
 use names::quoted_name;
-pub(crate) use names::{host_name, one_line, plain_name};
+pub(crate) use names::{host_name, plain_name};
 #[cfg(feature = "cli")]
 pub(crate) use output::save;
 pub(crate) use output::{make_folder, save_bytes};

@@ -1,14 +1,11 @@
 //! Node descriptions, which anyone with root on a host can set, made safe for each kind of file.
 
+use crate::fabric::one_line;
+
 /// What a node's description can hold; a node-name map may give more.
 const MAX_DESCRIPTION: usize = 64;
 /// Adapters whose server has not named them describe themselves by their maker.
 const FACTORY_NAMES: [&str; 4] = ["Mellanox Technologies", "ConnectX", "QLogic Infiniband", "InfiniHost"];
-
-/// A user's text, made unable to end a line or to steer a terminal.
-pub(crate) fn one_line(text: &str) -> String {
-    text.replace(char::is_control, " ")
-}
 
 /// For the headers of table files, whose readers search whole lines for `0x`.
 pub(super) fn quoted_name(name: &str) -> String {

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::fabric::{Fabric, Guid, Node, SwitchId};
+use crate::fabric::{Fabric, Guid, Node, SwitchId, one_line};
 
 pub(super) struct SwitchNames<'a> {
     fabric: &'a Fabric,
@@ -82,7 +82,7 @@ impl<'a> Labels<'a> {
 
     pub fn of(&self, node: Node) -> String {
         let (name, guid) = (self.fabric.name(node), self.fabric.port_guid(node));
-        match name.trim().replace(char::is_control, " ") {
+        match one_line(name.trim()) {
             shown if shown.is_empty() => guid.to_string(),
             shown if self.repeated.contains(name) => format!("{shown} ({guid})"),
             shown => shown,

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Kind;
 use super::sheet::{Sheet, family, listed};
-use crate::fabric::{EndpointId, Fabric, Port, SwitchId};
+use crate::fabric::{EndpointId, Fabric, Port, SwitchId, one_line};
 
 /// An adapter's name within its server, and the port on it.
 type Rail<'a> = (&'a str, Port);
@@ -88,15 +88,14 @@ fn rails_of_leaves<'a>(
 
 fn report(sheet: &mut Sheet, server: &Server, wrong: &[EndpointId], rails: &FxHashMap<SwitchId, Vec<Rail>>) {
     let fabric = sheet.fabric;
-    let clean = |text: &str| text.replace(char::is_control, " ");
     let name = |&(adapter, port): &Rail| match server
         .adapters
         .iter()
         .filter(|(rail, _)| rail.0 == adapter)
         .count()
     {
-        0 | 1 => clean(adapter),
-        _ => format!("{} port {port}", clean(adapter)).trim().to_owned(),
+        0 | 1 => one_line(adapter),
+        _ => format!("{} port {port}", one_line(adapter)).trim().to_owned(),
     };
     let rail_of =
         |host: EndpointId| (fabric[host].name.trim()[server.name.len()..].trim(), fabric[host].port);
@@ -106,7 +105,7 @@ fn report(sheet: &mut Sheet, server: &Server, wrong: &[EndpointId], rails: &FxHa
         format!("{} is on {at}, which serves {rails}", name(&rail_of(host)))
     });
     let mut message =
-        format!("server {} is on the wrong rails: {}", clean(server.name), listed(faults, "and"));
+        format!("server {} is on the wrong rails: {}", one_line(server.name), listed(faults, "and"));
     if let &[a, b] = wrong
         && served(a).contains(&rail_of(b))
         && served(b).contains(&rail_of(a))
