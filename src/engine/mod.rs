@@ -23,7 +23,7 @@ mod up_down;
 
 pub(crate) use demand::Roles;
 pub use preset::Preset;
-pub(crate) use preset::{Engine, Scheme};
+pub(crate) use preset::{Ceiling, Engine, Scheme};
 pub(crate) use repair::{Lineage, Repaired, repair};
 
 use crate::error::{Error, Result};

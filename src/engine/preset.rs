@@ -30,6 +30,29 @@ pub struct Preset {
     pub(crate) roles: Vec<Role>,
     pub(crate) traffic: Vec<Traffic>,
     pub(crate) shape: Hints,
+    /// What the deployment can carry. It comes from the site, so no preset file holds it.
+    #[serde(skip)]
+    pub(crate) ceiling: Option<Ceiling>,
+}
+
+/// The limits of a deployment, which no routing or repair exceeds.
+///
+/// Unlike the VL budget of a preset, a ceiling offers nothing: it never makes an engine use more
+/// VLs or path SLs than it would without one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ceiling {
+    /// The most data VLs, over all lanes.
+    pub vls: u8,
+    /// Whether SL2VL may depend on the ports, which only the plugin can program.
+    pub per_port: bool,
+}
+
+impl Preset {
+    /// Whether the user has chosen a routing in which traffic of switch LIDs can close a credit
+    /// loop. Only the published one-VL routing of a KNS is such a choice.
+    pub(crate) fn accepts_switch_lid_loops(&self) -> bool {
+        self.engine == Engine::Kns
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
