@@ -7,7 +7,8 @@
 //!
 //! It costs one pass over the local links per switch, and balancing where cables are parallel.
 
-use super::detour::Stuck;
+use super::detour::{Protect, Rules, Stuck};
+use super::dragonfly_plus::WithSpines;
 use super::paths::{Exit, PathDag, Paths};
 use super::{Task, structured};
 use crate::fabric::{Fabric, Link, Links, Port, SwitchId};
@@ -25,11 +26,17 @@ pub(super) fn route(
     let by_group = fabric.switch_ids().sorted_by_key(|switch| groups[switch.index()]);
     routing.host_order = by_group.flat_map(|switch| fabric.hosts_of(switch)).collect();
     routing.groups = groups.to_vec();
-    if levels.is_none() {
-        routing.sl2vl = shifting(fabric, links, groups);
-        routing.lanes.width = 2;
+    let (minimal, rules) = (Minimal::new(links, groups, levels), Rules::new(Protect::Everything));
+    match levels {
+        Some(levels) => {
+            structured::route(task, &WithSpines::new(minimal, links, groups, levels), rules, routing)
+        }
+        None => {
+            routing.sl2vl = shifting(fabric, links, groups);
+            routing.lanes.width = 2;
+            structured::route(task, &minimal, rules, routing)
+        }
     }
-    structured::route(task, &Minimal::new(links, groups, levels), &[], routing)
 }
 
 fn shifting(fabric: &Fabric, links: &Links, groups: &[u32]) -> Sl2Vl {

@@ -5,6 +5,7 @@ mod columns;
 mod demand;
 mod detour;
 mod dragonfly;
+mod dragonfly_plus;
 mod fat_tree;
 mod forest;
 mod general;
@@ -77,6 +78,7 @@ pub(crate) fn route(
         Engine::Auto
             if matches!(shape, Shape::Kns(kns) if !kns.flaws.is_empty())
                 && preset.vls.is_some()
+                && preset.allows_per_port()
                 && width > 1 =>
         {
             general::route(
@@ -92,8 +94,8 @@ pub(crate) fn route(
         },
         named => by_shape(&task, &shape_for(&task, named, shape)?, width)?,
     };
-    queuing::apply(&task, shape, &mut routing)?;
-    Ok((routing, reason))
+    let remark = queuing::apply(&task, shape, &mut routing)?;
+    Ok((routing, [reason].into_iter().chain(remark).collect::<Vec<_>>().join("; ")))
 }
 
 /// The fabric as the named engine needs it, which may be other than its first reading.
@@ -132,15 +134,26 @@ fn by_shape(task: &Task, shape: &Shape, width: u8) -> Result<(Routing, String)> 
             route(&mut routing).map_err(|stuck| unfit(engine, stuck.explain(task.fabric)))?;
             Ok((routing, format!("{method}{detours}")))
         };
+    let lacks_a_vl = width < 2 || !task.preset.allows_per_port();
+    let needs_two_vls = |engine: Engine, what: &str| {
+        let obstacle = match task.preset.ceiling {
+            Some(Ceiling { per_port: false, .. }) => {
+                " through the plugin, and the deployment loads files".into()
+            }
+            Some(Ceiling { vls, .. }) if usize::from(vls) < 2 * queuing::lane_count(task.preset) => {
+                format!(" for each lane, and the deployment carries {vls} in all")
+            }
+            _ if queuing::lane_count(task.preset) > 1 => " for each lane, which is beyond the budget".into(),
+            _ => ", and the budget is 1".into(),
+        };
+        Err(unfit(engine, format!("{what} needs 2 VLs{obstacle}")))
+    };
     match shape {
         Shape::FatTree(tree) => fat_tree::route(task, &tree.levels),
-        Shape::Dragonfly(_) if width < 2 => {
+        Shape::Dragonfly(_) if lacks_a_vl => {
             // With queues asked for, the budget is more likely a mistake than a wish for other routes.
             queuing::check_budget(task.preset, if queuing::lane_count(task.preset) > 1 { 2 } else { 1 })?;
-            Err(unfit(
-                Engine::Dragonfly,
-                "VC shifting on a dragonfly needs 2 VLs, and the budget is 1".into(),
-            ))
+            needs_two_vls(Engine::Dragonfly, "VC shifting on a dragonfly")
         }
         Shape::Dragonfly(shape) => {
             with(Engine::Dragonfly, "the fabric is a dragonfly: minimal routes and VC shifting", &|routing| {
@@ -152,9 +165,19 @@ fn by_shape(task: &Task, shape: &Shape, width: u8) -> Result<(Routing, String)> 
                 dragonfly::route(task, &shape.groups, Some(&shape.levels), routing)
             })
         }
-        Shape::Kns(shape) => {
-            with(Engine::Kns, "the fabric is a KNS: Hybrid-DOR", &|routing| kns::route(task, shape, routing))
+        Shape::Kns(shape) if task.preset.accepts_switch_lid_loops() => {
+            with(Engine::Kns, "the fabric is a KNS: Hybrid-DOR", &|routing| {
+                kns::route_on_one_vl(task, shape, routing)
+            })
         }
+        Shape::Kns(_) if lacks_a_vl => {
+            needs_two_vls(Engine::Kns, "Hybrid-DOR with no credit loop for switch LIDs")
+        }
+        Shape::Kns(shape) => with(
+            Engine::Kns,
+            "the fabric is a KNS: Hybrid-DOR, and a second VL for switch LIDs",
+            &|routing| kns::route(task, shape, routing),
+        ),
         Shape::Irregular => Err(unfit(Engine::Auto, "the fabric is no fat-tree, dragonfly or KNS".into())),
     }
 }

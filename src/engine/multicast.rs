@@ -17,7 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::detour::{self, Protect, Rules};
 use super::forest::Forest;
 use super::turns::{State, Turn, Turns};
-use super::{Engine, Preset, Task};
+use super::{Preset, Task};
 use crate::fabric::{Fabric, Lid, Link, Links, Node, Port, Position, SwitchId};
 use crate::progress::SILENT;
 use crate::routing::{Routing, Sl, Vl};
@@ -68,28 +68,35 @@ pub(crate) fn make_room<'a>(
     preset: &'a Preset,
     depends: Depends,
 ) -> impl Iterator<Item = (SpanningTree, Routing)> + use<'a> {
-    let unicast = unicast_turns(links, routing, depends);
+    let of_adapters = unicast_turns(links, routing, depends);
+    let protect = Protect::of(preset);
     let pair = |turns: &Turns, turn: Turn| (turns.link_of(turn.from), turn.link);
-    // The engine's own turns carry the most destinations, so it is detours that give way.
-    let usage = usage(fabric, links, routing);
-    let all = (0..unicast.channel_count() as u32).flat_map(|from| unicast.leaving(from));
-    let by_usage = all.sorted_by_cached_key(|&turn| Reverse(usage.get(&pair(&unicast, turn)))).collect_vec();
-    let protect =
-        if routing.engine == Engine::FatTree.to_string() { Protect::Everything } else { Protect::Adapters };
-    roots(fabric, routing, ROOTS_WITH_ROOM).into_iter().filter_map(move |root| {
-        let empty = Turns::new(links, &routing.sl2vl, routing.lanes.width);
-        let mut growth = Growth::new(fabric, links, routing, Some(empty));
-        let tree = growth.run(root, &leads_home(fabric, routing, root));
-        let mut turns = growth.turns?;
-        let own = (0..turns.channel_count() as u32).flat_map(|from| turns.leaving(from));
-        let welcome = own.map(|turn| pair(&turns, turn)).unique().collect_vec();
-        let refused = by_usage.iter().copied().filter(|&turn| !turns.insert(turn)).collect_vec();
-        let mut moved =
-            without(fabric, links, routing, &refused.iter().map(|&turn| pair(&turns, turn)).collect());
-        let rules = Rules { protect, old: Some(&routing.lft), spare: 0, welcome: &welcome, ranks: &[] };
-        detour::complete(&Task::new(fabric, links, preset, SILENT).ok()?, &mut moved, rules).ok()?;
-        Some((tree, moved))
-    })
+    let candidates = Task::new(fabric, links, preset, SILENT).map(|task| {
+        // The engine's own turns carry the most destinations, so it is detours that give way, and
+        // before them the turns that only the traffic of switch LIDs takes.
+        let (unicast, usage) = (detour::turns_in_use(&task, routing, protect), usage(fabric, links, routing));
+        let all = (0..unicast.channel_count() as u32).flat_map(|from| unicast.leaving(from));
+        let by_usage = all
+            .sorted_by_cached_key(|&turn| {
+                Reverse((of_adapters.state(turn), usage.get(&pair(&unicast, turn))))
+            })
+            .collect_vec();
+        roots(fabric, routing, ROOTS_WITH_ROOM).into_iter().filter_map(move |root| {
+            let empty = Turns::new(links, &routing.sl2vl, routing.lanes.width);
+            let mut growth = Growth::new(fabric, links, routing, Some(empty));
+            let tree = growth.run(root, &leads_home(fabric, routing, root));
+            let mut turns = growth.turns?;
+            let own = (0..turns.channel_count() as u32).flat_map(|from| turns.leaving(from));
+            let welcome = own.map(|turn| pair(&turns, turn)).unique().collect_vec();
+            let refused = by_usage.iter().copied().filter(|&turn| !turns.insert(turn)).collect_vec();
+            let refused = refused.iter().map(|&turn| pair(&turns, turn)).collect();
+            let mut moved = without(fabric, links, routing, protect, &refused);
+            let rules = Rules { old: Some(&routing.lft), welcome: &welcome, ..Rules::new(protect) };
+            detour::complete(&task, &mut moved, rules).ok()?;
+            Some((tree, moved))
+        })
+    });
+    candidates.into_iter().flatten()
 }
 
 /// Up to `count` switches, spread over the fabric, starting with the highest and best connected.
@@ -121,10 +128,18 @@ fn usage(fabric: &Fabric, links: &Links, routing: &Routing) -> FxHashMap<(u32, u
     usage
 }
 
-/// The routing, with holes for the routes to adapters that take one of the pairs of links.
-fn without(fabric: &Fabric, links: &Links, routing: &Routing, pairs: &FxHashSet<(u32, u32)>) -> Routing {
+/// The routing, with holes for the protected routes that take one of the pairs of links.
+fn without(
+    fabric: &Fabric,
+    links: &Links,
+    routing: &Routing,
+    protect: Protect,
+    pairs: &FxHashSet<(u32, u32)>,
+) -> Routing {
     let (mut rest, mut forest) = (routing.clone(), Forest::default());
-    for node in fabric.endpoint_ids().map(Node::Endpoint) {
+    for node in
+        fabric.nodes().filter(|node| protect == Protect::Everything || matches!(node, Node::Endpoint(_)))
+    {
         for lid in fabric.lids(node) {
             let column = rest.lft.column_mut(lid);
             for (entry, from) in column.iter_mut().zip(fabric.switch_ids()) {

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
-use crate::routing::Restriction;
+use crate::routing::{Restriction, Routing, Sl2Vl};
 use crate::topology::Hints;
 
 /// The settings of a routing. The default picks the engine from the fabric and tunes nothing.
@@ -47,11 +47,24 @@ pub(crate) struct Ceiling {
     pub per_port: bool,
 }
 
+impl Ceiling {
+    /// Whether the deployment can carry a routing.
+    pub fn admits(&self, routing: &Routing) -> bool {
+        routing.sl2vl.vls().max(routing.lanes.vls()) <= self.vls
+            && (self.per_port || matches!(routing.sl2vl, Sl2Vl::Uniform(_)))
+    }
+}
+
 impl Preset {
     /// Whether the user has chosen a routing in which traffic of switch LIDs can close a credit
     /// loop. Only the published one-VL routing of a KNS is such a choice.
     pub(crate) fn accepts_switch_lid_loops(&self) -> bool {
         self.engine == Engine::Kns
+    }
+
+    /// Whether the deployment can load SL2VL tables that depend on the ports.
+    pub(super) fn allows_per_port(&self) -> bool {
+        self.ceiling.is_none_or(|ceiling| ceiling.per_port)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::detour::{self, Protect, Rules, Stuck};
+use super::detour::{self, Rules, Stuck};
 use super::paths::{PathDag, Paths};
 use super::{Task, balance, columns, multipath};
 use crate::routing::Routing;
@@ -11,7 +11,7 @@ use crate::routing::Routing;
 pub(super) fn route(
     task: &Task,
     paths: &dyn Paths,
-    welcome: &[(u32, u32)],
+    rules: Rules,
     routing: &mut Routing,
 ) -> Result<(), Stuck> {
     let mut targets = columns::targets(task.fabric, &mut routing.lft);
@@ -33,9 +33,5 @@ pub(super) fn route(
             });
         }
     }
-    detour::complete(
-        task,
-        routing,
-        Rules { protect: Protect::Adapters, old: None, spare: 0, welcome, ranks: &[] },
-    )
+    detour::complete(task, routing, rules)
 }

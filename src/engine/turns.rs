@@ -225,6 +225,23 @@ impl<'a> Turns<'a> {
         Ok(())
     }
 
+    /// Blocks the last of `turns`, which closes a cycle once the others are in, and with it every
+    /// other turn from its channel that would. That spares a search one failure for each.
+    pub fn block_last(&mut self, turns: &[Turn]) {
+        let Some((last, before)) = turns.split_last() else { return };
+        let added = before.iter().copied().filter(|&turn| self.state(turn) < State::Present).collect_vec();
+        let states = added.iter().map(|&turn| self.state(turn)).collect_vec();
+        added.iter().for_each(|&turn| self.set(turn, State::Present));
+        let upstream = self.reach(last.from, false);
+        added.into_iter().zip(states).for_each(|(turn, state)| self.set(turn, state));
+        for link in self.links.range(self.links[self.link_of(last.from) as usize].to) {
+            let turn = Turn { from: last.from, link: link as u32 };
+            if turn == *last || (self.state(turn) == State::Untried && upstream[self.to(turn) as usize]) {
+                self.set(turn, State::Blocked);
+            }
+        }
+    }
+
     /// By channel: whether `start` leads to it or, going backwards, it to `start`.
     pub fn reach(&mut self, start: Channel, forwards: bool) -> Vec<bool> {
         let mut reached = vec![false; self.place.len()];

@@ -54,6 +54,23 @@ impl UpDown {
         ranks(&self.order)
     }
 
+    /// Gives each switch that has no route in `dag` its shortest climb to one that has. That keeps
+    /// the routes up/down, since a climb may come before any of them.
+    pub fn climb_to_routes(&self, target: SwitchId, dag: &mut PathDag) {
+        let mut distance = vec![FAR; self.order.len()];
+        distance[target.index()] = 0;
+        dag.iter().for_each(|(switch, exits)| distance[switch] = distance[exits[0].to as usize] + 1);
+        for &switch in &self.order {
+            let exits = self.up[switch.index()].iter().map(|hop| hop.exit);
+            if distance[switch.index()] == FAR
+                && let Some(exit) = exits.min_by_key(|exit| distance[exit.to as usize])
+            {
+                distance[switch.index()] = FAR.min(distance[exit.to as usize] + 1);
+                dag.push(switch, [exit]);
+            }
+        }
+    }
+
     /// Short routes, not balanced, for the LIDs that carry no load.
     pub fn route_unloaded(&self, targets: &mut [Target]) {
         targets.par_chunks_mut(ABREAST).for_each_init(Vec::new, |keys, targets| {

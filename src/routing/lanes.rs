@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Sl, Vl};
 
 /// A lane is as many VLs as deadlock freedom needs; lane n starts at VL n × `width`.
-/// Queues come first, then the reserved lanes, in order.
+/// SL2VL says which lanes are queues and which are reserved.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lanes {
     pub width: u8,

@@ -16,6 +16,22 @@ pub(crate) use sl2vl::{Sl, Sl2Vl, SwitchSl2Vl, Vl, VlMap};
 
 use crate::fabric::{EndpointId, Fabric, Guid, Lid, Links, Node, SwitchId};
 
+/// A fabric together with its tables.
+#[allow(dead_code)]
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct RoutedFabric {
+    pub fabric: Fabric,
+    pub routing: Routing,
+}
+
+impl RoutedFabric {
+    /// The data VLs that links between switches must have.
+    #[allow(dead_code)]
+    pub(crate) fn vls(&self) -> u8 {
+        self.routing.sl2vl.vls().max(self.routing.lanes.vls())
+    }
+}
+
 /// The tables of one `Fabric`, indexed by its ids, and what the engine knew of its shape.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Routing {

@@ -23,7 +23,7 @@ fn outcome(arguments: &str) -> String {
     scratch.lanewright("verify out").exits(0);
     let lines =
         text.lines().filter(|line| line.starts_with(char::is_uppercase) && line.chars().nth(10) == Some(' '));
-    let summary = lines.take_while_inclusive(|line| !line.starts_with("Written")).join("\n");
+    let summary = lines.take_while(|line| !line.starts_with("Written")).join("\n");
     format!("{summary}\nlfts.dump  {:08x}", crc32fast::hash(scratch.read("out/lfts.dump").as_bytes()))
 }
 

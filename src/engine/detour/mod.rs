@@ -14,9 +14,9 @@ use std::collections::VecDeque;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::Task;
 use super::forest::{Forest, NO_LINK};
 use super::turns::{Channel, State, Turn, Turns};
+use super::{Preset, Task};
 use crate::fabric::{EndpointId, Lid, Links, Node, Port, SwitchId};
 use crate::routing::{Lft, Routing, Sl, Sl2Vl};
 use search::{Reach, Search};
@@ -34,6 +34,13 @@ pub(super) enum Stuck {
     At(SwitchId),
     /// The routes that were to be kept have a cycle already.
     Cyclic,
+}
+
+impl Protect {
+    /// Everything, unless the user has chosen a routing that leaves switch LIDs out.
+    pub fn of(preset: &Preset) -> Protect {
+        if preset.accepts_switch_lid_loops() { Protect::Adapters } else { Protect::Everything }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -56,11 +63,26 @@ pub(super) struct Rules<'a> {
     pub welcome: &'a [(u32, u32)],
     /// By switch: an order that no route may climb after descending. Empty if there is none.
     pub ranks: &'a [u32],
+    /// Whether the given routes may have a cycle, so that they are checked even without holes.
+    pub check: bool,
+}
+
+impl Rules<'_> {
+    pub fn new(protect: Protect) -> Self {
+        Rules { protect, old: None, spare: 0, welcome: &[], ranks: &[], check: false }
+    }
+}
+
+/// The turns that protected traffic takes, in no order yet.
+pub(super) fn turns_in_use<'a>(task: &Task<'a>, routing: &Routing, protect: Protect) -> Turns<'a> {
+    let senders = Senders::new(task, &routing.sl2vl, routing.lanes.width, protect);
+    let empty = Turns::new(task.links, &routing.sl2vl, routing.lanes.width);
+    collect(task, &senders, empty, &routing.lft, &destinations(task, protect)).0
 }
 
 /// Every entry must be `Port::NO_ROUTE` or lead to its destination.
 pub(super) fn complete(task: &Task, routing: &mut Routing, rules: Rules) -> Result<(), Stuck> {
-    let Rules { protect, old, spare, welcome, ranks } = rules;
+    let Rules { protect, old, spare, welcome, ranks, check } = rules;
     let senders = Senders::new(task, &routing.sl2vl, routing.lanes.width, protect);
     let destinations = destinations(task, protect);
     let lft = &mut routing.lft;
@@ -70,7 +92,7 @@ pub(super) fn complete(task: &Task, routing: &mut Routing, rules: Rules) -> Resu
     };
     let pending: VecDeque<usize> = destinations.iter().positions(lacks_a_sender).collect();
     // Tables that follow an engine's rule throughout need no search, and no set of turns.
-    if !pending.is_empty() || spare > 0 || senders.are_astray(task) {
+    if !pending.is_empty() || spare > 0 || check {
         let turns = Turns::new(task.links, &routing.sl2vl, routing.lanes.width);
         let mut detour = Detour::new(task, senders, destinations.clone(), turns, lft, old)?;
         for (&(from, link), vl) in welcome.iter().cartesian_product(0..routing.lanes.width) {
@@ -78,6 +100,12 @@ pub(super) fn complete(task: &Task, routing: &mut Routing, rules: Rules) -> Resu
             detour.turns.insert(Turn { from, link });
         }
         forbid_valleys(task.links, ranks, &mut detour.turns);
+        // Up/down routes of a tree suit hosts and switches alike. Elsewhere the routes of switches
+        // without adapters are not balanced, so they give way to the detours of adapters.
+        let has_adapter = |switch| task.fabric.endpoints_of(switch).next().is_some();
+        for switch in task.fabric.switch_ids().filter(|&switch| ranks.is_empty() && !has_adapter(switch)) {
+            detour.leads[switch.index()] = false;
+        }
         detour.pending = pending;
         detour.work_off()?;
         detour.rebalance(spare);
@@ -153,7 +181,6 @@ fn fill_unprotected(links: &Links, forest: &mut Forest, old: Option<&[u8]>) {
 
 /// Where protected traffic starts.
 struct Senders {
-    protect: Protect,
     /// By switch.
     sends: Vec<bool>,
     /// By link: the VLs on which such traffic of its own switch enters it, one bit each.
@@ -167,7 +194,7 @@ impl Senders {
             let adapters = fabric.endpoints_of(switch).map(|endpoint| fabric[endpoint].position.port);
             adapters.chain((protect == Protect::Everything).then_some(Port::MANAGEMENT)).collect_vec()
         };
-        let mut senders = Senders { protect, sends: Vec::new(), vls: Vec::new() };
+        let mut senders = Senders { sends: Vec::new(), vls: Vec::new() };
         for switch in fabric.switch_ids() {
             let inputs = inputs(switch);
             let vl = |input: Port, output: Port| sl2vl.row(switch, input, output).vl(Sl(0)).0 % width;
@@ -180,16 +207,6 @@ impl Senders {
             );
         }
         senders
-    }
-
-    /// Whether an adapter sits on a switch without hosts, which no engine's rule provides for.
-    fn are_astray(&self, task: &Task) -> bool {
-        self.protect == Protect::Adapters
-            && task
-                .fabric
-                .endpoints()
-                .iter()
-                .any(|e| task.fabric.hosts_of(e.position.switch).next().is_none())
     }
 
     fn channels<'a>(&self, turns: &'a Turns, link: u32) -> impl Iterator<Item = Channel> + use<'a> {
@@ -222,7 +239,9 @@ struct Detour<'a> {
     forest: Forest,
     /// By switch: the hops to the target in the graph.
     distance: Vec<u32>,
-    /// By switch: whether protected traffic leaves it.
+    /// By switch: whether its own traffic is routed first, and is dear to redirect.
+    leads: Vec<bool>,
+    /// By switch: whether such traffic leaves it.
     busy: Vec<bool>,
     /// By switch: whether it lies on a path that had to redirect others.
     pinned: Vec<bool>,
@@ -253,6 +272,7 @@ impl<'a> Detour<'a> {
             / loads.iter().filter(|&&load| load > 0).count().max(1) as f32;
         Ok(Detour {
             task,
+            leads: senders.sends.clone(),
             senders,
             destinations,
             pending: VecDeque::new(),
@@ -285,7 +305,7 @@ impl<'a> Detour<'a> {
     fn mend(&mut self, destination: Destination) -> Result<bool, Stuck> {
         self.take_up(destination);
         let holes = (0..self.distance.len()).filter(|&s| self.senders.sends[s] && !self.forest.arrives(s));
-        for source in holes.sorted_by_key(|&switch| self.distance[switch]).map(SwitchId::new) {
+        for source in holes.sorted_by_key(|&s| (!self.leads[s], self.distance[s])).map(SwitchId::new) {
             if !self.forest.arrives(source.index()) && !self.connect(destination, source)? {
                 return Ok(false);
             }
@@ -299,7 +319,7 @@ impl<'a> Detour<'a> {
             self.distance = links.distances([destination.switch]);
         }
         self.forest.read(links, self.lft.column(destination.lid), destination.switch);
-        self.busy.clone_from(&self.senders.sends);
+        self.busy.clone_from(&self.leads);
         for &switch in self.forest.order.iter().rev() {
             self.busy[links[self.forest.link[switch as usize] as usize].to.index()] |=
                 self.busy[switch as usize];
@@ -317,7 +337,7 @@ impl<'a> Detour<'a> {
             let before = turns.iter().map(|&turn| self.turns.state(turn)).collect_vec();
             match self.turns.insert_all(&turns) {
                 Ok(()) => return Ok(self.commit(destination, &path)),
-                Err(index) if before[index] == State::Untried => self.turns.set(turns[index], State::Blocked),
+                Err(index) if before[index] == State::Untried => self.turns.block_last(&turns[..=index]),
                 Err(_) => {
                     self.evictions_left = self.evictions_left.checked_sub(1).ok_or(Stuck::At(source))?;
                     if self.force(&turns) {
@@ -348,7 +368,7 @@ impl<'a> Detour<'a> {
         let redirected =
             path.iter().filter(|&&link| ![link, NO_LINK].contains(&self.forest.link[from(link)]));
         let redirected = redirected.map(|&link| from(link)).collect_vec();
-        let disturbs = redirected.iter().any(|&switch| self.busy[switch]);
+        let disturbs = redirected.iter().any(|&switch| self.busy[switch] || self.senders.sends[switch]);
         if !redirected.is_empty() {
             self.cut(destination, redirected);
         }
@@ -360,7 +380,7 @@ impl<'a> Detour<'a> {
             }
             self.loads[link as usize] += flow;
             self.forest.link[from(link)] = link;
-            self.busy[from(link)] = true;
+            self.busy[from(link)] |= self.leads[from(path[0])];
             self.lft.set(links[link as usize].from, destination.lid, links[link as usize].port);
         }
         !disturbs

@@ -83,8 +83,9 @@ impl Detour<'_> {
         let own = self.forest.link[at.index()];
         let redirect = match (own, self.busy[at.index()]) {
             (NO_LINK, _) => Some(0.0),
+            _ if self.pinned[at.index()] => None,
             (_, false) => Some(REDIRECT_IDLE),
-            _ => (reach == Reach::Anything && !self.pinned[at.index()]).then_some(REDIRECT),
+            (_, true) => (reach == Reach::Anything).then_some(REDIRECT),
         };
         let exits = if redirect.is_some() { links.range(at) } else { own as usize..own as usize + 1 };
         let old = self.old.map(|old| old.get(at, destination.lid));

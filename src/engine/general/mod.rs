@@ -43,7 +43,11 @@ pub(super) fn route(task: &Task, shape: &Shape, width: u8, why: &str) -> Result<
             (fat_tree::route(task, &tree.levels)?.0, "up/down routes along its levels".into())
         }
         // More VLs need the plugin or path SLs, so they are used only when offered.
-        _ => best(task, shape, if task.preset.vls.is_some() { width } else { 1 })?,
+        _ => best(
+            task,
+            shape,
+            if task.preset.vls.is_some() && task.preset.allows_per_port() { width } else { 1 },
+        )?,
     };
     routing.engine = Engine::General.to_string();
     Ok((routing, format!("{why}: {method}")))
@@ -53,7 +57,7 @@ fn best(task: &Task, shape: &Shape, width: u8) -> Result<(Routing, String)> {
     let welcome = if let Shape::Kns(shape) = shape { kns::hub_turns(task.links, shape) } else { Vec::new() };
     let entries = task.fabric.switch_count() * task.fabric.host_count();
     let spare = if width == 1 && entries <= POLISHED_UP_TO { entries / 100 } else { 0 };
-    let rules = Rules { protect: Protect::Everything, old: None, spare, welcome: &welcome, ranks: &[] };
+    let rules = Rules { spare, welcome: &welcome, ..Rules::new(Protect::Everything) };
     for order in learn::orders(task, shape, width > 1) {
         let (mut routing, strain) = tables(task, &order, None)?;
         if detour::complete(task, &mut routing, rules).is_err() {

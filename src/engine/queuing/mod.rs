@@ -5,6 +5,7 @@
 
 mod auto;
 mod formula;
+mod numbering;
 mod pressure;
 
 use itertools::Itertools;
@@ -14,8 +15,9 @@ use crate::error::{Error, Result};
 use crate::fabric::{Node, Port, SwitchId};
 use crate::routing::{Arbitration, Lanes, PathSl, ReservedLane, Routing, Sl, Sl2Vl, SwitchSl2Vl, Vl, VlMap};
 use crate::topology::{Kns, Shape};
+use numbering::LaneNumbers;
 
-/// What current switches and adapters have.
+/// What current switches have.
 const USUAL_VLS: u8 = 8;
 const MOST_VLS: u8 = 15;
 const USUAL_QUEUES: u8 = 4;
@@ -69,7 +71,36 @@ pub(super) fn widest_lane(preset: &Preset) -> Result<u8> {
         }
     }
     check_budget(preset, 1)?;
-    Ok(budget / lane_count(preset) as u8)
+    let lanes = lane_count(preset) as u8;
+    let carried = preset.ceiling.map_or(budget, |ceiling| ceiling.vls);
+    if lanes > carried {
+        return refuse(format!(
+            "{} queue(s) and {} reserved lane(s) need {lanes} VLs, but the deployment carries only {carried}",
+            queue_count(preset),
+            preset.lanes.len(),
+        ));
+    }
+    if preset.queuing == Some(Scheme::Iodet) && queue_count(preset) > 1 && !preset.allows_per_port() {
+        return refuse("iodet needs the plugin's per-port SL2VL, but the deployment loads files".into());
+    }
+    let width = budget.min(carried) / lanes;
+    if lanes == 1 {
+        return Ok(width);
+    }
+    // No engine uses more than two VLs in each of several lanes.
+    let two_fit = width > 1 && lane_numbers(preset, 2).is_ok();
+    if two_fit { Ok(2) } else { lane_numbers(preset, 1).map(|_| 1) }
+}
+
+fn lane_numbers(preset: &Preset, width: u8) -> Result<LaneNumbers> {
+    let vls = preset.vls.unwrap_or(USUAL_VLS).min(preset.ceiling.map_or(MOST_VLS, |ceiling| ceiling.vls));
+    let reserved = preset.lanes.len() as u8;
+    LaneNumbers::new(queue_count(preset), reserved, width, vls).ok_or_else(|| {
+        Error::Refused(format!(
+            "{reserved} reserved lanes do not fit {vls} VLs: adapters have 4, so every fourth VL \
+             belongs to the first queue"
+        ))
+    })
 }
 
 pub(super) fn check_budget(preset: &Preset, width: u8) -> Result<()> {
@@ -85,7 +116,8 @@ pub(super) fn check_budget(preset: &Preset, width: u8) -> Result<()> {
     ))
 }
 
-pub(super) fn apply(task: &Task, shape: &Shape, routing: &mut Routing) -> Result<()> {
+/// Copies the engine's VLs into every lane. Returns a remark if some queues have to share a lane.
+pub(super) fn apply(task: &Task, shape: &Shape, routing: &mut Routing) -> Result<Option<String>> {
     let preset = task.preset;
     let reserved = preset.lanes.iter().map(|l| ReservedLane {
         name: l.name.clone(),
@@ -94,9 +126,10 @@ pub(super) fn apply(task: &Task, shape: &Shape, routing: &mut Routing) -> Result
     });
     routing.lanes =
         Lanes { width: routing.lanes.width, queues: queue_count(preset), reserved: reserved.collect() };
-    routing.arbitration = arbitration(preset, &routing.lanes);
+    let numbers = lane_numbers(preset, routing.lanes.width)?;
+    routing.arbitration = arbitration(preset, &numbers, routing.lanes.width);
     if routing.lanes.count() == 1 {
-        return Ok(());
+        return Ok(None);
     }
     let queues = routing.lanes.queues;
     let free = Sl::all().filter(|sl| preset.lanes.iter().all(|lane| lane.sl != sl.0)).collect_vec();
@@ -108,8 +141,8 @@ pub(super) fn apply(task: &Task, shape: &Shape, routing: &mut Routing) -> Result
     routing.path_sl = assignment.map(|assignment| path_sl(task, &assignment, &free));
     // IODET reads the queue from the digit of the SL that belongs to the link's dimension.
     let lane = |sl: Sl, digit: u8| match free.iter().position(|&other| other == sl) {
-        Some(nth) => (nth / usize::from(queues).pow(digit.into()) % usize::from(queues)) as u8,
-        None => queues + preset.lanes.iter().position(|lane| lane.sl == sl.0).unwrap_or(0) as u8,
+        Some(nth) => numbers.of_queue(nth / usize::from(queues).pow(digit.into()) % usize::from(queues)),
+        None => numbers.reserved[preset.lanes.iter().position(|lane| lane.sl == sl.0).unwrap_or(0)],
     };
     let width = routing.lanes.width;
     let row = |base: VlMap, digit: u8| VlMap::from_fn(|sl| Vl(lane(sl, digit) * width + base.vl(sl).0));
@@ -124,7 +157,10 @@ pub(super) fn apply(task: &Task, shape: &Shape, routing: &mut Routing) -> Result
         }
         (sl2vl, _) => sl2vl.rows_mut().for_each(|base| *base = row(*base, 0)),
     }
-    Ok(())
+    let own = numbers.queues.len();
+    Ok((own < usize::from(queues)).then(|| {
+        format!("the {queues} queues share {own} lane(s), since adapters would put the other VLs on a reserved lane")
+    }))
 }
 
 fn by_dimension(
@@ -161,17 +197,17 @@ fn path_sl(task: &Task, assignment: &Assignment, free: &[Sl]) -> PathSl {
     PathSl::by_class(task.fabric, class, assignment.classes, sls)
 }
 
-fn arbitration(preset: &Preset, lanes: &Lanes) -> Arbitration {
-    let queues = std::iter::repeat_n((false, 1.0), lanes.queues.into());
-    let shares = queues
-        .chain(preset.lanes.iter().map(|lane| (lane.priority, lane.weight.unwrap_or(1.0))))
-        .collect_vec();
-    let heaviest = shares.iter().map(|share| share.1).fold(1.0, f64::max);
+fn arbitration(preset: &Preset, numbers: &LaneNumbers, width: u8) -> Arbitration {
+    let queues = numbers.queues.iter().map(|&number| (number, false, 1.0));
+    let reserved = numbers.reserved.iter().zip(&preset.lanes);
+    let reserved = reserved.map(|(&number, lane)| (number, lane.priority, lane.weight.unwrap_or(1.0)));
+    let shares = queues.chain(reserved).sorted_by_key(|&(number, ..)| number).collect_vec();
+    let heaviest = shares.iter().map(|share| share.2).fold(1.0, f64::max);
     let unit = f64::from(Arbitration::PACKET_WEIGHT).min((f64::from(u8::MAX) / heaviest).floor());
     let mut tables = Arbitration { high: Vec::new(), low: Vec::new(), high_limit: 0 };
-    for ((lane, &(priority, share)), offset) in shares.iter().enumerate().cartesian_product(0..lanes.width) {
+    for ((lane, priority, share), offset) in shares.into_iter().cartesian_product(0..width) {
         let table = if priority { &mut tables.high } else { &mut tables.low };
-        table.push((Vl(lane as u8 * lanes.width + offset), (share * unit).round().max(1.0) as u8));
+        table.push((Vl(lane * width + offset), (share * unit).round().max(1.0) as u8));
     }
     if !tables.high.is_empty() {
         // Sixteen full packets, so that a flood on the priority SL cannot starve the rest.

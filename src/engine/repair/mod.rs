@@ -12,7 +12,7 @@ pub(crate) use lineage::Lineage;
 
 use super::detour::{self, Protect, Rules, Stuck};
 use super::forest::Forest;
-use super::{Engine, Preset, Task, fat_tree, kns};
+use super::{Preset, Task, fat_tree, kns};
 use crate::error::Result;
 use crate::fabric::{EndpointId, Fabric, Lid, Links, Node, Port, SwitchId};
 use crate::progress::Progress;
@@ -57,11 +57,14 @@ pub(crate) fn repair(
     };
     let (former, working) = heir.tables(links, &ranks)?;
     let mut routing = Routing { levels, ranks: ranks.clone(), groups, ..heir.routing(working) };
-    let keeps_switch_lids_safe =
-        [Engine::FatTree, Engine::General].iter().any(|engine| engine.to_string() == routing.engine);
-    let protect = if keeps_switch_lids_safe { Protect::Everything } else { Protect::Adapters };
+    if preset.ceiling.is_some_and(|ceiling| !ceiling.admits(&routing)) {
+        let why = "the old routes need more VLs or SL2VL tables than the deployment carries";
+        return Ok(Repaired { former, routing: Err(why.into()), rebalanced: 0 });
+    }
     let welcome = if let Shape::Kns(shape) = shape { kns::hub_turns(links, shape) } else { Vec::new() };
-    let rules = Rules { protect, old: Some(&former), spare: 0, welcome: &welcome, ranks: &ranks };
+    // Without an up/down order to hold them to, only a check shows that the old routes have no loop.
+    let (protect, check) = (Protect::of(preset), ranks.is_empty());
+    let rules = Rules { protect, old: Some(&former), spare: 0, welcome: &welcome, ranks: &ranks, check };
     let mut outcome = detour::complete(&task, &mut routing, rules);
     let mut rebalanced = 0;
     if outcome.is_ok() && spare > 0 {
@@ -74,7 +77,10 @@ pub(crate) fn repair(
     }
     let routing = match outcome {
         Ok(()) => Ok(routing),
-        Err(Stuck::Cyclic) if routing.path_sl.is_some() => Err("the old routes depend on path SLs".into()),
+        Err(Stuck::Cyclic) if routing.path_sl.is_some() && routing.lanes.queues == 1 => {
+            Err("the old routes depend on path SLs".into())
+        }
+        Err(Stuck::Cyclic) => Err("the old routes can close a credit loop".into()),
         Err(stuck) => Err(stuck.explain(fabric)),
     };
     Ok(Repaired { former, routing, rebalanced })

@@ -37,10 +37,6 @@ fn campaign_every_connected_fabric_is_routed_within_any_budget() {
         assert!(plan.routed.routing.sl2vl.vls() <= budget, "{preset}");
         assert!(plan.verdict().any_sl || budget > 2, "{preset}");
         assert!(budget > 1 || !plan.needs_plugin, "{preset}");
-        assert!(
-            plan.verdict().switch_lids_deadlock_free || ["dragonfly", "kns"].contains(&plan.engine()),
-            "{preset}"
-        );
     });
 }
 

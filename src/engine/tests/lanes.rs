@@ -12,7 +12,7 @@ fn every_scheme_is_symmetric_safe_on_any_sl_and_uses_all_queues() {
         schemes.iter().map(move |scheme| (spec.clone(), width, scheme))
     };
     let cases = on(Spec::fat_tree(8, 3), 1, &["dbbm", "vftree", "flow2sl", "auto"])
-        .chain(on(Spec::kns(4, 2, 1, 1), 1, &["bbq", "iodet", "xordet", "auto"]))
+        .chain(on(Spec::kns(4, 2, 1, 1), 2, &["bbq", "iodet", "xordet", "auto"]))
         .chain(on(Spec::dragonfly(2, 4, 2), 2, &["dbbm", "bbq", "auto"]))
         .chain(on(Spec::torus(&[4, 5], 1), 1, &["auto"]));
     for (spec, width, scheme) in cases {
@@ -50,8 +50,10 @@ fn one_way_sls_are_the_published_formulas() {
 
 #[test]
 fn iodet_picks_the_queue_by_the_coordinate_of_each_dimension() {
-    let (fabric, routing) =
-        routed(Spec::kns(4, 2, 1, 1).fabric(), "queuing = 'iodet'\nqueues = 2\none_way_sls = true");
+    let (fabric, routing) = routed(
+        Spec::kns(4, 2, 1, 1).fabric(),
+        "engine = 'kns'\nqueuing = 'iodet'\nqueues = 2\none_way_sls = true",
+    );
     let links = Links::new(&fabric);
     // From (0, 0) to (1, 2).
     let (from, to) = (routing.host_order[0], fabric[routing.host_order[9]].lid);
@@ -85,6 +87,28 @@ fn reserved_lanes_get_their_sl_and_their_share() {
     assert!(!routing.path_sl.unwrap().sls.contains(&Sl(1)));
     assert_eq!(routing.arbitration.high, [(Vl(2), 64)]);
     assert_eq!(routing.arbitration.low, [(Vl(0), 64), (Vl(1), 64), (Vl(3), 128)]);
+}
+
+#[test]
+fn no_queue_meets_a_reserved_lane_on_an_adapter_with_four_vls() {
+    let specs = [(Spec::fat_tree(4, 2), 1), (Spec::dragonfly(1, 4, 2), 2)];
+    for ((spec, width), queues, reserved) in itertools::iproduct!(specs, 1..8, 1..6) {
+        if (queues + reserved) * width > 8 {
+            continue;
+        }
+        let lanes = (1..=reserved).map(|sl| format!("{{name = 'l{sl}', sl = {sl}}}")).join(", ");
+        let preset = format!("queuing = 'dbbm'\nqueues = {queues}\nlanes = [{lanes}]");
+        let plan = plan(spec.fabric(), &preset);
+        let routing = &plan.routed.routing;
+        let row = routing.sl2vl.endpoint_row(plan.fabric().hosts().next().unwrap());
+        let (kept, plain): (Vec<Sl>, Vec<Sl>) = Sl::all().partition(|sl| (1..=reserved).contains(&sl.0));
+        let folded = |sl: &Sl| row.vl(*sl).0 % 4;
+        assert!(plain.iter().all(|sl| !kept.iter().map(folded).contains(&folded(sl))), "{preset}");
+        assert!(kept.iter().map(|&sl| row.vl(sl)).all_unique() && routing.sl2vl.vls() <= 8, "{preset}");
+        assert!(Sl::all().all(|sl| routing.arbitration.low.iter().any(|&(vl, _)| vl == row.vl(sl))));
+        let own = plain.iter().map(|&sl| row.vl(sl)).unique().count();
+        assert_eq!(own < usize::from(queues), plan.reason.contains("queues share"), "{preset}");
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod any_fabric;
 mod lanes;
 mod repair;
 mod shapes;
+mod switch_lids;
 mod trees;
 
 use itertools::Itertools;
@@ -21,6 +22,8 @@ use crate::topology::Spec;
 pub fn plan(fabric: Fabric, preset: &str) -> Plan {
     let plan = Plan::new(fabric, &Preset::from_toml(preset).unwrap()).unwrap();
     assert!(plan.passes(), "{preset}: {}: {:?}", plan.reason, plan.verdict());
+    let preset = Preset::from_toml(preset).unwrap();
+    assert!(plan.verdict().switch_lids_deadlock_free || preset.accepts_switch_lid_loops(), "{}", plan.reason);
     plan
 }
 

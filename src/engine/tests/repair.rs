@@ -13,7 +13,7 @@ use crate::topology::{self, Spec};
 use crate::verify;
 
 #[track_caller]
-fn repaired(old: &Plan, fabric: Fabric, rebalance: f64) -> (Plan, Changes) {
+pub(super) fn repaired(old: &Plan, fabric: Fabric, rebalance: f64) -> (Plan, Changes) {
     let preset = Preset::from_toml(&old.routed.routing.preset).unwrap();
     let plan = reroute(&old.routed, fabric, &Options::new(&preset), rebalance).unwrap();
     assert!(plan.passes(), "{}: {:?}", plan.reason, plan.verdict());
@@ -21,7 +21,7 @@ fn repaired(old: &Plan, fabric: Fabric, rebalance: f64) -> (Plan, Changes) {
     (plan, changes)
 }
 
-fn is_kept(plan: &Plan) -> bool {
+pub(super) fn is_kept(plan: &Plan) -> bool {
     plan.reason.starts_with("the old routes are kept")
 }
 
@@ -50,7 +50,7 @@ fn only_entries_whose_path_crossed_the_cable_change() {
                 })
             });
             assert!(!moves_a_host || old.engine() == "kns", "{}: {changes:?}", old.engine());
-            assert!(new.verdict().switch_lids_deadlock_free || old.engine() != "fat-tree");
+            assert!(new.verdict().switch_lids_deadlock_free);
         }
     }
 }

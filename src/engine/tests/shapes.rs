@@ -36,12 +36,14 @@ fn a_dragonfly_plus_is_minimal_on_one_vl() {
 #[test]
 fn every_link_of_a_kns_has_the_closed_form_load() {
     for (k, n, p) in [(5u64, 2, 1), (4, 3, 2), (3, 4, 1)] {
-        let plan = plan(Spec::kns(k as u16, n as u16, 1, p as u16).shuffled(7).fabric(), "");
-        assert_eq!((plan.engine(), plan.analysis.vls), ("kns", 1));
-        assert_eq!(
-            plan.analysis.link_loads.iter().dedup().collect_vec(),
-            [&(p * p * (k - 1) * k.pow(n - 1))]
-        );
+        for (preset, vls) in [("", 2), ("engine = 'kns'", 1)] {
+            let plan = plan(Spec::kns(k as u16, n as u16, 1, p as u16).shuffled(7).fabric(), preset);
+            assert_eq!((plan.engine(), plan.analysis.vls, plan.needs_plugin), ("kns", vls, vls == 2));
+            assert_eq!(
+                plan.analysis.link_loads.iter().dedup().collect_vec(),
+                [&(p * p * (k - 1) * k.pow(n - 1))]
+            );
+        }
     }
 }
 
@@ -64,7 +66,7 @@ fn damaged_shapes_keep_their_engine_and_most_of_their_bisection() {
 }
 
 #[test]
-fn adapters_on_crossbars_need_the_general_engine() {
+fn adapters_on_crossbars_need_the_second_vl() {
     let fabric = Spec::kns(4, 2, 1, 1).fabric();
     let mut builder = fabric.to_builder();
     for switch in fabric.switch_ids().filter(|&switch| fabric.hosts_of(switch).next().is_none()) {
@@ -75,7 +77,7 @@ fn adapters_on_crossbars_need_the_general_engine() {
         builder.endpoints.push((node, rate));
     }
     let fabric = builder.build().unwrap();
-    assert_eq!(plan(fabric.clone(), "").engine(), "general");
+    assert_eq!(plan(fabric.clone(), "").load().max_load(), 12);
     assert!(refusal(fabric, "engine = 'kns'").contains("would close a credit loop"));
 }
 
