@@ -21,22 +21,13 @@ fn step_on(ports: &[Port], own: Port, offset: usize, stage: u8) -> Port {
 
 /// On a tree: upwards within the routing's restriction, and downwards over parallel cables.
 pub(super) fn spread_over_port_sets(task: &Task, routing: &mut Routing) {
-    let Task { fabric, links, .. } = *task;
+    let fabric = task.fabric;
     if fabric.lmc() == 0 {
         return;
     }
     let restriction = routing.restriction.clone();
     let sets = PortSets::new(fabric, routing, &restriction);
     let levels = routing.levels.clone();
-    let mut parallel = vec![Vec::new(); links.len()];
-    for (index, link) in links.all().iter().enumerate() {
-        if levels[link.to.index()] <= levels[link.from.index()]
-            && restriction.allows_stage(levels[link.to.index()])
-        {
-            parallel[index] =
-                links.leaving(link.from).iter().filter(|l| l.to == link.to).map(|l| l.port).collect();
-        }
-    }
     columns::targets(fabric, &mut routing.lft).par_iter_mut().for_each(|target| {
         for column in &mut target.others {
             let Some(host) = column.host else { continue };
@@ -44,10 +35,7 @@ pub(super) fn spread_over_port_sets(task: &Task, routing: &mut Routing) {
             let lid = fabric.lid(Node::Endpoint(host));
             for switch in fabric.switch_ids() {
                 let own = Port(base.entries[switch.index()]);
-                let ports = match (sets.choices(switch, lid, own), links.at(switch, own)) {
-                    ([], Some(link)) => &parallel[link][..],
-                    (choices, _) => choices,
-                };
+                let ports = sets.choices(switch, lid, own);
                 column.entries[switch.index()] = step_on(ports, own, column.offset, levels[switch.index()]).0;
             }
         }

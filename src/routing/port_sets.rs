@@ -1,15 +1,16 @@
 //! The ports among which multipath routing may choose.
 //!
 //! On a tree, a packet that is still climbing may take any up port that is as close to the
-//! destination as the table's. Elsewhere it may take a cable parallel to the table's.
+//! destination as the table's. On its way down, and on other shapes, it may take any cable that is
+//! parallel to the table's. That changes no switch of its path, and so keeps the up/down order.
 
 use itertools::Itertools;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::Routing;
-use crate::fabric::{Fabric, Lid, Links, Node, Port, SwitchId};
+use super::{Routing, Sl2Vl};
+use crate::fabric::{Fabric, Lid, Link, Links, Node, Port, SwitchId};
 
 /// Limits on the choice, so that one congested destination does not spread everywhere.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +41,8 @@ pub(crate) struct PortSets {
     set_of: Vec<u32>,
     /// Per set, by table port: the ports that may stand in for it, itself included.
     sets: Vec<Vec<Vec<Port>>>,
+    /// On a tree, by switch and then by a port that does not climb: the cables parallel to it.
+    descents: Vec<Vec<Vec<Port>>>,
     switches: usize,
 }
 
@@ -55,6 +58,7 @@ impl PortSets {
             row_of: vec![NO_ROW; fabric.top_lid().index() + 1],
             set_of: Vec::new(),
             sets: Vec::new(),
+            descents: vec![Vec::new(); fabric.switch_count()],
             switches: fabric.switch_count(),
         };
         for (row, &leaf) in leaves.iter().enumerate() {
@@ -64,6 +68,7 @@ impl PortSets {
         }
         if is_tree {
             sets.add_tree(fabric, &links, routing, restriction, &leaves);
+            sets.add_descents(&links, routing, restriction);
         } else {
             sets.add_parallel(fabric, &links, routing, restriction);
         }
@@ -77,7 +82,10 @@ impl PortSets {
         match self.row_of.get(lid.index()) {
             Some(&row) if row != NO_ROW => {
                 let set = self.set_of[row as usize * self.switches + switch.index()];
-                self.sets[set as usize].get(port.index()).map_or(&[], Vec::as_slice)
+                match self.sets[set as usize].get(port.index()) {
+                    Some(ports) if !ports.is_empty() => ports,
+                    _ => self.descents[switch.index()].get(port.index()).map_or(&[], Vec::as_slice),
+                }
             }
             _ => &[],
         }
@@ -85,26 +93,29 @@ impl PortSets {
 
     /// Whether any switch has a choice.
     pub fn is_empty(&self) -> bool {
-        self.sets.iter().all(Vec::is_empty)
+        self.sets.iter().chain(&self.descents).all(Vec::is_empty)
     }
 
     fn add_parallel(&mut self, fabric: &Fabric, links: &Links, routing: &Routing, restriction: &Restriction) {
         for switch in fabric.switch_ids() {
-            // Only cables that SL2VL treats alike at both ends are interchangeable.
-            let kind = |link: &&crate::fabric::Link| match &routing.sl2vl {
-                super::Sl2Vl::Uniform(_) => (link.to, 0, 0),
-                super::Sl2Vl::PerPort { switches, .. } => (
-                    link.to,
-                    switches[switch.index()].output_class[link.port.index()],
-                    switches[link.to.index()].input_class[link.far_port.index()],
-                ),
-            };
             let mut set = Vec::new();
-            for (_, trunk) in &links.leaving(switch).iter().sorted_by_key(kind).chunk_by(kind) {
-                spread(&trunk.map(|link| link.port).collect_vec(), restriction.delta, &mut set);
+            for trunk in trunks(links, routing, switch) {
+                spread(&trunk.iter().map(|link| link.port).collect_vec(), restriction.delta, &mut set);
             }
             self.set_of.push(self.sets.len() as u32);
             self.sets.push(set);
+        }
+    }
+
+    /// A cable belongs to the stage of its lower end. `delta` limits only the ways up.
+    fn add_descents(&mut self, links: &Links, routing: &Routing, restriction: &Restriction) {
+        for (switch, set) in self.descents.iter_mut().enumerate() {
+            for trunk in trunks(links, routing, SwitchId::new(switch)) {
+                let below = routing.levels[trunk[0].to.index()];
+                if below <= routing.levels[switch] && restriction.allows_stage(below) {
+                    spread(&trunk.iter().map(|link| link.port).collect_vec(), 1, set);
+                }
+            }
         }
     }
 
@@ -131,6 +142,20 @@ impl PortSets {
             }
         }
     }
+}
+
+/// The links of a switch, in groups that lead to one neighbour and that SL2VL treats alike at both ends.
+fn trunks(links: &Links, routing: &Routing, switch: SwitchId) -> Vec<Vec<Link>> {
+    let kind = |link: &Link| match &routing.sl2vl {
+        Sl2Vl::Uniform(_) => (link.to, 0, 0),
+        Sl2Vl::PerPort { switches, .. } => (
+            link.to,
+            switches[switch.index()].output_class[link.port.index()],
+            switches[link.to.index()].input_class[link.far_port.index()],
+        ),
+    };
+    let sorted = links.leaving(switch).iter().copied().sorted_by_key(kind).collect_vec();
+    sorted.chunk_by(|a, b| kind(a) == kind(b)).map(<[Link]>::to_vec).collect()
 }
 
 /// Deals `ports` into `delta` hands, and gives each port its own hand.

@@ -2,7 +2,8 @@
 //!
 //! One destination at a time is ripped up and routed again against the load of all others.
 //! The first passes minimise the number of flows that meet; the last take load off the worst
-//! links at the least cost in such meetings.
+//! links at the least cost in such meetings. At the end, the entries that no flow uses are spread
+//! evenly, because adaptive routing and further LIDs do send packets through them.
 
 mod shard;
 
@@ -57,6 +58,7 @@ pub(super) fn balance(task: &Task, paths: &dyn Paths, targets: &mut [Target], cl
             depth /= 3.0;
         }
     }
+    balancer.run(Pass::SpreadIdle, "spreading the unused entries");
 }
 
 /// The level above which `busy`, sorted downwards, holds `volume`.

@@ -13,6 +13,8 @@ pub(super) enum Pass<'a> {
     Settle,
     /// Moves flows off the links that are busier than this.
     Shave(f32),
+    /// Spreads the entries that no flow uses, and changes no load.
+    SpreadIdle,
 }
 
 /// When shaving, what meeting other flows counts for beside load above the limit.
@@ -27,6 +29,10 @@ pub(super) struct Shard<'a> {
     prices: Vec<f32>,
     /// Load that a link is priced as if it had, so that an idle slow link is not free.
     surcharge: f32,
+    /// By switch: the exit whose turn it is to take an idle entry.
+    turn: Vec<usize>,
+    /// By link: the part of an idle entry that it has been offered and has not yet taken.
+    deficit: Vec<f32>,
     dag: PathDag,
     /// By switch, for the present destination.
     exits: Vec<Exit>,
@@ -44,6 +50,8 @@ impl<'a> Shard<'a> {
             loads: loads.to_vec(),
             prices: vec![0.0; loads.len()],
             surcharge: sent as f32 / 4.0,
+            turn: vec![0; switches],
+            deficit: vec![0.0; loads.len()],
             dag: PathDag::default(),
             exits: vec![Exit::default(); switches],
             flow: vec![0; switches],
@@ -73,13 +81,14 @@ impl<'a> Shard<'a> {
                 self.read(&dag, column);
                 self.push(&dag, sent, if matches!(pass, Pass::Settle) { -1 } else { 0 });
             }
-            if let Pass::Shave(limit) = pass {
-                if !self.shave(&dag, target.switch, limit) {
-                    continue;
+            match pass {
+                Pass::Shave(limit) if self.shave(&dag, target.switch, limit) => {}
+                Pass::Shave(_) => continue,
+                Pass::SpreadIdle => self.spread_idle(&dag),
+                Pass::First(_) | Pass::Settle => {
+                    self.cheapest(&dag, target.switch);
+                    self.push(&dag, sent, 1);
                 }
-            } else {
-                self.cheapest(&dag, target.switch);
-                self.push(&dag, sent, 1);
             }
             for (switch, _) in dag.iter() {
                 column.entries[switch] = self.task.links[self.exits[switch].link as usize].port.0;
@@ -128,6 +137,24 @@ impl<'a> Shard<'a> {
             let best = exits.iter().enumerate().map(key).fold(u64::MAX, u64::min);
             self.cost[switch] = f32::from_bits((best >> 32) as u32);
             self.exits[switch] = exits[best as u32 as usize];
+        }
+    }
+
+    /// Deals the entries of switches that carry no flow to their exits by deficit round robin, so
+    /// that each link gets a share in proportion to its rate.
+    fn spread_idle(&mut self, dag: &PathDag) {
+        for (switch, exits) in dag.iter().filter(|&(switch, exits)| self.flow[switch] == 0 && exits.len() > 1)
+        {
+            self.exits[switch] = loop {
+                self.turn[switch] = (self.turn[switch] + 1) % exits.len();
+                let exit = exits[self.turn[switch]];
+                let deficit = &mut self.deficit[exit.link as usize];
+                *deficit += self.task.demand.slowness[exit.link as usize].recip();
+                if *deficit >= 1.0 {
+                    *deficit -= 1.0;
+                    break exit;
+                }
+            };
         }
     }
 

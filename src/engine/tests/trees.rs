@@ -78,6 +78,25 @@ fn stray_cables_and_hosts_on_spines_are_routed() {
 }
 
 #[test]
+fn an_imperfect_tree_spreads_unused_entries_and_offers_every_cable_down() {
+    let whole = Spec::pgft(&[16, 6], &[1, 4], &[1, 4]).fabric();
+    let damaged = crate::topology::without(&whole, &[], &[Links::new(&whole).all()[0].near()]).unwrap();
+    let (fabric, routing) = routed(damaged, "");
+    let (links, sets) = (Links::new(&fabric), PortSets::new(&fabric, &routing, &Restriction::default()));
+    let (leaves, spines): (Vec<_>, Vec<_>) =
+        fabric.switch_ids().partition(|s| routing.levels[s.index()] == 0);
+    for (&spine, &leaf) in spines.iter().cartesian_product(&leaves) {
+        let trunk = links.leaving(spine).iter().filter(|link| link.to == leaf).map(|link| link.port);
+        let (trunk, lids) = (trunk.collect_vec(), fabric.hosts_of(leaf).map(|h| fabric[h].lid).collect_vec());
+        let entries = lids.iter().map(|&lid| routing.lft.get(spine, lid)).counts();
+        assert!(entries.values().all(|&count| count <= 16 / trunk.len() + 2), "{entries:?}");
+        assert!(lids.iter().all(|&lid| sets.choices(spine, lid, routing.lft.get(spine, lid)) == trunk));
+    }
+    let verdict = verify::analyse(&fabric, &routing, Some(&sets), SILENT).verdict;
+    assert_eq!(verdict.adaptive_deadlock_free, Some(true));
+}
+
+#[test]
 fn a_slow_cable_gets_its_share_unless_rates_are_ignored() {
     let mut builder = Spec::fat_tree(16, 2).fabric().to_builder();
     builder.cables[0].2 = Some("4xQDR".parse().unwrap());
