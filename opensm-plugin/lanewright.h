@@ -21,7 +21,7 @@ struct lanewright_port {
 _Static_assert(sizeof(struct lanewright_port) == 104, "the layout must be that of src/lib.rs");
 
 struct lanewright_outcome {
-	bool routed, sweep_again;
+	bool routed, sweep_again, sets_lanes;
 };
 
 struct lanewright *lanewright_new(const char *bundle,

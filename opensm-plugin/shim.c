@@ -11,6 +11,7 @@
 #include <opensm/osm_event_plugin.h>
 #include <opensm/osm_multicast.h>
 #include <opensm/osm_opensm.h>
+#include <opensm/osm_qos_policy.h>
 #include <opensm/osm_switch.h>
 #include <opensm/osm_version.h>
 
@@ -28,6 +29,8 @@ enum { ROUTED = 0, DECLINED = -1 };
 struct plugin {
 	osm_opensm_t *osm;
 	struct lanewright *router;
+	struct osm_routing_engine *engine;
+	bool sets_lanes;
 };
 
 static void write_log(void *osm, bool is_error, const char *line)
@@ -109,6 +112,39 @@ static void route_extra_switch_lids(osm_subn_t *subnet, osm_switch_t *sw)
 	}
 }
 
+static void update_sl2vl(void *context, osm_physp_t *physp, uint8_t in, uint8_t out, ib_slvl_table_t *row)
+{
+	struct plugin *plugin = context;
+
+	if (physp->p_node->sw)
+		physp = osm_node_get_physp_ptr(physp->p_node, 0);
+	lanewright_sl2vl(plugin->router, cl_ntoh64(physp->port_guid), in, out, row->raw_vl_by_sl);
+}
+
+/*
+ * A policy file cannot have a default level without an SL, and with one OpenSM refuses the queries
+ * that name another and overrides the partitions'. So the SL is taken out of the level that
+ * lanewright has marked. A site's own default level stays.
+ */
+static void grant_any_sl(osm_qos_policy_t *policy)
+{
+	osm_qos_level_t *level = policy ? policy->p_default_qos_level : NULL;
+
+	if (level && level->use && strstr(level->use, "lanewright-any-sl"))
+		level->sl_set = FALSE;
+}
+
+/* OpenSM calls this right after it has read the policy, and before it answers another query. */
+static void update_vlarb(void *context, osm_physp_t *physp, uint8_t number, ib_vl_arb_table_t *block,
+			 unsigned length, unsigned block_number)
+{
+	struct plugin *plugin = context;
+
+	grant_any_sl(plugin->osm->subn.p_qos_policy);
+	if (plugin->sets_lanes)
+		physp->vl_high_limit = lanewright_arbitration(plugin->router, block_number, block->vl_entry, length);
+}
+
 static int build_forwarding_tables(void *context)
 {
 	struct plugin *plugin = context;
@@ -119,6 +155,9 @@ static int build_forwarding_tables(void *context)
 		subnet->force_heavy_sweep = TRUE;
 	if (!outcome.routed)
 		return DECLINED;
+	/* The mere presence of this hook makes OpenSM send each pair of ports its own row, in place of one. */
+	plugin->engine->update_sl2vl = outcome.sets_lanes ? update_sl2vl : NULL;
+	plugin->sets_lanes = outcome.sets_lanes;
 	FOR_EACH(osm_switch_t, sw, &subnet->sw_guid_tbl) {
 		uint64_t guid = cl_ntoh64(osm_node_get_physp_ptr(sw->p_node, 0)->port_guid);
 
@@ -128,23 +167,6 @@ static int build_forwarding_tables(void *context)
 			route_extra_switch_lids(subnet, sw);
 	}
 	return ROUTED;
-}
-
-static void update_sl2vl(void *context, osm_physp_t *physp, uint8_t in, uint8_t out, ib_slvl_table_t *row)
-{
-	struct plugin *plugin = context;
-
-	if (physp->p_node->sw)
-		physp = osm_node_get_physp_ptr(physp->p_node, 0);
-	lanewright_sl2vl(plugin->router, cl_ntoh64(physp->port_guid), in, out, row->raw_vl_by_sl);
-}
-
-static void update_vlarb(void *context, osm_physp_t *physp, uint8_t number, ib_vl_arb_table_t *block,
-			 unsigned length, unsigned block_number)
-{
-	struct plugin *plugin = context;
-
-	physp->vl_high_limit = lanewright_arbitration(plugin->router, block_number, block->vl_entry, length);
 }
 
 static uint8_t path_sl(void *context, uint8_t hint, const ib_net16_t source, const ib_net16_t destination)
@@ -198,8 +220,10 @@ static ib_api_status_t build_multicast_tree(void *context, osm_mgrp_box_t *box)
 
 static int set_up_engine(struct osm_routing_engine *engine, osm_opensm_t *osm)
 {
+	struct plugin *plugin = engine->context;
+
+	plugin->engine = engine;
 	engine->ucast_build_fwd_tables = build_forwarding_tables;
-	engine->update_sl2vl = update_sl2vl;
 	engine->update_vlarb = update_vlarb;
 	engine->path_sl = path_sl;
 	engine->mcast_build_stree = build_multicast_tree;
@@ -230,7 +254,7 @@ static void *create(osm_opensm_t *osm)
 	}
 	if (!(plugin = malloc(sizeof(*plugin))))
 		return NULL;
-	*plugin = (struct plugin){ osm, lanewright_new(bundle, write_log, osm) };
+	*plugin = (struct plugin){ .osm = osm, .router = lanewright_new(bundle, write_log, osm) };
 	if (osm_register_external_routing_engine(osm, &module, plugin) != CL_SUCCESS) {
 		destroy(plugin);
 		return NULL;

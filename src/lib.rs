@@ -41,7 +41,7 @@ mod engine;
 mod error;
 mod fabric;
 mod format;
-// These two also hold what only commands use. The build with `cli` finds their dead code.
+// These three also hold what only commands use. The build with `cli` finds their dead code.
 #[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 mod job;
 mod progress;
@@ -49,6 +49,8 @@ mod progress;
 mod report;
 mod routing;
 mod sim;
+#[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+mod site;
 mod topology;
 mod traffic;
 mod verify;

@@ -67,7 +67,7 @@ pub unsafe extern "C" fn lanewright_forwarding(
 
 #[unsafe(no_mangle)]
 pub extern "C" fn lanewright_sl2vl(router: &Router, guid: u64, input: u8, output: u8, row: &mut [u8; 8]) {
-    *row = with_tables(router, |tables| tables.sl2vl(guid, input, output)).flatten().unwrap_or_default();
+    *row = with_tables(router, |tables| tables.sl2vl(guid, input, output)).flatten().unwrap_or(*row);
 }
 
 #[unsafe(no_mangle)]

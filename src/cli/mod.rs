@@ -3,6 +3,7 @@
 mod built_in;
 mod completions;
 mod console;
+mod deploy;
 mod destination;
 mod diff;
 mod export;
@@ -42,6 +43,7 @@ struct Cli {
 enum Command {
     Inspect(inspect::Args),
     Route(route::Args),
+    Deploy(deploy::Args),
     Verify(verify::Args),
     Generate(generate::Args),
     Diff(diff::Args),
@@ -75,6 +77,7 @@ pub fn run_command_line() -> ExitCode {
     let answer = match cli.command {
         Command::Inspect(args) => args.run(&console),
         Command::Route(args) => args.run(&console),
+        Command::Deploy(args) => args.run(&console),
         Command::Verify(args) => args.run(&console),
         Command::Generate(args) => args.run(&console),
         Command::Diff(args) => args.run(&console),

@@ -67,7 +67,7 @@ impl Args {
             let dump = self.subject.fabric(console)?;
             let (fabric, links) = (&dump.fabric, &Links::new(&dump.fabric));
             let shape = &topology::recognise(fabric, links, &Hints::default());
-            let summary = &Summary::new(fabric, links, shape, &dump.timeouts);
+            let summary = &Summary::new(fabric, links, shape);
             save(Page { title, fabric, shape, summary, audit: None, plots: &plots })?;
             None
         } else {

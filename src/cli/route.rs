@@ -1,19 +1,20 @@
 //! `lanewright route`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{Answer, Console, built_in, destination, fabric_args};
+use super::{Answer, Console, built_in, fabric_args};
 use crate::engine::{Engine, Preset, Scheme};
 use crate::error::{Error, Result};
-use crate::format::opensm_conf::{self, Stated};
-use crate::format::{Dump, one_line};
-use crate::job::folder::{self, Emit};
-use crate::job::route::{self, Options, PRESETS, Plan};
+use crate::fabric::Fabric;
+use crate::job::route::{self, Options, Output, PRESETS, Plan};
 use crate::job::summary::SCHEMA;
-use crate::report::route::{PlanView, Written};
+use crate::report::route::PlanView;
+use crate::site::folder::{self, Emit};
+use crate::site::options::Source;
+use crate::topology;
 
 /// Route a fabric, verify the tables, and write the files that OpenSM loads
 #[derive(clap::Args)]
@@ -54,7 +55,7 @@ pub(super) struct Args {
     /// Balance as if all links were equally fast
     #[arg(long)]
     ignore_rates: bool,
-    /// Keep the settings, the LIDs and every working entry of an earlier output folder
+    /// Keep the settings, the VLs, the LIDs and every working entry of an earlier output folder
     #[arg(long, value_name = "OLD_DIR")]
     from: Option<PathBuf>,
     /// With --from: also change up to this share of all entries for balance; 100 routes anew
@@ -65,6 +66,9 @@ pub(super) struct Args {
     fail: Vec<String>,
     #[arg(long, value_name = "LIST", help = Emit::HELP)]
     emit: Option<Emit>,
+    /// The site's OpenSM options, which opensm.conf keeps, or none [default: that of --from, or OpenSM's usual file]
+    #[arg(long, value_name = "FILE")]
+    opensm_conf: Option<PathBuf>,
     /// Route and verify, but write nothing
     #[arg(long)]
     dry_run: bool,
@@ -81,38 +85,60 @@ impl Args {
         let Some(path) = self.fabric.as_deref().filter(|_| !self.list) else {
             return built_in::list(&PRESETS, self.fabric.as_deref(), console);
         };
-        let output = self.output.as_deref().filter(|_| !self.dry_run);
-        output.into_iter().try_for_each(folder::check)?;
+        let dir = self.output.as_deref().filter(|_| !self.dry_run);
+        dir.into_iter().try_for_each(|dir| folder::check(dir, false))?;
         let old = self.from.as_deref().map(folder::read_bundle).transpose()?;
         let preset = self.preset(old.as_ref().map_or("", |old| &old.routing.preset))?;
-        let dump = fabric_args::read(path, self.node_name_map.as_deref(), console)?;
-        let Dump { fabric, timeouts, .. } = dump.without(&self.fail)?;
+        let output = self.folder_content()?;
+        let fabric = self.fabric(path, old.as_ref().map(|old| &old.fabric), console)?;
         let progress = console.progress();
-        let options = Options { timeouts: &timeouts, progress: &progress, ..Options::new(&preset) };
+        let uses_plugin = output.emit.asks_for_plugin();
+        let options = Options { uses_plugin, progress: &progress, ..Options::new(&preset) };
         let plan = match &old {
             Some(old) => route::reroute(old, fabric, &options, self.rebalance),
             None => route::route(fabric, &options),
         };
         let plan = match plan {
             Err(error @ Error::Disconnected { .. }) => return unreachable(console, &error),
-            plan => plan?,
+            plan => Plan { output, ..plan? },
         };
         warn(console, &plan, &preset);
-        let emit = self.emit.or_else(|| self.from.as_deref().map(Emit::like)).unwrap_or_default();
-        let write = |dir| {
-            let is_in_place = self.from.as_deref().is_some_and(|old| destination::is_same(old, dir));
-            let former = folder::options(dir);
-            plan.write_files(dir, &emit, &progress)?;
-            warn_of_lost_options(&former, console);
-            Ok(Written {
-                dir,
-                emit: &emit,
-                reloads: is_in_place && plan.keeps_lids() && former == folder::options(dir),
-            })
+        let written =
+            dir.filter(|_| plan.passes()).map(|dir| plan.write_files(dir, &progress)).transpose()?;
+        let notes = match &written {
+            Some(written) => written.notes.clone(),
+            None if plan.passes() => plan.check_site_options()?,
+            None => Vec::new(),
         };
-        let written = output.filter(|_| plan.passes()).map(write).transpose()?;
-        console.result(&plan, || PlanView { plan: &plan, written })?;
+        notes.iter().for_each(|note| console.note(note));
+        console.result(&plan, || PlanView { plan: &plan, written: dir.zip(written.as_ref()) })?;
         Ok(plan.passes().into())
+    }
+
+    /// Flags override what the old folder has. A folder that is routed anew goes on holding the
+    /// site's options, since an OpenSM may be reading them from there.
+    fn folder_content(&self) -> Result<Output> {
+        let mut output = self.from.as_deref().map(Output::like).transpose()?.unwrap_or_default();
+        output.emit = self.emit.clone().unwrap_or(output.emit);
+        output.opensm_conf = match (&self.opensm_conf, &self.output) {
+            (Some(file), _) => Source::named(file)?,
+            (None, Some(dir)) if output.opensm_conf == Source::Usual => folder::remembered_source(dir)?,
+            _ => output.opensm_conf,
+        };
+        Ok(output)
+    }
+
+    /// The dump, with what it lacks for time-outs taken from the earlier routing, and without `--fail`.
+    fn fabric(&self, path: &Path, old: Option<&Fabric>, console: &Console) -> Result<Fabric> {
+        let mut fabric = fabric_args::read(path, self.node_name_map.as_deref(), console)?.fabric;
+        let replaced = self.output.as_deref().filter(|_| old.is_none() && fabric.has_timeouts());
+        let replaced = replaced.and_then(|dir| folder::read_bundle(dir).ok());
+        if let Some(known) = old.or(replaced.as_ref().map(|replaced| &replaced.fabric)) {
+            let note;
+            (fabric, note) = topology::restore_unanswered(fabric, known)?;
+            note.iter().for_each(|note| console.note(note));
+        }
+        if self.fail.is_empty() { Ok(fabric) } else { topology::fail(&fabric, &self.fail) }
     }
 
     /// Flags override the preset, which is the old routing's unless one is named.
@@ -133,16 +159,6 @@ impl Args {
             preset.multipath.stages.clone_from(&self.stages);
         }
         Ok(preset)
-    }
-}
-
-/// The site's own options go with the file that held them.
-fn warn_of_lost_options(former: &Stated, console: &Console) {
-    let lost = opensm_conf::foreign(former).map(|line| format!("`{}`", one_line(&line))).join(", ");
-    if !lost.is_empty() {
-        console.warn(format_args!(
-            "the old opensm.conf also said {lost}; the new one does not, so keep options of your own elsewhere"
-        ));
     }
 }
 

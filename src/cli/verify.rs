@@ -91,18 +91,15 @@ impl Subject {
     pub fn audit(&self, console: &Console) -> Result<Audit> {
         let progress = &console.progress();
         let preset = self.roles.as_ref().map(Preset::read).transpose()?;
-        let (loaded, timeouts) = match self.tables() {
-            Some(tables) => {
-                let Dump { fabric, timeouts, .. } = self.fabric(console)?;
-                (audit::load(fabric, &tables, progress)?, timeouts)
-            }
+        let loaded = match self.tables() {
+            Some(tables) => audit::load(self.fabric(console)?.fabric, &tables, progress)?,
             None if folder::is_routing(&self.input) => {
                 let mut loaded = audit::open(&self.input, progress)?;
                 if let Some(map) = &self.node_name_map {
                     node_name_map::apply(map, &mut loaded.routed.fabric, &mut loaded.evidence.notes)?;
                 }
                 self.multicast.as_ref().map(|path| loaded.add_multicast(path)).transpose()?;
-                (loaded, Vec::new())
+                loaded
             }
             None => {
                 self.fabric(console)?;
@@ -112,10 +109,7 @@ impl Subject {
             }
         };
         let Subject { adaptive, compare, .. } = *self;
-        let audit = Audit::new(
-            loaded,
-            &Options { timeouts: &timeouts, adaptive, compare, preset: preset.as_ref(), progress },
-        )?;
+        let audit = Audit::new(loaded, &Options { adaptive, compare, preset: preset.as_ref(), progress })?;
         audit.notes.iter().for_each(|note| console.note(note));
         Ok(audit)
     }

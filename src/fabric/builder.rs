@@ -3,7 +3,8 @@
 use itertools::Itertools;
 
 use super::{
-    Cable, Endpoint, EndpointId, Fabric, Guid, Lid, LinkRate, Peer, Port, Position, Switch, SwitchId,
+    Cable, Endpoint, EndpointId, Fabric, Guid, Lid, LinkRate, Observed, Peer, Port, Position, Switch,
+    SwitchId,
 };
 
 /// Why the parts do not make a fabric.
@@ -33,6 +34,7 @@ pub(crate) struct Builder {
     /// Between switches, each once.
     pub cables: Vec<(Position, Position, Option<LinkRate>)>,
     pub lmc: u8,
+    pub observed: Observed,
 }
 
 impl Builder {
@@ -59,7 +61,8 @@ impl Builder {
         };
         let cables = vec![None; slots as usize];
         let endpoints = Vec::with_capacity(self.endpoints.len());
-        let mut fabric = Fabric { switches, endpoints, first_slot, cables, lmc: self.lmc };
+        let mut fabric =
+            Fabric { switches, endpoints, first_slot, cables, lmc: self.lmc, observed: self.observed };
         for (a, b, rate) in self.cables {
             let (a, b) = (moved(a)?, moved(b)?);
             fabric.plug(a, Peer::Switch(b), rate)?;
@@ -112,7 +115,12 @@ impl Fabric {
 
     /// The fabric taken apart, with its present ids, to be changed and built again.
     pub(crate) fn to_builder(&self) -> Builder {
-        let mut builder = Builder { switches: self.switches.clone(), lmc: self.lmc, ..Builder::default() };
+        let mut builder = Builder {
+            switches: self.switches.clone(),
+            lmc: self.lmc,
+            observed: self.observed.clone(),
+            ..Builder::default()
+        };
         for endpoint in &self.endpoints {
             let rate = self.cable(endpoint.position).and_then(|cable| cable.rate);
             builder.endpoints.push((endpoint.clone(), rate));

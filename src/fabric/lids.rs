@@ -5,8 +5,6 @@ use std::ops::Range;
 use super::{Fabric, Lid, Node};
 use crate::error::{Error, Result};
 
-/// Switches grow their tables, and OpenSM sends them, in blocks of this many LIDs.
-const BLOCK: usize = 64;
 const LID_SPACE: usize = Lid::MAX_UNICAST.0 as usize + 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,42 +104,6 @@ impl Fabric {
         }
         changes.retain(|change| change.old != change.new);
         Some(changes)
-    }
-
-    /// Makes sure that a switch holds a LID in the highest block in use.
-    ///
-    /// OpenSM sizes its tables by the LIDs that are present and writes a file's rows into them
-    /// unchecked, so it crashes when the hosts of the top block are off. Switches are not.
-    pub(crate) fn anchor_top_block(&mut self, reserved: &[Lid]) -> Vec<LidChange> {
-        let owners = self.lid_owners();
-        let block = (owners.len() - 1) / BLOCK * BLOCK;
-        if owners[block..].iter().any(|owner| matches!(owner, Some(Node::Switch(_)))) {
-            return Vec::new();
-        }
-        let Some(anchor) = self.steadiest_switch() else { return Vec::new() };
-        let is_free = |lid: &usize| {
-            *lid > 0 && owners.get(*lid).is_none_or(Option::is_none) && !reserved.contains(&Lid(*lid as u16))
-        };
-        let old = self.lid(anchor);
-        let changes = match (block..LID_SPACE).find(is_free) {
-            Some(lid) => vec![LidChange { node: anchor, old, new: Lid(lid as u16) }],
-            // The last block of the LID space is full: trade places with its top host.
-            None => match owners[owners.len() - 1] {
-                Some(host) if self.lmc == 0 => vec![
-                    LidChange { node: anchor, old, new: self.lid(host) },
-                    LidChange { node: host, old: self.lid(host), new: old },
-                ],
-                _ => Vec::new(),
-            },
-        };
-        changes.iter().for_each(|change| self.set_lid(change.node, change.new));
-        changes
-    }
-
-    /// The switch least likely to go down with a rack of hosts.
-    fn steadiest_switch(&self) -> Option<Node> {
-        let steadiness = |&s: &_| (self.hosts_of(s).next().is_none(), self.neighbours(s).count());
-        self.switch_ids().max_by_key(steadiness).map(Node::Switch)
     }
 
     fn block_size(&self, node: Node) -> usize {

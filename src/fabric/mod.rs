@@ -4,6 +4,7 @@ mod builder;
 mod ids;
 mod lids;
 mod links;
+mod observed;
 mod rate;
 
 use std::ops::Index;
@@ -15,6 +16,7 @@ pub(crate) use ids::{EndpointId, Node, Position, SwitchId};
 pub use ids::{Guid, Lid, Port};
 pub(crate) use lids::LidChange;
 pub(crate) use links::{Link, Links};
+pub(crate) use observed::{Observed, vls_of_code};
 pub(crate) use rate::{Gbps, LinkRate, Speed};
 
 /// One InfiniBand subnet: switches, the adapter ports cabled to them, and the cables.
@@ -26,6 +28,7 @@ pub struct Fabric {
     first_slot: Vec<u32>,
     cables: Vec<Option<Cable>>,
     lmc: u8,
+    pub(crate) observed: Observed,
 }
 
 #[derive(Clone, Debug, PartialEq)]

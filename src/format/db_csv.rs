@@ -16,12 +16,15 @@ enum Section {
     Links,
 }
 
+/// The one column that a file may lack. Its values then read as 0.
+const OPTIONAL: &str = "VLCap";
+
 const SECTIONS: [(Section, &str, &[&str]); 3] = [
     (Section::Nodes, "NODES", &["NodeGUID", "NodeType", "NumPorts"]),
     (
         Section::Ports,
         "PORTS",
-        &["NodeGuid", "PortNum", "PortGuid", "LID", "LMC", "LinkWidthActv", "LinkSpeedActv"],
+        &["NodeGuid", "PortNum", "PortGuid", "LID", "LMC", "LinkWidthActv", "LinkSpeedActv", OPTIONAL],
     ),
     (Section::Links, "LINKS", &["NodeGuid1", "PortNum1", "NodeGuid2", "PortNum2"]),
 ];
@@ -78,7 +81,7 @@ impl Reader<'_> {
         (section, name, wanted): (Section, &str, &[&str]),
     ) -> Result<()> {
         // Columns count from the right, because a description comes first and may hold commas.
-        let mut columns: Vec<usize> = Vec::new();
+        let mut columns: Vec<Option<usize>> = Vec::new();
         let mut width = 0;
         while let Some(line) = lines.next()? {
             if line.starts_with("END_") {
@@ -88,14 +91,18 @@ impl Reader<'_> {
             if columns.is_empty() {
                 let column =
                     |name: &&str| fields.iter().position(|f| f.eq_ignore_ascii_case(name.as_bytes()));
-                let found: Option<_> = wanted.iter().map(column).collect();
-                columns =
-                    found.ok_or_else(|| line.malformed(&format!("the columns {}", wanted.join(", "))))?;
+                columns = wanted.iter().map(column).collect();
+                let required = wanted.iter().filter(|&&name| name != OPTIONAL).collect_vec();
+                if columns[..required.len()].contains(&None) {
+                    return Err(line.malformed(&format!("the columns {}", required.iter().join(", "))));
+                }
                 width = fields.len();
                 continue;
             }
-            let values: Option<Vec<u64>> =
-                columns.iter().map(|&column| number(fields.get(column)?)).collect();
+            let values: Option<Vec<u64>> = columns
+                .iter()
+                .map(|column| column.map_or(Some(0), |column| number(fields.get(column)?)))
+                .collect();
             let fits = fields.len() == width || (section == Section::Nodes && fields.len() > width);
             let values =
                 values.filter(|_| fits).ok_or_else(|| line.malformed(&format!("a row of {name}")))?;
@@ -120,10 +127,10 @@ impl Reader<'_> {
                 self.nodes.insert(guid, (node, kind));
                 self.survey.define(node, Record { kind, guid: Guid(guid), name, ports }, line)
             }
-            (Section::Ports, &[node, port, guid, lid, lmc, width, speed]) => {
+            (Section::Ports, &[node, port, guid, lid, lmc, width, speed, vl_cap]) => {
                 let (at, kind) = self.port(line, node, port)?;
                 let end = self.survey.end(at);
-                end.rate = rate(width, speed);
+                (end.rate, end.vl_cap) = (rate(width, speed), vl_cap.try_into().unwrap_or(0));
                 if kind != Kind::Switch || port == 0 {
                     let (lid, lmc) = (lid.try_into().unwrap_or(0), lmc.try_into().unwrap_or(u8::MAX));
                     (end.guid, end.lid, end.lmc) = (Some(Guid(guid)), Lid(lid), lmc);

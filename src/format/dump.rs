@@ -11,7 +11,7 @@ use super::survey::{Origin, Survey};
 use super::token::{after, decimal, hex, split};
 use super::{db_csv, ibnetdiscover, node_name_map, port_list, subnet_lst};
 use crate::error::{Error, Result};
-use crate::fabric::{Fabric, Guid, Position};
+use crate::fabric::{Fabric, Guid};
 
 /// A full subnet takes about 30 MiB as a dump, and some hundreds as ibdiagnet's database.
 const LIMIT: u64 = 2048 * MIB;
@@ -27,8 +27,6 @@ pub(crate) struct Dump {
     pub fabric: Fabric,
     /// What was skipped or unknown.
     pub notes: Vec<String>,
-    /// The ports behind which a neighbour did not answer.
-    pub timeouts: Vec<Position>,
 }
 
 impl Fabric {
@@ -73,7 +71,7 @@ impl Form {
     }
 }
 
-pub(super) fn parse(mut lines: Lines) -> Result<Dump> {
+pub(crate) fn parse(mut lines: Lines) -> Result<Dump> {
     let mut survey = Survey::new(lines.path());
     let mut records = ibnetdiscover::Reader::new();
     let mut skipped = Skipped::default();

@@ -117,6 +117,8 @@ impl Reader {
         }
         let end = survey.end(near);
         end.rate = rate;
+        end.vl_cap =
+            words(tail).find_map(|word| Some(decimal(word.strip_prefix(b"v=")?).ok()?.1)).unwrap_or(0);
         if kind != Kind::Switch {
             let mut address = (word("#"), word("lid"), decimal, opt(preceded(word("lmc"), decimal)));
             if let Ok((_, (_, _, lid, lmc))) = address.parse(head) {

@@ -2,7 +2,7 @@
 //! the output of `dump_fts` and `ibroute`, and the `.fdbs` files of OpenSM and ibdiagnet.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, BufRead, Read};
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -16,7 +16,7 @@ use super::input::{Line, Lines, PREAMBLE_LIMIT};
 use super::quoted_name;
 use super::token::{after, decimal, fixed, hex, split, word};
 use crate::error::Result;
-use crate::fabric::{Fabric, Guid, Lid, Port};
+use crate::fabric::{Fabric, Guid, Lid, Node, Port, Switch, SwitchId};
 use crate::progress::Progress;
 use crate::routing::Lft;
 
@@ -27,34 +27,100 @@ const PORT_COLUMN: usize = "0x0000 ".len();
 /// The switches whose entries for one LID share a cache line.
 const BATCH: usize = 64;
 
+/// What the first column of a row holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Addressing {
+    /// The LID, as people and tools expect.
+    ByLid,
+    /// Only the offset within the port's block of LIDs, which is 0 without an LMC.
+    ///
+    /// OpenSM adds the LID that the row's `portguid` has now. For a port that is absent it keeps the
+    /// number and does not check it, so a real LID can lie past its table and crash it, or overwrite
+    /// the route of the port that has that LID now. An offset lands on a LID that no adapter holds.
+    ByGuid,
+}
+
+/// The rows of every table, in order: each one's LID, and their text with port 0.
+fn template(fabric: &Fabric, addressing: Addressing) -> (Vec<Lid>, String) {
+    let mut rows: Vec<(u16, Lid, Guid)> = Vec::new();
+    for (lid, owner) in (0..).map(Lid).zip(fabric.lid_owners()) {
+        let Some(node) = owner else { continue };
+        let guid = fabric.port_guid(node);
+        match (addressing, node) {
+            (Addressing::ByLid, _) => rows.push((lid.0, lid, guid)),
+            (Addressing::ByGuid, Node::Endpoint(_)) => rows.push((lid.0 - fabric.lid(node).0, lid, guid)),
+            // With `lmc_esp0` a switch has a block of LIDs too. Without it, these rows all name one LID.
+            (Addressing::ByGuid, Node::Switch(_)) => {
+                rows.extend((0..1 << fabric.lmc()).map(|n| (n, lid, guid)))
+            }
+        }
+    }
+    if addressing == Addressing::ByGuid {
+        // Switches may hold the LIDs on which absent ports land, so the rows of offset 0 come last.
+        rows.sort_by_key(|row| std::cmp::Reverse(row.0));
+    }
+    let text =
+        rows.iter().map(|(number, _, guid)| format!("{number:#06x} 000 # portguid {guid}\n")).collect();
+    (rows.into_iter().map(|row| row.1).collect(), text)
+}
+
+fn table_header(fabric: &Fabric, top: Lid, switch: SwitchId) -> String {
+    let (Switch { lid, guid, .. }, name) = (&fabric[switch], quoted_name(&fabric[switch].name));
+    format!("Unicast lids [0-{top}] of switch Lid {lid} guid {guid} ('{name}'):\n")
+}
+
+/// The first switch whose table in `file` is not, byte for byte, what `write` gives.
+pub(crate) fn first_difference(
+    fabric: &Fabric,
+    lft: &Lft,
+    addressing: Addressing,
+    mut file: impl BufRead,
+) -> io::Result<Option<SwitchId>> {
+    let ((lids, template), top) = (template(fabric, addressing), fabric.top_lid());
+    let mut found = Vec::new();
+    for switch in fabric.switch_ids() {
+        let mut text = table_header(fabric, top, switch).into_bytes();
+        append_rows(template.as_bytes(), lids.iter().map(|&lid| &lft.column(lid)[switch.index()]), &mut text);
+        text.extend(format!("{top} lids dumped\n").bytes());
+        found.clear();
+        file.by_ref().take(text.len() as u64).read_to_end(&mut found)?;
+        if found != text {
+            return Ok(Some(switch));
+        }
+    }
+    let has_more = !file.fill_buf()?.is_empty();
+    Ok(fabric.switch_ids().next_back().filter(|_| has_more))
+}
+
 /// Each thread writes whole tables, at offsets that are known beforehand.
-pub(crate) fn write(fabric: &Fabric, lft: &Lft, file: &File, progress: Progress) -> io::Result<()> {
-    let owners = fabric.lid_owners().into_iter().zip(0..);
-    let owned = owners.filter_map(|(owner, lid)| Some((Lid(lid), fabric.port_guid(owner?)))).collect_vec();
-    let template: String =
-        owned.iter().map(|(lid, guid)| format!("{:#06x} 000 # portguid {guid}\n", lid.0)).collect();
+pub(crate) fn write(
+    fabric: &Fabric,
+    lft: &Lft,
+    addressing: Addressing,
+    file: &File,
+    progress: Progress,
+) -> io::Result<()> {
+    let (owned, template) = template(fabric, addressing);
     let top = fabric.top_lid();
     let trailer = format!("{top} lids dumped\n");
-    let mut rows = vec![0u16; fabric.switch_count()];
-    for &(lid, _) in &owned {
+    let mut rows = vec![0u32; fabric.switch_count()];
+    for &lid in &owned {
         rows.iter_mut()
             .zip(lft.column(lid))
-            .for_each(|(rows, &port)| *rows += u16::from(port != Port::NO_ROUTE.0));
+            .for_each(|(rows, &port)| *rows += u32::from(port != Port::NO_ROUTE.0));
     }
     let mut end = 0;
-    let headers = fabric.switches().iter().zip(rows).map(|(switch, rows)| {
-        let name = quoted_name(&switch.name);
-        let header =
-            format!("Unicast lids [0-{top}] of switch Lid {} guid {} ('{name}'):\n", switch.lid, switch.guid);
+    let headers = fabric.switch_ids().zip(rows).map(|(switch, rows)| {
+        let header = table_header(fabric, top, switch);
         let start = end;
-        end += (header.len() + usize::from(rows) * ROW + trailer.len()) as u64;
+        end += (header.len() + rows as usize * ROW + trailer.len()) as u64;
         (start, header)
     });
     let headers = headers.collect_vec();
     let done = AtomicUsize::new(0);
     headers.par_chunks(BATCH).enumerate().try_for_each(|(batch, headers)| {
         let mut entries = Vec::with_capacity(owned.len() * headers.len());
-        for &(lid, _) in &owned {
+        for &lid in &owned {
             entries.extend_from_slice(&lft.column(lid)[batch * BATCH..][..headers.len()]);
         }
         let mut text = Vec::new();

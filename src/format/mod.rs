@@ -1,6 +1,7 @@
 //! One module per file format, reader beside writer.
 
 pub(crate) mod bundle;
+mod conf_text;
 mod db_csv;
 pub(crate) mod dot;
 mod dump;
@@ -30,7 +31,8 @@ mod token;
 mod unfinished;
 
 pub(crate) use crate::fabric::one_line;
-pub(crate) use dump::{Dump, read_fabric};
+pub(crate) use conf_text::{ConfLine, ConfText};
+pub(crate) use dump::{Dump, parse as parse_fabric, read_fabric};
 pub(crate) use holders::Holders;
 pub(crate) use input::{Lines, MIB, Spooled, read_text};
 use names::quoted_name;

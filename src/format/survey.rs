@@ -10,6 +10,7 @@ use super::{Dump, one_line};
 use crate::error::{Error, Result};
 use crate::fabric::{
     Builder, Endpoint, EndpointKind, Fabric, Guid, Lid, LinkRate, Peer, Port, Position, Switch, SwitchId,
+    vls_of_code,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -42,6 +43,8 @@ pub(super) struct End {
     pub lid: Lid,
     pub lmc: u8,
     pub rate: Option<LinkRate>,
+    /// The code of VLCap; 0 where the dump has none.
+    pub vl_cap: u8,
     peer: Option<At>,
     /// The line that gave `peer`, from this side if `listed`.
     line: u32,
@@ -81,6 +84,8 @@ pub(super) struct Survey {
     ends: Vec<Vec<End>>,
     by_guid: [FxHashMap<Guid, u16>; 3],
     by_name: FxHashMap<String, u16>,
+    /// The ports that are linked to themselves.
+    loopback_plugs: Vec<At>,
     pub origin: Option<Origin>,
     pub timeouts: Vec<Timeout>,
     pub notes: Vec<String>,
@@ -144,7 +149,8 @@ impl Survey {
     /// Notes that `line`, speaking for `near`, has it cabled to `far`.
     pub fn cable(&mut self, near: At, far: At, line: &Line) -> Result<()> {
         if near == far {
-            return Err(line.error(format!("{} is cabled to itself", self.port_label(near))));
+            self.loopback_plugs.push(near);
+            return Ok(());
         }
         for (at, peer) in [(near, far), (far, near)] {
             if !(1..=Port::MAX.0).contains(&at.port) {
@@ -189,9 +195,9 @@ impl Survey {
         self.check_ports(two_sided)?;
         self.check_guids()?;
         let builder = self.collect();
-        let fabric = builder.build().map_err(|fault| Error::in_file(&self.path, fault.to_string()))?;
-        let timeouts = self.place_timeouts(&fabric);
-        Ok(Dump { fabric, notes: self.notes, timeouts })
+        let mut fabric = builder.build().map_err(|fault| Error::in_file(&self.path, fault.to_string()))?;
+        self.place_timeouts(&mut fabric);
+        Ok(Dump { fabric, notes: self.notes })
     }
 
     fn check_records(&self) -> Result<()> {
@@ -294,10 +300,27 @@ impl Survey {
             self.notes.push(format!("the ports differ in LMC; taking the most common, {}", builder.lmc));
         }
         self.note_gaps(&builder, &attached);
+        builder.observed.vl_caps = self.vl_caps().collect();
         builder
     }
 
+    fn vl_caps(&self) -> impl Iterator<Item = ((Guid, Port), u8)> {
+        self.cables().filter(|(_, end, _)| end.vl_cap > 0).filter_map(|(at, end, _)| {
+            let record = self.record(at.node)?;
+            let guid = match record.kind {
+                Kind::Switch => switch_address(&self.ends[at.node as usize], record).0,
+                _ => port_guid(record, at.port.into(), end),
+            };
+            Some(((guid, Port(at.port)), vls_of_code(end.vl_cap)))
+        })
+    }
+
     fn note_gaps(&mut self, builder: &Builder, attached: &[bool]) {
+        if let Some(&first) = self.loopback_plugs.first() {
+            let (count, first) =
+                (self.loopback_plugs.iter().sorted().dedup().count(), self.port_label(first));
+            self.notes.push(format!("left out {count} port(s) with a loopback plug, such as {first}"));
+        }
         let loose = attached.iter().positions(|attached| !attached).collect_vec();
         if let Some(&first) = loose.first() {
             let (count, first) = (loose.len(), self.label(first as u16));
@@ -312,7 +335,7 @@ impl Survey {
         }
     }
 
-    fn place_timeouts(&mut self, fabric: &Fabric) -> Vec<Position> {
+    fn place_timeouts(&mut self, fabric: &mut Fabric) {
         let (mut placed, mut unplaced) = (Vec::new(), Vec::new());
         for (line, route) in &self.timeouts {
             match self.origin.and_then(|origin| last_hop(fabric, origin, route)) {
@@ -327,7 +350,9 @@ impl Survey {
                 unplaced.len()
             ));
         }
-        placed.into_iter().sorted().dedup().collect()
+        let placed = placed.into_iter().sorted().dedup();
+        fabric.observed.timeouts = placed.map(|at| (fabric[at.switch].port_guid, at.port)).collect();
+        fabric.observed.has_unplaced_timeouts = !unplaced.is_empty();
     }
 
     fn records(&self) -> impl Iterator<Item = (u16, &Entry, &Record)> {

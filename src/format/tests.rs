@@ -120,7 +120,7 @@ fn a_timeout_is_traced_to_its_port() {
         format!("umad (DR path slid 0; dlid 0; {route} Attr 0x11:0) bad status 110; Connection timed out\n")
     };
     let dump = parse(timeout("0,1,2,4") + &timeout("0,2,4") + &timeout("0,9,1") + RECORDS).unwrap();
-    assert_eq!(dump.timeouts, [Position { switch: SwitchId(1), port: Port(4) }]);
+    assert_eq!(dump.fabric.timeouts(), [Position { switch: SwitchId(1), port: Port(4) }]);
     assert!(dump.notes[0].contains("first on line 3"), "{:?}", dump.notes);
 }
 

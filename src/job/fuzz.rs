@@ -15,7 +15,9 @@ use crate::engine::Preset;
 use crate::error::Error;
 use crate::fabric::{Fabric, LinkRate};
 use crate::format::simulation::{read_flow_sizes, read_goal, read_messages, read_rank_map};
-use crate::format::{self, Lines, MIB, guid2lid, ibnetdiscover, node_name_map, opensm_conf};
+use crate::format::{
+    self, ConfText, Lines, MIB, guid2lid, ibnetdiscover, node_name_map, opensm_conf, partitions, qos_policy,
+};
 use crate::progress::SILENT;
 use crate::topology::{self, Spec};
 use crate::traffic::{Bytes, Directory, Hosts, Pattern, Picos, Size};
@@ -103,6 +105,17 @@ pub fn sheets(data: &[u8]) -> bool {
         | read_flow_sizes(&path).map(|sizes| [0.0, 0.5, 0.999].map(|share| sizes.quantile(share))).is_ok()
 }
 
+/// Takes a text for each of the site's files in turn: its options, QoS policy and partitions.
+fn read_site_file(text: &ConfText) -> bool {
+    let stated = opensm_conf::Stated::of(&text.lines);
+    for value in stated.names().filter_map(|name| stated.get(name)) {
+        drop((opensm_conf::read_row(value), opensm_conf::read_weights(value)));
+    }
+    drop((qos_policy::named_sls(text), partitions::named_sls(text), partitions::sls_by_pkey(text)));
+    drop(partitions::with_multicast_on(crate::routing::Sl(1), Some(text)));
+    stated.get("routing_engine").is_some()
+}
+
 /// GOAL schedules, and the lists of one entry a line.
 pub fn lists(data: &[u8]) -> bool {
     let path = saved(data);
@@ -110,7 +123,7 @@ pub fn lists(data: &[u8]) -> bool {
     let role = format!("roles = [{{ name = 'r', guid_file = {path:?} }}]");
     read_goal(&path).is_ok()
         | lines().and_then(|mut lines| guid2lid::read(&mut lines)).is_ok()
-        | lines().and_then(|mut lines| opensm_conf::read(&mut lines)).is_ok()
+        | ConfText::read(&path).is_ok_and(|text| read_site_file(&text))
         | node_name_map::apply(&path, &mut SITE.fabric.clone(), &mut Vec::new()).is_ok()
         | Accepted::read(&path).is_ok()
         | Preset::from_toml(&role).is_ok()

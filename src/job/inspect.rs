@@ -83,10 +83,11 @@ impl Inspection {
 }
 
 pub(crate) fn inspect(dump: Dump, request: &Request, progress: Progress) -> Result<Inspection> {
-    let Dump { fabric, timeouts, .. } = dump.without(&request.fail)?;
+    let fabric = topology::fail(&dump.fabric, &request.fail)?;
     let links = Links::new(&fabric);
     let shape = topology::recognise(&fabric, &links, &Hints::default());
-    let (found, by_ports) = topology::examine(&fabric, &links, &shape, &timeouts, request.plan.as_ref());
+    let (found, by_ports) =
+        topology::examine(&fabric, &links, &shape, &fabric.timeouts(), request.plan.as_ref());
     let stale = request.accepted.unused(&found);
     let (accepted, findings): (Vec<_>, Vec<_>) =
         found.into_iter().partition(|f| request.accepted.covers(&f.id));

@@ -1,9 +1,9 @@
 //! What a user asks for, end to end. Every way in leads through here, so none skips verification.
 
 pub(crate) mod audit;
+pub(crate) mod deploy;
 pub(crate) mod diff;
 pub(crate) mod export;
-pub(crate) mod folder;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 pub(crate) mod generate;
@@ -18,15 +18,6 @@ pub(crate) mod scenario;
 pub(crate) mod schedule;
 pub(crate) mod summary;
 pub(crate) mod sweep;
-mod tally;
-mod what_if;
 
-use crate::fabric::Fabric;
-use crate::routing::Routing;
-
-/// A fabric together with its tables.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct RoutedFabric {
-    pub fabric: Fabric,
-    pub routing: Routing,
-}
+pub(crate) use crate::routing::RoutedFabric;
+pub(crate) use crate::site::folder;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::fabric::{Fabric, Links, Position};
+use crate::fabric::{Fabric, Links};
 use crate::topology::{self, Finding, Shape, ShapeView};
 use crate::verify::{Analysis, Load, Verdict};
 
@@ -49,12 +49,12 @@ impl Counts {
 }
 
 impl Summary {
-    pub fn new(fabric: &Fabric, links: &Links, shape: &Shape, timeouts: &[Position]) -> Summary {
+    pub fn new(fabric: &Fabric, links: &Links, shape: &Shape) -> Summary {
         Summary {
             schema: SCHEMA,
             fabric: Counts::of(fabric),
             topology: shape.view(fabric, links),
-            findings: topology::findings(fabric, links, shape, timeouts),
+            findings: topology::findings(fabric, links, shape, &fabric.timeouts()),
             tables: None,
         }
     }

@@ -1,5 +1,6 @@
 //! Text, HTML and SVG views of results.
 
+mod deploy;
 pub(crate) mod diff;
 pub(crate) mod html;
 pub(crate) mod inspect;

@@ -6,9 +6,9 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::verify::{AnalysisView, row, rows};
-use crate::job::folder::{self, Emit};
 use crate::job::route::{Changes, Plan};
 use crate::job::summary::Summary;
+use crate::site::folder::{self, File, Written};
 
 /// The findings, and the switches of each stage of an update, that are printed.
 const SHOWN: usize = 6;
@@ -24,16 +24,8 @@ impl Display for Summary {
 
 pub(crate) struct PlanView<'a> {
     pub plan: &'a Plan,
-    /// Where the files were written, if they were.
-    pub written: Option<Written<'a>>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Written<'a> {
-    pub dir: &'a Path,
-    pub emit: &'a Emit,
-    /// An OpenSM that runs from the folder's former routing needs no restart.
-    pub reloads: bool,
+    /// The folder as the user named it, and what was written there.
+    pub written: Option<(&'a Path, &'a Written)>,
 }
 
 impl Display for Plan {
@@ -60,7 +52,7 @@ impl Display for PlanView<'_> {
         write!(f, "{}", AnalysisView::new(&plan.routed, &plan.analysis))?;
         rows(f, "Roles", &plan.roles)?;
         plan.changes.iter().try_for_each(|own| changes(f, own))?;
-        self.written.map_or(Ok(()), |written| self.deployment(f, written))
+        self.written.map_or(Ok(()), |(dir, written)| self.deployment(f, dir, written))
     }
 }
 
@@ -70,7 +62,11 @@ impl PlanView<'_> {
         if lanes.count() > 1 {
             let reserved =
                 lanes.reserved.iter().map(|lane| format!(", {:?} on SL {}", lane.name, lane.sl.0)).join("");
-            row(f, "Lanes", format_args!("{} queue(s){reserved}; {} VLs in all", lanes.queues, lanes.vls()))?;
+            row(
+                f,
+                "Lanes",
+                format_args!("{} queue(s){reserved}; {} VLs in all", lanes.queues, self.plan.routed.vls()),
+            )?;
         }
         match self.plan.lmc {
             0 => Ok(()),
@@ -78,9 +74,9 @@ impl PlanView<'_> {
         }
     }
 
-    fn deployment(&self, f: &mut Formatter, Written { dir, emit, reloads }: Written) -> fmt::Result {
+    fn deployment(&self, f: &mut Formatter, dir: &Path, written: &Written) -> fmt::Result {
         let routed = &self.plan.routed;
-        let files = emit.files(routed).into_iter().map(|file| file.name()).join(", ");
+        let files = written.files.iter().map(|file| file.name()).join(", ");
         row(f, "Written", format_args!("{}: {files}", dir.display()))?;
         if self.plan.needs_plugin {
             writeln!(
@@ -94,7 +90,7 @@ impl PlanView<'_> {
             if routed.routing.lanes.width > 1 {
                 writeln!(
                     f,
-                    "Never load lfts.dump with `opensm -R file`: without its SL2VL it can deadlock."
+                    "Never load lfts.dump with OpenSM's file engine: without its SL2VL it can deadlock."
                 )?;
             }
         }
@@ -104,15 +100,36 @@ impl PlanView<'_> {
                 "\nThe queues work only for applications that ask for path SLs. Others are safe, but share one queue."
             )?;
         }
-        if !emit.deploys() {
+        if !written.files.contains(&File::Conf) {
             return Ok(());
         }
-        let advice = match reloads {
-            true => "If OpenSM runs from this folder, send it SIGHUP. Otherwise load it with",
-            false => "Load it with",
-        };
-        writeln!(f, "\n{advice}:\n  {}", folder::opensm_command(dir))?;
-        match emit.uses_plugin(routed) {
+        match &written.site_file {
+            Some(file) => writeln!(f, "\nopensm.conf keeps the site's options, from {}.", file.display())?,
+            None => writeln!(
+                f,
+                "\nopensm.conf has no options file of a site in it. If yours has one, give --opensm-conf."
+            )?,
+        }
+        for (manager, pending) in &written.readers {
+            writeln!(
+                f,
+                "{manager} runs from this folder, and loads it at its next sweep; send it SIGHUP for one."
+            )?;
+            if !pending.is_empty() {
+                writeln!(f, "Restart it for {} to take effect.", pending.join(", "))?;
+            }
+        }
+        let named = shlex::try_quote(&dir.to_string_lossy()).unwrap_or_default().into_owned();
+        writeln!(
+            f,
+            "On the subnet manager's host, check it, load it and read it back with:\n  lanewright deploy {named}"
+        )?;
+        writeln!(
+            f,
+            "Or run OpenSM straight from the folder, with the other flags and the environment that it has today:"
+        )?;
+        writeln!(f, "  {}", folder::opensm_command(&written.dir))?;
+        match written.uses_plugin {
             true => writeln!(
                 f,
                 "The plugin follows hosts and failures by itself. Route again when switches or cables are added."

@@ -17,7 +17,6 @@ pub(crate) use sl2vl::{Sl, Sl2Vl, SwitchSl2Vl, Vl, VlMap};
 use crate::fabric::{EndpointId, Fabric, Guid, Lid, Links, Node, SwitchId};
 
 /// A fabric together with its tables.
-#[allow(dead_code)]
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct RoutedFabric {
     pub fabric: Fabric,
@@ -26,7 +25,6 @@ pub(crate) struct RoutedFabric {
 
 impl RoutedFabric {
     /// The data VLs that links between switches must have.
-    #[allow(dead_code)]
     pub(crate) fn vls(&self) -> u8 {
         self.routing.sl2vl.vls().max(self.routing.lanes.vls())
     }

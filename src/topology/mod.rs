@@ -18,6 +18,7 @@ mod stage;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod unanswered;
 
 pub(crate) use dragonfly::{Dragonfly, DragonflyPlus};
 pub(crate) use findings::{Finding, Kind, Plan, Severity, examine, findings};
@@ -36,3 +37,4 @@ pub(crate) use outage::{Pieces, fail, pieces};
 pub(crate) use shape::{Shape, recognise};
 pub(crate) use shape_view::{ShapeView, counted};
 pub(crate) use tree::Tree;
+pub(crate) use unanswered::restore_unanswered;

@@ -10,6 +10,9 @@ use crate::fabric::{Builder, EndpointId, Fabric, Links, Node, Peer, Port, Positi
 /// Takes out each target: a `SWITCH` with its hosts, the cable at `SWITCH:PORT`, all cables of
 /// `SWITCH,SWITCH`, or the cable of an `ADAPTER`. Each goes by name or GUID.
 pub(crate) fn fail(fabric: &Fabric, targets: &[String]) -> Result<Fabric> {
+    if targets.is_empty() {
+        return Ok(fabric.clone());
+    }
     let names = SwitchNames::new(fabric);
     let (mut switches, mut ports) = (Vec::new(), Vec::new());
     for text in targets {
@@ -111,7 +114,7 @@ pub(crate) fn without(fabric: &Fabric, switches: &[SwitchId], ports: &[Position]
         }
     }
     let old = fabric.to_builder();
-    let mut new = Builder { lmc: old.lmc, ..Builder::default() };
+    let mut new = Builder { lmc: old.lmc, observed: old.observed, ..Builder::default() };
     let mut ids = vec![Some(SwitchId(0)); fabric.switch_count()];
     switches.iter().for_each(|switch| ids[switch.index()] = None);
     for (id, switch) in ids.iter_mut().zip(old.switches) {

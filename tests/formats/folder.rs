@@ -1,6 +1,9 @@
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::process::Stdio;
+
+use serde_json::json;
 
 use crate::support::{BINARY, Run, Scratch};
 use crate::{DRAGONFLY, TREE, edited, generated, hostile, routed, with_entry};
@@ -22,6 +25,9 @@ fn conf(scratch: &Scratch) -> String {
     scratch
         .read("out/opensm.conf")
         .replace(scratch.path("out").canonicalize().unwrap().to_str().unwrap(), "DIR")
+        .split_inclusive('\n')
+        .filter(|line| !line.starts_with('#') && *line != "\n")
+        .collect()
 }
 
 #[test]
@@ -35,7 +41,7 @@ fn each_routing_gets_the_files_and_options_that_it_needs() {
         (DRAGONFLY, ""),
     ];
     let described = cases.map(|(shape, flags)| {
-        let scratch = routed(shape, flags);
+        let scratch = routed(shape, &format!("{flags} --opensm-conf none"));
         let conf = if scratch.path("out/opensm.conf").exists() { conf(&scratch) } else { String::new() };
         format!("== {}\n{}\n{conf}", format!("{shape} {flags}").trim(), names(&scratch, "out"))
     });
@@ -46,7 +52,7 @@ fn each_routing_gets_the_files_and_options_that_it_needs() {
 #[test]
 fn the_tables_and_the_policy_of_a_small_tree() {
     let scratch = routed("fat-tree --radix 2 --levels 2", QUEUES);
-    let files = ["lfts.dump", "guid2lid", "host-order.txt", "qos-policy.conf"];
+    let files = ["lfts.dump", "lfts-by-guid.dump", "guid2lid", "host-order.txt", "qos-policy.conf"];
     insta::assert_snapshot!(
         files.map(|name| format!("== {name}\n{}", scratch.read(&format!("out/{name}")))).join("")
     );
@@ -83,6 +89,8 @@ fn any_edit_of_what_opensm_loads_fails() {
         ("lfts.dump", String::new(), "has no table"),
         ("lfts.dump", format!("\u{feff}{lfts}"), "byte order mark"),
         ("lfts.dump", edited(&lfts, "0x0005", " 00", " x0"), "lfts.dump:6: expected"),
+        ("lfts-by-guid.dump", cut("lfts-by-guid.dump", 3), "cut off"),
+        ("lfts-by-guid.dump", edited(&text("lfts-by-guid.dump"), "\n0x0000", " 00", " 01"), "differs"),
         ("sl2vl.dump", edited(&text("sl2vl.dump"), "\n1   2", ": 0", ": 1"), "from port 1"),
         ("sl2vl.dump", cut("sl2vl.dump", 6), "cut off"),
         ("path-sl.txt", edited(&text("path-sl.txt"), "0x", " 1\n", " 0\n"), "where the bundle has SL 1"),
@@ -103,9 +111,12 @@ fn any_edit_of_what_opensm_loads_fails() {
     scratch.write("out/opensm.conf", text("opensm.conf") + "sm_priority 15\n");
     scratch.lanewright("verify out").exits(0);
     fs::rename(scratch.path("out"), scratch.path("moved")).unwrap();
-    scratch.lanewright("verify moved").exits(0).says("was the folder moved?");
-    fs::remove_file(scratch.path("moved/lfts.dump")).unwrap();
-    scratch.lanewright("verify moved").exits(1).says("lfts.dump, which is missing");
+    scratch.lanewright("verify moved").exits(1).says("a folder that was moved");
+    fs::rename(scratch.path("moved"), scratch.path("out")).unwrap();
+    for name in ["qos-policy.conf", "lfts-by-guid.dump"] {
+        fs::remove_file(scratch.path(&format!("out/{name}"))).unwrap();
+        scratch.lanewright("verify out").exits(1).says(&format!("{name}, which is missing"));
+    }
 }
 
 #[test]
@@ -115,8 +126,8 @@ fn options_that_would_bypass_the_plugin_fail() {
     for (added, status, sign) in [
         ("routing_engine file", 1, "this routing needs the plugin"),
         ("event_plugin_name other", 1, "does not load the plugin"),
-        ("routing_engine lanewright", 1, "should the plugin decline"),
-        ("nue_max_num_vls 4", 1, "should the plugin decline"),
+        ("routing_engine lanewright", 1, "should our engine fail"),
+        ("nue_max_num_vls 4", 1, "should our engine fail"),
         ("routing_engine lanewright, nue, no_fallback\nqos_ca_sl2vl (null)", 0, ""),
     ] {
         scratch.write("out/opensm.conf", format!("{conf}{added}\n"));
@@ -125,28 +136,67 @@ fn options_that_would_bypass_the_plugin_fail() {
 }
 
 #[test]
-fn a_repair_keeps_the_plugin_and_names_the_options_that_go() {
+fn a_repair_keeps_the_way_of_loading_and_the_vls() {
     let scratch = routed(TREE, "--emit all,plugin");
     let before = conf(&scratch);
     let repair = "route f.topo -o out --from out --fail leaf0:3";
-    assert!(!scratch.lanewright(repair).exits(0).says("send it SIGHUP").stderr.contains("also said"));
-    scratch.write("out/opensm.conf", scratch.read("out/opensm.conf") + "sm_priority 15\n");
-    scratch.lanewright(repair).exits(0).says("also said `sm_priority 15`;");
+    scratch.lanewright(repair).exits(0);
     assert_eq!(conf(&scratch), before);
     scratch.lanewright(&format!("{repair} --emit all")).exits(0);
     assert!(conf(&scratch).contains("routing_engine file"));
+
+    let scratch = routed("torus --dims 4,4 -p 2", "");
+    scratch.lanewright(&format!("generate {DRAGONFLY} -o f.topo")).exits(0);
+    let plan = scratch.lanewright("route f.topo -o out --from out --json").exits(0).json();
+    assert_eq!(json!([plan["vls"], plan["needs_plugin"]]), json!([1, false]));
 }
 
 #[test]
-fn a_sites_partitions_are_never_removed() {
+fn a_folder_that_loads_by_files_is_not_given_tables_that_need_the_plugin_unasked() {
+    let scratch = routed(DRAGONFLY, "--vls 1");
+    let before = contents(&scratch, "out");
+    scratch.lanewright("route f.topo -o out").exits(2).says("it loads by files");
+    assert!(before == contents(&scratch, "out"));
+    scratch.lanewright("route f.topo -o out --emit all,plugin").exits(0);
+}
+
+#[test]
+fn a_sites_edit_of_any_file_is_never_lost() {
     let scratch = generated(TREE);
-    scratch.write("p.toml", "lanes = [{ name = 'multicast', sl = 7 }]");
+    scratch.write("p.toml", "queuing = 'dbbm'\nqueues = 2\nlanes = [{ name = 'multicast', sl = 7 }]");
     let route = || scratch.lanewright("route f.topo -o out --engine p.toml");
     route().exits(0);
+    for name in
+        ["partitions.conf", "qos-policy.conf", "host-order.txt", "lfts.dump", "sl2vl.dump", "path-sl.txt"]
+    {
+        let (path, original) = (format!("out/{name}"), scratch.read(&format!("out/{name}")));
+        scratch.write(&path, format!("{original}# ours\n"));
+        route().exits(2).says(name).says("it would be lost");
+        assert!(scratch.read(&path).ends_with("# ours\n"));
+        scratch.write(&path, original);
+    }
     route().exits(0);
-    scratch.write("out/partitions.conf", scratch.read("out/partitions.conf") + "Storage=0x10 : ALL=full;\n");
-    route().exits(2).says("these partitions are the site's");
-    assert!(scratch.read("out/partitions.conf").contains("Storage"));
+    scratch.lanewright("route f.topo -o plain").exits(0);
+    scratch.write("plain/qos-policy.conf", "qos-ulps\nend-qos-ulps\n");
+    scratch.lanewright("route f.topo -o plain").exits(2).says("name it in the site's options");
+}
+
+#[test]
+fn the_owner_and_the_modes_stay() {
+    let scratch = routed(TREE, "");
+    let files =
+        [("out", 0o2750), ("out/lfts.dump", 0o440), ("out/opensm.conf", 0o600), ("out/summary.json", 0o640)];
+    for (name, mode) in files {
+        // Only root can give a file away; for others the owner stays the same anyway.
+        std::os::unix::fs::chown(scratch.path(name), Some(1), Some(2)).ok();
+        fs::set_permissions(scratch.path(name), fs::Permissions::from_mode(mode)).unwrap();
+    }
+    let access =
+        |name: &str| scratch.path(name).metadata().map(|own| (own.uid(), own.gid(), own.mode())).unwrap();
+    let before = files.map(|file| access(file.0));
+    scratch.lanewright(&format!("route f.topo -o out {QUEUES}")).exits(0);
+    assert_eq!(files.map(|file| access(file.0)), before);
+    assert_eq!(access("out/path-sl.txt"), access("out/summary.json"));
 }
 
 #[test]
@@ -223,10 +273,16 @@ fn a_folder_is_replaced_whole_and_keeps_the_cache_of_opensm() {
 #[test]
 fn the_printed_command_survives_a_shell() {
     let scratch = generated(TREE);
-    let run = scratch.lanewright("route f.topo -o \"it's \\$HOME\"").exits(0);
-    let command = run.stdout.lines().find(|line| line.contains("opensm -F")).unwrap();
-    let script = format!("opensm() {{ test -f \"$OSM_CACHE_DIR/guid2lid\" && test -f \"$2\"; }}; {command}");
-    Run::of(scratch.command("bash", "-c").arg(script)).exits(0);
+    let route = || scratch.lanewright("route f.topo -o \"it's \\$HOME\"").exits(0);
+    let starts = |run: Run, check: &str| {
+        let command = run.stdout.lines().find(|line| line.contains("opensm -F")).unwrap();
+        let script = format!("unset OSM_CACHE_DIR; opensm() {{ test -f \"$2\" && {check}; }}; {command}");
+        Run::of(scratch.command("bash", "-c").arg(script)).exits(0);
+    };
+    starts(route(), "test -z \"$OSM_CACHE_DIR\"");
+    // An OpenSM that was given the folder as its cache has its keys there.
+    scratch.write("it's $HOME/guid2mkey", "");
+    starts(route(), "test -f \"$OSM_CACHE_DIR/guid2mkey\"");
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn production_dumps_have_the_counts_of_their_manifest() {
                 .lanewright(&format!("export json {}", quoted(&path)))
                 .exits(2)
                 .says("has no record");
-        } else if path.is_file() {
+        } else if path.is_file() && fields[5] != "-" {
             let fabric = lanewright::Fabric::read(&path).unwrap();
             let counts = [fabric.switch_count(), fabric.adapter_count(), fabric.cable_count()];
             assert_eq!(counts.map(|count| count.to_string()), fields[5..8], "{}", fields[0]);

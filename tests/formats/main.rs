@@ -6,9 +6,11 @@ mod support;
 mod diff;
 mod export;
 mod folder;
+mod incomplete;
 mod input;
 mod peers;
 mod report;
+mod site_options;
 mod verify;
 
 use support::Scratch;

@@ -2,42 +2,45 @@
 
 use std::fs;
 
+use crate::service::Service;
 use crate::site::{self, Cable, DRAGONFLY, Site, cables, generated, holds};
 use crate::support::{self, BINARY, Run, Scratch, project, project_path};
 
-/// Runs the timer's script. `reload` stands for the signal.
-fn reroute(site: &Site, reload: &str, options: &str) -> Run {
-    let mut command = site.subnet.client(&site.hosts[2], &project("contrib/systemd/lanewright-reroute"));
-    command.env("PATH", support::search_path()).env("LANEWRIGHT_ROUTES", site.scratch.path("out"));
-    Run::of(command.env("LANEWRIGHT_RELOAD", reload).env("LANEWRIGHT_OPTIONS", options))
+/// Runs the timer's script on the manager's host, with the settings of `settings` alone changed.
+fn reroute(site: &Site, settings: &[(&str, &str)]) -> Run {
+    let mut command = site.on_host(0, &project("contrib/systemd/lanewright-reroute"));
+    Run::of(command.env("LANEWRIGHT_ROUTES", site.scratch.path("out")).envs(settings.iter().copied()))
 }
 
 #[test]
-fn the_timer_signals_opensm_when_something_has_changed_and_only_then() {
+fn the_timer_deploys_when_something_has_changed_and_only_then() {
     let net = generated("fat-tree --radix 6 --levels 3");
     let (Some(mut site), Some(_)) = (Site::new(&net), support::program("jq")) else { return };
     let late = cables(&net).into_iter().find(|cable| cable.peer == site.hosts[20]).unwrap();
     late.pull(&mut site);
     site.route("");
     site.sweep_on_demand();
-    let (mut manager, _) = site.deploy("file");
-    let hang_up = format!("kill -HUP {}", manager.process.id());
-    assert_eq!(reroute(&site, "exit 9", "").exits(0).stdout, "");
+    let mut service = Service::deployed(&site);
+    let failing = [("LANEWRIGHT_RELOAD", "exit 9")];
+    assert_eq!(reroute(&site, &failing).exits(0).stdout, "");
 
     late.plug(&mut site);
     cables(&net).into_iter().rfind(Cable::joins_switches).unwrap().pull(&mut site);
-    manager.sweep("file");
+    service.sweep(&site, "file");
     site.audit("").exits(1);
-    // A signal that was lost is sent by the next run.
-    reroute(&site, "exit 9", "").exits(9);
-    reroute(&site, &hang_up, "").exits(0).says("OpenSM was told");
-    manager.routed_by("file");
+    // A deployment that failed is made by the next run.
+    reroute(&site, &failing).exits(9);
+    let deploy = [("LANEWRIGHT_RELOAD", r#"lanewright deploy "$LANEWRIGHT_ROUTES" --live sm0/live"#)];
+    reroute(&site, &deploy).exits(0).says("hold the routing");
     site.assert_holds_the_written_entries();
     site.assert_sound();
-    assert_eq!(reroute(&site, "exit 9", "").exits(0).stdout, "");
+    assert_eq!(reroute(&site, &failing).exits(0).stdout, "");
 
-    let tables = site.scratch.read("out/lfts.dump");
-    reroute(&site, &hang_up, "--lmc 1").exits(1).says("restart OpenSM");
+    // A leaf that answers no query has not gone, although the dump lacks it.
+    let (tables, leaf) = (site.scratch.read("out/lfts.dump"), late.switch);
+    site.subnet.console(&format!("Error \"{leaf}\" 100"));
+    assert!(!site.ask("ibnetdiscover").contains(&leaf));
+    assert_eq!(reroute(&site, &failing).exits(0).says("the dump has time-outs").stdout, "");
     assert!(site.scratch.read("out/lfts.dump") == tables);
 }
 

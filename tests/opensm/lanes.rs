@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::read_back::{entries, hex_after};
-use crate::site::{DRAGONFLY, Site, generated, holds};
+use crate::site::{DRAGONFLY, Site, emit_for, generated, holds};
 use crate::support::{self, Run};
 
 const TREE: &str = "fat-tree --radix 6 --levels 3 --shuffle";
@@ -11,9 +11,7 @@ const TREE: &str = "fat-tree --radix 6 --levels 3 --shuffle";
 /// Routes and deploys, and checks the forwarding tables.
 fn deployed(fabric: &str, options: &str, engine: &str, check: impl FnOnce(&Site)) {
     let net = generated(fabric);
-    let Some(mut site) = (if engine == "file" { Site::new(&net) } else { Site::with_plugin(&net) }) else {
-        return;
-    };
+    let Some(mut site) = Site::for_engine(&net, engine) else { return };
     site.scratch.write(
         "priority.toml",
         "queuing = 'dbbm'\nqueues = 2\n[[lanes]]\nname = 'mpi'\nsl = 5\npriority = true\n",
@@ -23,11 +21,6 @@ fn deployed(fabric: &str, options: &str, engine: &str, check: impl FnOnce(&Site)
     let _manager = site.deploy(engine);
     site.assert_holds_the_written_entries();
     check(&site);
-}
-
-fn path_sl(site: &Site, query: &str) -> u64 {
-    let record = site.ask(&format!("saquery -p {query}"));
-    hex_after(record.lines().find(|line| line.trim().starts_with("sl.")).expect(query), "0x")
 }
 
 fn lid_of(site: &Site, node_guid: u64) -> Option<u16> {
@@ -42,7 +35,7 @@ fn answers_the_written_sls(site: &Site) {
     for line in lines.iter().step_by((lines.len() / 24) | 1) {
         let words: Vec<&str> = line.split_whitespace().collect();
         let Some(source) = lid_of(site, hex_after(line, "0x")) else { continue };
-        let sl = path_sl(site, &format!("--src-to-dst {source}:{}", words[1]));
+        let sl = site.path_sl(&format!("--src-to-dst {source}:{}", words[1])).unwrap();
         assert_eq!(sl.to_string(), words[2], "{line}");
         seen.insert(sl);
     }
@@ -78,6 +71,9 @@ fn a_multicast_lane_gives_the_broadcast_group_its_sl() {
         let groups = site.ask("saquery -g").replace('.', "");
         holds(&groups, "Mlid0xC000");
         holds(&groups, "SL0x7");
+        let [a, b] = [3, 4].map(|host| site.lid_of(&site.hosts[host]));
+        assert_eq!(site.path_sl(&format!("--src-to-dst {a}:{b}")), Some(0));
+        assert_eq!(site.path_sl(&format!("--src-to-dst {a}:{b} --sl 3")), Some(3));
     });
 }
 
@@ -97,8 +93,8 @@ fn lmc_tables_read_back_equal() {
 }
 
 fn serves_the_priority_lane(site: &Site) {
-    let [a, b] = [3, 4].map(|host| lid_of(site, hex_after(&site.hosts[host], "H-")).unwrap());
-    assert_eq!(path_sl(site, &format!("--src-to-dst {a}:{b} --qos_class 5")), 5);
+    let [a, b] = [3, 4].map(|host| site.lid_of(&site.hosts[host]));
+    assert_eq!(site.path_sl(&format!("--src-to-dst {a}:{b} --qos_class 5")), Some(5));
     let tables = site.ask(&format!("smpquery vlarb {a}")).replace(' ', "");
     let (low, high) = tables.split_once("Highpriority").unwrap();
     holds(low, "VL:|0x0|0x1|0x0|");
@@ -111,4 +107,51 @@ fn serves_the_priority_lane(site: &Site) {
 fn a_priority_lane_has_its_sl_and_its_arbitration() {
     deployed(TREE, "--engine priority.toml", "file", serves_the_priority_lane);
     deployed(TREE, "--engine priority.toml --emit all,plugin", "lanewright", serves_the_priority_lane);
+}
+
+fn folds_eight_queues_for_adapters(site: &Site) {
+    let row = site.ask(&format!("smpquery sl2vl {}", site.lid_of(&site.hosts[3]))).replace(' ', "");
+    holds(&row, "|0|1|2|3|0|1|2|3|");
+    assert!(site.rows().values().any(|row| row.contains(&7)));
+}
+
+#[test]
+fn lanes_beyond_an_adapters_four_vls_are_folded_onto_them() {
+    let tree = "fat-tree --radix 4 --levels 2";
+    deployed(tree, "--queuing dbbm --queues 8", "file", folds_eight_queues_for_adapters);
+    deployed(
+        tree,
+        "--queuing dbbm --queues 8 --emit all,plugin",
+        "lanewright",
+        folds_eight_queues_for_adapters,
+    );
+}
+
+#[test]
+fn queries_and_partitions_get_the_sls_that_they_name() {
+    let queues = "queuing = 'dbbm'\nqueues = 2\n";
+    for (engine, queues) in [("file", ""), ("file", queues), ("lanewright", ""), ("lanewright", queues)] {
+        let Some(mut site) = Site::for_engine(&generated("fat-tree --radix 4 --levels 2"), engine) else {
+            return;
+        };
+        site.scratch.write("lanes.toml", format!("{queues}lanes = [{{ name = 'mpi', sl = 5 }}]"));
+        site.scratch
+            .write("partitions.conf", "Default=0x7fff : ALL=full;\nblue=0x8011, sl=3 :\n  ALL=full;\n");
+        let partitions = site.scratch.path("partitions.conf");
+        site.scratch
+            .write("site.conf", format!("qos TRUE\npartition_config_file {}\n", partitions.display()));
+        site.route(&format!("--engine lanes.toml --opensm-conf site.conf {}", emit_for(engine)));
+        site.scratch.lanewright("verify out").exits(0);
+        let _manager = site.deploy(engine);
+        let [a, b] = [3, 4].map(|host| site.lid_of(&site.hosts[host]));
+        let sls = ["--pkey 0x8011", "--pkey 0xffff", "--sl 5", "--qos_class 5 --pkey 0xffff"];
+        let sls = sls.map(|query| site.path_sl(&format!("--src-to-dst {a}:{b} {query}")));
+        let expected = match (engine, queues) {
+            ("file", "") => [Some(3), Some(0), Some(5), Some(0)],
+            ("file", _) => [Some(3), Some(1), None, Some(5)],
+            (_, "") => [Some(3), Some(0), Some(5), Some(5)],
+            _ => [Some(3), Some(1), Some(5), Some(5)],
+        };
+        assert_eq!(sls, expected, "{engine} {queues}");
+    }
 }

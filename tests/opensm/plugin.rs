@@ -7,8 +7,9 @@ use rand::SeedableRng;
 use rand::seq::IndexedRandom;
 use rand_pcg::Pcg64;
 
-use crate::read_back::{assert_same, entries, hex_after, rows};
+use crate::read_back::{assert_same, hex_after, rows};
 use crate::site::{Cable, DRAGONFLY, Site, cables, generated, holds, production};
+use crate::support::{self, Run, Scratch, project};
 
 const ENGINE: &str = "lanewright";
 const SPARE_HOST: &str = "H-0000000000a00000";
@@ -110,12 +111,9 @@ fn every_sl2vl_row_of_a_dragonfly_is_the_bundles_and_is_needed() {
 fn routes_follow_ports_whose_lids_have_moved() {
     let Some(mut site) = Site::with_plugin(&generated(DRAGONFLY)) else { return };
     site.route("");
-    fs::remove_file(site.scratch.path("out/guid2lid")).unwrap();
     let mut manager = site.launch(0, "--reassign_lids");
     holds(&manager.routed_by(ENGINE), "lid-changed");
-    let by_guid =
-        |all: crate::read_back::Entries| all.into_iter().map(|(at, e)| ((at.0, e.1), e.0)).collect();
-    assert_same(&by_guid(site.entries()), &by_guid(entries(&site.scratch.read("out/lfts.dump"))));
+    site.assert_holds_the_written_entries();
 }
 
 #[test]
@@ -315,4 +313,27 @@ fn opensms_own_trees_close_a_loop_on_the_same_tables() {
         (&verdict["deadlock_free"], &verdict["multicast_deadlock_free"]),
         (&true.into(), &false.into())
     );
+}
+
+#[test]
+fn a_loopback_plug_is_a_note() {
+    let net = generated("fat-tree --radix 6 --levels 2");
+    let Some(mut site) = Site::with_plugin(&net) else { return };
+    site.route("--emit all,plugin");
+    let cable = cable_of(&net, &site.hosts[9]);
+    cable.pull(&mut site);
+    Cable { peer: cable.switch.clone(), peer_port: cable.port, ..cable }.plug(&mut site);
+    let (_manager, log) = site.deploy(ENGINE);
+    holds(&log, "it has a loopback plug");
+    site.audit("").exits(0).says("loopback plug");
+}
+
+#[test]
+fn make_names_a_missing_header_before_it_builds() {
+    let Some(make) = support::program("make") else { return };
+    let scratch = Scratch::new();
+    let arguments = format!("-C {} OPENSM_INCLUDE=/nowhere CARGO='echo built'", project("opensm-plugin"));
+    let run =
+        Run::of(&mut scratch.command(make, &arguments)).exits(2).says("osm_config.h").says("libopensm-dev");
+    assert!(!run.stdout.contains("built"), "{}", run.stdout);
 }

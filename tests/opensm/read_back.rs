@@ -17,6 +17,22 @@ pub fn hex_after(line: &str, marker: &str) -> u64 {
     u64::from_str_radix(rest.split(|c: char| !c.is_ascii_hexdigit()).next().unwrap(), 16).unwrap()
 }
 
+/// The value of a line `Name:......value`, as `smpquery` prints them.
+#[track_caller]
+pub fn field<'a>(answer: &'a str, name: &str) -> &'a str {
+    let value = answer.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+    value.unwrap_or_else(|| panic!("no {name} in\n{answer}")).trim_start_matches('.')
+}
+
+/// By switch and destination GUID: the port for each LID of the destination. OpenSM picks the LIDs.
+pub fn by_guid(entries: &Entries) -> BTreeMap<(u64, u64), Vec<u8>> {
+    let mut ports: BTreeMap<(u64, u64), Vec<u8>> = BTreeMap::new();
+    for (&(switch, _), &(port, guid)) in entries {
+        ports.entry((switch, guid)).or_default().push(port);
+    }
+    ports
+}
+
 fn numbers(line: &str) -> Vec<u8> {
     line.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse).collect()
 }
@@ -68,7 +84,7 @@ impl Site {
 
     #[track_caller]
     pub fn assert_holds_the_written_entries(&self) {
-        assert_same(&self.entries(), &entries(&self.scratch.read("out/lfts.dump")));
+        assert_same(&by_guid(&self.entries()), &by_guid(&entries(&self.scratch.read("out/lfts.dump"))));
     }
 
     /// Asks each switch for the rows of each cabled port, and keeps the answers in `live.sl2vl`.

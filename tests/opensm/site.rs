@@ -5,10 +5,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
 
+use crate::read_back::{field, hex_after};
 use crate::subnet::{Process, Subnet, spawn};
 use crate::support::{self, Run, Scratch};
 
 pub const DRAGONFLY: &str = "dragonfly -p 2 -a 4 -g 2 --shuffle";
+
+/// The flag of `route` that makes OpenSM load a tree with this engine.
+pub fn emit_for(engine: &str) -> &'static str {
+    if engine == "file" { "" } else { "--emit all,plugin" }
+}
 
 pub struct Site {
     pub subnet: Subnet,
@@ -25,6 +31,8 @@ pub struct Manager {
     log: PathBuf,
     /// The length of the log that has been handed out.
     read: usize,
+    /// The same length when it began to run with options that lanewright wrote.
+    pub ours_from: Option<usize>,
 }
 
 pub fn generated(arguments: &str) -> String {
@@ -37,6 +45,11 @@ pub fn production() -> Option<String> {
 }
 
 impl Site {
+    /// `engine` is `file` or `lanewright`.
+    pub fn for_engine(net: &str, engine: &str) -> Option<Site> {
+        if engine == "file" { Site::new(net) } else { Site::with_plugin(net) }
+    }
+
     /// `None` when the test must skip.
     pub fn new(net: &str) -> Option<Site> {
         for name in ["opensm", "ibsim", "ibsim-run", "dump_fts", "ibdmchk", "setpriv"] {
@@ -72,7 +85,9 @@ impl Site {
     #[track_caller]
     pub fn route(&mut self, options: &str) {
         self.scratch.write("fabric.topo", self.ask("ibnetdiscover"));
-        let run = self.scratch.lanewright(&format!("route fabric.topo -o out {options}")).exits(0);
+        let names_options = options.contains("--opensm-conf") || options.contains("--from");
+        let site = if names_options { "" } else { "--opensm-conf none" };
+        let run = self.scratch.lanewright(&format!("route fabric.topo -o out {site} {options}")).exits(0);
         let printed = run.stdout.lines().find(|line| line.contains(" opensm -F "));
         self.command = printed.unwrap_or_else(|| panic!("no command in\n{}", run.stdout)).trim().into();
     }
@@ -94,7 +109,9 @@ impl Site {
         let line = format!("{} -f {} -d 2 -D 0x43 {options}", self.command, support::quoted(&log));
         let mut command = self.subnet.client(&self.hosts[host], &line);
         command.env("LD_LIBRARY_PATH", self.scratch.path("lib"));
-        Manager { process: spawn(&mut command, &log.with_extension("out")), log, read: 0 }
+        let mut manager = Manager::spawn(&mut command, log);
+        manager.ours_from = Some(0);
+        manager
     }
 
     /// Starts OpenSM, and waits until `engine` has routed the subnet.
@@ -115,8 +132,7 @@ impl Site {
             drop(master);
             let is_master = |_| {
                 std::thread::sleep(std::time::Duration::from_millis(100));
-                String::from_utf8_lossy(&std::fs::read(&standby.log).unwrap())
-                    .contains("Entering MASTER state")
+                standby.log().contains("Entering MASTER state")
             };
             if (0..100).any(is_master) {
                 standby.routed_by(engine);
@@ -128,12 +144,38 @@ impl Site {
         panic!("no standby became master");
     }
 
+    /// The LID that a host has now.
+    pub fn lid_of(&self, host: &str) -> u16 {
+        let info = Run::of(&mut self.subnet.client(host, "smpquery -D portinfo 0")).exits(0).stdout;
+        field(&info, "Lid").parse().unwrap()
+    }
+
+    /// The SL with which the subnet manager answers a path query, if it answers with a path.
+    pub fn path_sl(&self, query: &str) -> Option<u64> {
+        let record = Run::of(&mut self.subnet.client(&self.hosts[0], &format!("saquery -p {query}"))).stdout;
+        record.lines().find(|line| line.trim().starts_with("sl.")).map(|line| hex_after(line, "0x"))
+    }
+
     pub fn unlink(&mut self, node: &str) {
         self.subnet.console(&format!("Unlink \"{node}\""));
     }
 }
 
 impl Manager {
+    pub fn spawn(command: &mut Command, log: PathBuf) -> Manager {
+        Manager { process: spawn(command, &log.with_extension("out")), log, read: 0, ours_from: None }
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    /// Passes over all that is in the log now, and gives its length.
+    pub fn skip_log(&mut self) -> usize {
+        self.read = self.log().len();
+        self.read
+    }
+
     /// The log from where it was last read, once it holds `text`.
     #[track_caller]
     pub fn await_line(&mut self, text: &str) -> String {
@@ -159,6 +201,20 @@ impl Manager {
 
     pub fn signal(&self, name: &str) {
         Run::of(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.process.id())])).exits(0);
+    }
+}
+
+/// Whatever a test has done to the fabric or the folder, minhop must not have routed, and OpenSM
+/// must not have dropped a policy, which it does whole and goes on.
+impl Drop for Manager {
+    fn drop(&mut self) {
+        if let Some(start) = self.ours_from.filter(|_| !std::thread::panicking()) {
+            let log = self.log();
+            for sign in ["minhop tables configured", "QoS policy file (/", "Syntax error"] {
+                let is_fault = |line: &&str| line.contains(sign) && !line.contains("Loading");
+                assert_eq!(log[start..].lines().find(is_fault), None);
+            }
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 
 use serde_json::json;
 
-use crate::support::{Scratch, project, project_path};
+use crate::support::{Run, Scratch, project, project_path};
 
 fn stored(name: &str) -> String {
     project(&format!("tests/release/version-1/{name}"))
@@ -15,6 +15,27 @@ fn a_bundle_of_version_1() {
     let audit = scratch.lanewright(&format!("verify --json {}", stored("routing.bundle"))).exits(0).json();
     assert_eq!(json!([audit["engine"], audit["vls"], audit["fabric"]["hosts"]]), json!(["dragonfly", 4, 72]));
     scratch.lanewright(&format!("report {} -o page.html", stored("routing.bundle"))).exits(0);
+}
+
+#[test]
+fn a_folder_of_version_1_is_repaired_and_keeps_the_sites_lines() {
+    let scratch = Scratch::new();
+    let folder = project("tests/release/version-1/folder");
+    Run::of(&mut scratch.command("cp", &format!("-r {folder} out"))).exits(0);
+    let conf = scratch
+        .read("out/opensm.conf")
+        .replace("/var/lib/lanewright/routes", scratch.path("out").to_str().unwrap());
+    scratch.write("out/opensm.conf", conf + "sm_priority 15\n");
+    scratch.lanewright("verify out").exits(0).says("`route --from` writes it anew");
+    let tables = scratch.read("out/lfts.dump");
+    scratch.lanewright("route out -o out --from out --opensm-conf none").exits(0);
+    assert_eq!(scratch.read("out/lfts.dump"), tables);
+    let conf = scratch.read("out/opensm.conf");
+    assert!(
+        conf.contains("\nsm_priority 15\n") && !conf.contains("max_op_vls") && !conf.contains("honor_"),
+        "{conf}"
+    );
+    assert_eq!(scratch.lanewright("verify out --json").exits(0).json()["notes"], json!([]));
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::support::project_path;
 
 /// Each layer, and the others that it may use besides `error` and `progress`.
-const LAYERS: [(&str, &str); 11] = [
+const LAYERS: [(&str, &str); 12] = [
     ("fabric", ""),
     ("routing", "fabric"),
     ("traffic", "fabric routing"),
@@ -14,9 +14,10 @@ const LAYERS: [(&str, &str); 11] = [
     ("verify", "fabric routing"),
     ("format", "fabric routing traffic"),
     ("sim", "fabric routing traffic"),
-    ("job", "fabric routing traffic topology engine verify format sim"),
-    ("report", "fabric routing traffic topology verify format sim job"),
-    ("cli", "fabric routing traffic topology engine verify format sim job report"),
+    ("site", "fabric routing format"),
+    ("job", "fabric routing traffic topology engine verify format sim site"),
+    ("report", "fabric routing traffic topology verify format sim site job"),
+    ("cli", "fabric routing traffic topology engine verify format sim site job report"),
 ];
 
 const FOR_CLI_ONLY: [&str; 6] = ["println!", "eprintln!", "dbg!", "process::exit", "clap::", "indicatif::"];

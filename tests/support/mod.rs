@@ -90,11 +90,12 @@ pub fn target_folder() -> &'static Path {
     Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap()
 }
 
-/// The README and the docs, each with its text.
+/// The README, the changelog and the docs, each with its text.
 pub fn manual() -> Vec<(PathBuf, String)> {
     let entries =
         ["docs", "docs/mechanisms"].into_iter().flat_map(|name| project_path(name).read_dir().unwrap());
-    let files = entries.map(|entry| entry.unwrap().path()).chain([project_path("README.md")]);
+    let files =
+        entries.map(|entry| entry.unwrap().path()).chain(["README.md", "CHANGELOG.md"].map(project_path));
     let pages = files.filter(|path| path.extension().is_some_and(|ending| ending == "md"));
     pages.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }

@@ -223,6 +223,7 @@ fn restore_fabric(stored: StoredFabric) -> Result<Fabric, Fault> {
             .map(|(a, b, cable)| (position(a), position(b), rate(cable)))
             .collect(),
         lmc: stored.lmc,
+        ..Builder::default()
     };
     builder.build().map_err(damaged)
 }

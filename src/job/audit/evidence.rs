@@ -11,6 +11,8 @@ use crate::fabric::{Lid, SwitchId};
 #[derive(Default)]
 pub(crate) struct Evidence {
     pub flaws: Vec<Flaw>,
+    /// Why a folder's `opensm.conf` would not load these tables. They themselves may be sound.
+    pub conf_faults: Vec<String>,
     pub notes: Vec<String>,
     /// The LID that the dumping tool left out, and the one whose routes it was given.
     pub unlisted: Option<Lid>,

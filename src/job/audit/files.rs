@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use crate::error::{Error, Result};
 use crate::format::{Lines, TABLE_LIMIT, lfts, mfts, path_sl, sl2vl};
+use crate::site::folder::File;
 
 /// A file shows its kind within this many lines, banners included.
 const LOOKAHEAD: usize = 200;
@@ -54,8 +55,9 @@ impl Folder {
         if paths.len() > MAX_FILES {
             return Err(Error::in_file(dir, format!("it holds more than {MAX_FILES} files, the limit")));
         }
+        let has_real_lids = |path: &Path| !path.ends_with(File::LftsByGuid.name());
         let mut files = Vec::new();
-        for path in paths.into_iter().sorted().filter(|path| path.is_file()) {
+        for path in paths.into_iter().sorted().filter(|path| path.is_file() && has_real_lids(path)) {
             files.extend(content(&path)?.map(|content| (path, content)));
         }
         Ok(Folder(files))

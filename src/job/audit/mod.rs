@@ -24,7 +24,7 @@ use super::summary::{Judged, Summary};
 use super::{RoutedFabric, folder};
 use crate::engine::Preset;
 use crate::error::Result;
-use crate::fabric::{Fabric, Lid, Links, Position};
+use crate::fabric::{Fabric, Lid, Links};
 use crate::progress::Progress;
 use crate::routing::{PortSets, Restriction};
 use crate::topology::{self, Shape};
@@ -36,15 +36,13 @@ const STATIC_ONLY: &str = "These figures cover the static tables only. NVIDIA's 
 
 /// An output folder or a bundle, with its text tables where it has any.
 pub(crate) fn open(dir: &Path, progress: Progress) -> Result<Loaded> {
-    let folder::Opened { routed, differences, notes } = folder::open(dir, progress)?;
+    let folder::Opened { routed, differences, conf_faults, notes } = folder::open(dir, progress)?;
     let flaws = differences.into_iter().map(|message| Flaw { kind: FlawKind::Edited, message }).collect();
-    Ok(Loaded { routed, evidence: Evidence { flaws, notes, ..Evidence::default() } })
+    Ok(Loaded { routed, evidence: Evidence { flaws, conf_faults, notes, ..Evidence::default() } })
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Options<'a> {
-    /// The ports behind which a neighbour did not answer.
-    pub timeouts: &'a [Position],
     /// Check every path that the port sets allow, even if the routing does not restrict them.
     pub adaptive: bool,
     /// Route the fabric anew, for comparison.
@@ -85,6 +83,9 @@ pub struct Audit {
 impl Audit {
     pub(crate) fn new(loaded: Loaded, options: &Options) -> Result<Audit> {
         let Loaded { routed, mut evidence } = loaded;
+        let conf_faults =
+            evidence.conf_faults.drain(..).map(|message| Flaw { kind: FlawKind::Edited, message });
+        evidence.flaws.splice(..0, conf_faults);
         let RoutedFabric { fabric, routing } = &routed;
         let own = Preset::from_toml(&routing.preset)?;
         let preset = options.preset.unwrap_or(&own);
@@ -95,8 +96,7 @@ impl Audit {
         }
         let links = Links::new(fabric);
         let shape = topology::recognise(fabric, &links, &preset.shape);
-        let summary =
-            Summary::new(fabric, &links, &shape, options.timeouts).with_tables(&routing.engine, &analysis);
+        let summary = Summary::new(fabric, &links, &shape).with_tables(&routing.engine, &analysis);
         let compare = options.compare.then(|| {
             let options = route::Options { progress: options.progress, ..route::Options::new(preset) };
             let failed = |error| evidence.notes.push(format!("there is nothing to compare with: {error}"));

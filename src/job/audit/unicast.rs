@@ -11,9 +11,9 @@ use crate::error::{Error, Result};
 use crate::fabric::{Builder, Fabric, Guid, Lid, Node, Port, SwitchId};
 use crate::format::lfts::{self, Table};
 use crate::format::{Holders, Lines, TABLE_LIMIT};
-use crate::job::tally::Tally;
 use crate::progress::Progress;
 use crate::routing::Lft;
+use crate::site::Mismatches;
 
 /// Gives the nodes the LIDs that the rows name, since those are what the switches forward by.
 pub(super) fn read(
@@ -55,7 +55,7 @@ struct Collector<'a> {
     cut: Vec<SwitchId>,
     unlisted: Option<Lid>,
     longest: usize,
-    flaws: [Tally; 4],
+    flaws: [Mismatches; 4],
 }
 
 const FLAWS: [FlawKind; 4] = [FlawKind::CutOff, FlawKind::Garbled, FlawKind::Garbled, FlawKind::Stale];
@@ -131,7 +131,7 @@ impl<'a> Collector<'a> {
     }
 
     fn finish(self, first_file: &Path, evidence: &mut Evidence) -> (Vec<Option<Vec<u8>>>, Vec<Option<Guid>>) {
-        let mut missing = Tally::default();
+        let mut missing = Mismatches::default();
         evidence.incomplete = self.cut.into_iter().collect();
         for switch in self.fabric.switch_ids().filter(|switch| self.ports[switch.index()].is_none()) {
             let name = || self.fabric.label(Node::Switch(switch));
@@ -148,7 +148,7 @@ impl<'a> Collector<'a> {
 
 fn adopt_lids(mut fabric: Fabric, claims: &[Option<Guid>], evidence: &mut Evidence) -> Result<Fabric> {
     let mut claimed: FxHashMap<Node, Vec<Lid>> = FxHashMap::default();
-    let (mut absent, mut moved) = (Tally::default(), Tally::default());
+    let (mut absent, mut moved) = (Mismatches::default(), Mismatches::default());
     for (lid, guid) in (0..).map(Lid).zip(claims).filter_map(|(lid, guid)| Some((lid, (*guid)?))) {
         match fabric.by_port_guid(guid) {
             Some(node) => claimed.entry(node).or_default().push(lid),
@@ -219,7 +219,7 @@ fn stand_in(fabric: &Fabric, lft: &mut Lft, lid: Lid, evidence: &mut Evidence) {
 }
 
 fn note_unrouted(fabric: &Fabric, lft: &Lft, evidence: &mut Evidence) {
-    let mut unrouted = Tally::default();
+    let mut unrouted = Mismatches::default();
     for node in fabric.nodes().filter(|&node| Some(fabric.lid(node)) != evidence.unlisted) {
         if fabric.lids(node).all(|lid| lft.column(lid).iter().all(|&port| port == Port::NO_ROUTE.0)) {
             unrouted.add(|| format!("no table has a route to {}", fabric.label(node)));

@@ -10,7 +10,7 @@ use super::Tiers;
 use crate::fabric::{Fabric, Links, Node, Switch, SwitchId};
 use crate::format::slurm::Entry;
 use crate::format::{host_name, plain_name};
-use crate::job::tally::Tally;
+use crate::site::Mismatches;
 use crate::topology::short_name;
 
 /// Further planes add the servers that the earlier ones lack.
@@ -36,7 +36,7 @@ struct Tree {
     servers: FxHashSet<String>,
     /// The entries that no other holds.
     tops: Vec<Top>,
-    nameless: Tally,
+    nameless: Mismatches,
 }
 
 struct Top {

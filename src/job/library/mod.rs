@@ -104,8 +104,7 @@ impl Audit {
     }
 
     fn of(loaded: Loaded) -> Result<Audit, Error> {
-        let options =
-            audit::Options { timeouts: &[], adaptive: false, compare: false, preset: None, progress: SILENT };
+        let options = audit::Options { adaptive: false, compare: false, preset: None, progress: SILENT };
         Audit::new(loaded, &options)
     }
 

@@ -1,12 +1,10 @@
 //! The fabric as a sweep of the subnet manager found it.
 
-use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use crate::fabric::{
-    Builder, Endpoint, EndpointKind, Fabric, Guid, Lid, LinkRate, Peer, Port, Position, Speed, Switch,
+    Builder, Endpoint, EndpointKind, Fabric, Guid, Lid, LinkRate, Port, Position, Speed, Switch, vls_of_code,
 };
-use crate::routing::{Routing, Sl};
 
 /// NodeInfo's node types, but for the channel adapter.
 pub(super) const SWITCH: u8 = 2;
@@ -70,89 +68,80 @@ impl DiscoveredPort {
 
     /// OpenSM masks SL2VL with the VLs that a port has now, and raises them only afterwards.
     fn is_waiting_for(&self, vls: u8) -> bool {
-        vl_count(self.vls_now) < vl_count(self.vls_next).min(vls)
+        vls_of_code(self.vls_now) < vls_of_code(self.vls_next).min(vls)
     }
 }
 
-/// Codes 1 to 5 stand for 1, 2, 4, 8 and 15 VLs.
-fn vl_count(code: u8) -> u8 {
-    (1u8 << (code.clamp(1, 5) - 1)).min(15)
-}
-
 pub(super) struct Discovery {
+    /// It may be in pieces.
     pub fabric: Fabric,
-    /// What was left out, and why.
+    /// What was left out or shares VLs, and why.
     pub notes: Vec<String>,
+    /// The cables between switches that were left out for good, for too few VLs.
+    pub shortages: Vec<String>,
+    /// Some cable was left out for its VLs, for good or for this sweep.
+    pub lacks_vls: bool,
     pub is_waiting_for_vls: bool,
-    /// By switch GUID and port: the VLs that packets will find there.
-    vls: FxHashMap<(Guid, Port), u8>,
-}
-
-pub(super) struct Shortage {
-    pub at: Position,
-    pub has: u8,
-    pub needs: u8,
-    pub to_adapter: bool,
 }
 
 impl Discovery {
-    /// `vls` is how many the routing is expected to use.
-    pub fn new(ports: &[DiscoveredPort], vls: u8) -> Result<Discovery, String> {
-        let (mut builder, mut notes) = (Builder::default(), Vec::new());
+    /// The routing uses `vls`. With `needs_vls` it can deadlock on a cable between switches that has fewer.
+    pub fn new(ports: &[DiscoveredPort], vls: u8, needs_vls: bool) -> Result<Discovery, String> {
+        let (mut builder, mut notes, mut shortages) = (Builder::default(), Vec::new(), Vec::new());
         let mut switches = FxHashMap::default();
         for port in ports.iter().filter(|port| port.node_type == SWITCH && port.number == 0) {
             let (guid, port_guid, lid) = (Guid(port.node_guid), Guid(port.port_guid), Lid(port.lid));
-            if !lid.is_unicast() {
-                return Err(format!("{} has no LID", port.label()));
+            if lid.is_unicast() {
+                let switch = Switch { guid, port_guid, name: port.name(), lid, ports: port.node_ports };
+                switches.insert(port.node_guid, builder.add_switch(switch));
+            } else {
+                notes.push(format!("left out {}: it has no LID", port.label()));
             }
-            let switch = Switch { guid, port_guid, name: port.name(), lid, ports: port.node_ports };
-            switches.insert(port.node_guid, builder.add_switch(switch));
         }
         let position = |guid, number| Some(Position { switch: *switches.get(&guid)?, port: Port(number) });
         let cabled = ports.iter().filter(|port| port.number > 0);
         let by_place: FxHashMap<_, _> = cabled.clone().map(|p| ((p.node_guid, p.number), p)).collect();
         // On a fabric that is only coming up, no traffic can meet the VLs of the moment.
         let is_running = cabled.clone().any(|port| port.is_active);
+        let mut has_waiting_cable = false;
         for port in cabled.clone() {
             let Some(far) = position(port.peer_guid, port.peer_number) else { continue };
             let Some(peer) = by_place.get(&(port.peer_guid, port.peer_number)) else { continue };
+            let narrow = [port, peer].into_iter().find(|end| vls_of_code(end.vls_next) < vls);
+            let narrow = narrow.map(|end| {
+                format!("{} has {} VL(s) and needs {vls}", end.label(), vls_of_code(end.vls_next))
+            });
             let mut leave_out = |why: &str| notes.push(format!("left out {}: {why}", port.label()));
             match position(port.node_guid, port.number) {
+                None if port.node_type == SWITCH => {}
                 None if !Lid(port.lid).is_unicast() => leave_out("it has no LID"),
+                // No packet waits behind a link to an adapter, so merged VLs close no loop there.
                 None => {
                     builder.lmc = builder.lmc.max(port.lmc);
                     builder.endpoints.push((endpoint(port, far), peer.rate()));
                 }
                 Some(near) if near > far => {}
+                Some(near) if near == far => leave_out("it has a loopback plug"),
                 Some(_) if !port.is_healthy || !peer.is_healthy => leave_out("OpenSM holds it unhealthy"),
-                Some(_) if is_running && (port.is_waiting_for(vls) || peer.is_waiting_for(vls)) => {
+                Some(_) if needs_vls && narrow.is_some() => shortages.extend(narrow),
+                Some(_)
+                    if needs_vls && is_running && (port.is_waiting_for(vls) || peer.is_waiting_for(vls)) =>
+                {
+                    has_waiting_cable = true;
                     leave_out("it gets its VLs only at the end of this sweep");
                 }
-                Some(near) => builder.cables.push((near, far, port.rate())),
+                Some(near) => {
+                    notes.extend(narrow.map(|text| text + ", so its lanes share them"));
+                    builder.cables.push((near, far, port.rate()));
+                }
             }
         }
-        let usable = |port: &DiscoveredPort| {
-            let feeds_switch = switches.contains_key(&port.peer_guid);
-            vl_count(if is_running && feeds_switch { port.vls_now.min(port.vls_next) } else { port.vls_next })
-        };
         Ok(Discovery {
             fabric: builder.build().map_err(|fault| fault.to_string())?,
             notes,
+            lacks_vls: has_waiting_cable || !shortages.is_empty(),
+            shortages,
             is_waiting_for_vls: cabled.clone().any(|port| port.is_waiting_for(vls)),
-            vls: cabled.map(|port| ((Guid(port.node_guid), Port(port.number)), usable(port))).collect(),
-        })
-    }
-
-    /// The switch ports to which SL2VL gives a VL that they lack.
-    pub fn short_of_vls(&self, fabric: &Fabric, routing: &Routing) -> impl Iterator<Item = Shortage> {
-        let most = routing.sl2vl.vls();
-        let cables = fabric.switch_ids().flat_map(|s| fabric.cables_of(s).map(move |cable| (s, cable)));
-        cables.filter_map(move |(switch, (port, cable))| {
-            let has = self.vls.get(&(fabric[switch].guid, port)).copied().filter(|&has| has < most)?;
-            let rows = fabric.cables_of(switch).map(|(input, _)| routing.sl2vl.row(switch, input, port));
-            let needs = rows.dedup().flat_map(|row| Sl::all().map(move |sl| row.vl(sl).0 + 1)).max()?;
-            let to_adapter = matches!(cable.peer, Peer::Endpoint(_));
-            (needs > has).then_some(Shortage { at: Position { switch, port }, has, needs, to_adapter })
         })
     }
 }

@@ -17,10 +17,14 @@ use itertools::Itertools;
 pub use discovery::DiscoveredPort;
 pub use tables::{SwitchPort, Tables};
 
-use super::route::{self, Options};
-use super::{RoutedFabric, diff, folder};
-use crate::engine::Preset;
-use crate::fabric::Fabric;
+use super::diff;
+use super::route::{self, Options, Plan};
+use crate::engine::{Ceiling, Preset};
+use crate::error::Error;
+use crate::fabric::{Fabric, Links, Node};
+use crate::routing::{RoutedFabric, Sl2Vl};
+use crate::site::folder;
+use crate::topology;
 use discovery::Discovery;
 
 /// The lines of one kind that a sweep writes to the log. The rest are counted.
@@ -46,6 +50,9 @@ pub struct Outcome {
     pub routed: bool,
     /// Sweep once more, because ports get their VLs only at the end of this sweep.
     pub sweep_again: bool,
+    /// Take SL2VL and VL arbitration from the tables too. Otherwise OpenSM's options set them, and
+    /// those are the site's wherever the routing has no need of its own.
+    pub sets_lanes: bool,
 }
 
 /// The routing engine of one subnet manager.
@@ -91,14 +98,20 @@ impl Router {
         let mut is_waiting = false;
         let attempt = self.contain(|| {
             let (bundle, checksum) = self.reload(&mut memory.bundle)?;
-            let found = Discovery::new(ports, bundle.routing.sl2vl.vls())?;
+            let needs_vls = bundle.routing.lanes.width > 1;
+            if needs_vls && !sets_sl2vl {
+                return Err(format!(
+                    "the routing uses {} VLs, but OpenSM sets no SL2VL without `qos TRUE`",
+                    bundle.vls()
+                ));
+            }
+            let found = Discovery::new(ports, bundle.vls(), needs_vls)?;
             is_waiting = found.is_waiting_for_vls;
-            self.list(Level::Info, found.notes.iter());
-            let tables = match self.tables().filter(|last| last.are_for(&found.fabric, *checksum)) {
+            let fabric = self.main_piece(found)?;
+            let tables = match self.tables().filter(|last| last.are_for(&fabric, *checksum)) {
                 Some(last) => last,
-                None => Arc::new(self.repair(bundle, found.fabric.clone(), *checksum)?),
+                None => Arc::new(self.repair(bundle, fabric, *checksum)?),
             };
-            self.check_vls(&found, &tables, sets_sl2vl)?;
             self.list(Level::Info, tables.report().iter());
             Ok(tables)
         });
@@ -108,7 +121,12 @@ impl Router {
             .ok();
         // A port that never takes its VLs must not keep the manager sweeping.
         let was_waiting = std::mem::replace(&mut memory.was_waiting_for_vls, is_waiting);
-        let outcome = Outcome { routed: tables.is_some(), sweep_again: is_waiting && !was_waiting };
+        let sets_lanes = tables
+            .as_ref()
+            .map(|tables| &tables.routed().routing)
+            .is_some_and(|routing| routing.lanes.width > 1 || matches!(routing.sl2vl, Sl2Vl::PerPort { .. }));
+        let outcome =
+            Outcome { routed: tables.is_some(), sweep_again: is_waiting && !was_waiting, sets_lanes };
         *self.tables.write().unwrap_or_else(PoisonError::into_inner) = tables;
         outcome
     }
@@ -149,39 +167,32 @@ impl Router {
                 self.say(Level::Info, &format!("differs from the bundle: {name}: {message}"));
             }
         }
-        let preset = Preset::from_toml(&bundle.routing.preset).map_err(|error| error.to_string())?;
-        let options = Options { fixed_lids: true, ..Options::new(&preset) };
-        let plan = route::reroute(bundle, fabric, &options, 0.0).map_err(|error| error.to_string())?;
+        let plan = repaired(bundle, fabric)?;
         self.list(Level::Info, plan.notes.iter());
-        match plan.passes() {
-            true => Ok(Tables::new(plan, &preset, checksum)),
-            false => Err(format!("the repaired tables failed verification ({})", plan.reason)),
-        }
+        Ok(Tables::new(plan, checksum))
     }
 
-    fn check_vls(&self, found: &Discovery, tables: &Tables, sets_sl2vl: bool) -> Result<(), String> {
-        let RoutedFabric { fabric, routing } = tables.routed();
-        let vls = routing.sl2vl.vls();
-        if vls == 1 {
-            return Ok(());
+    /// The piece with the most hosts. The next engine could not join the pieces either, unless it is
+    /// the VLs that part them: it needs only one, so it takes over if most hosts would be lost for that.
+    fn main_piece(&self, found: Discovery) -> Result<Fabric, String> {
+        let Discovery { fabric, notes, shortages, lacks_vls, .. } = found;
+        self.list(Level::Info, notes.iter());
+        self.list(Level::Error, shortages.iter().map(|text| format!("left out a cable: {text}")));
+        let pieces = topology::pieces(&fabric, &Links::new(&fabric));
+        if pieces.is_whole() {
+            return Ok(fabric);
         }
-        if !sets_sl2vl {
-            return Err(format!("the routing uses {vls} VLs, but OpenSM sets no SL2VL without `qos TRUE`"));
+        if lacks_vls && pieces.hosts.len() * 2 >= fabric.host_count().max(1) {
+            return Err(
+                "most hosts are behind ports with too few VLs; check max_op_vls and their VLCap".into()
+            );
         }
-        // No packet waits behind a link to an adapter, so merged VLs close no loop there.
-        let (to_adapters, to_switches): (Vec<_>, Vec<_>) =
-            found.short_of_vls(fabric, routing).partition(|short| short.to_adapter);
-        let describe = |short: &discovery::Shortage| {
-            format!("{} has {} VL(s) and needs {}", fabric.port_label(short.at), short.has, short.needs)
-        };
-        self.list(Level::Info, to_adapters.iter().map(|short| describe(short) + ", so its lanes share them"));
-        self.list(Level::Error, to_switches.iter().map(describe));
-        match to_switches.len() {
-            0 => Ok(()),
-            count => {
-                Err(format!("{count} switch port(s) have too few VLs; check max_op_vls and their VLCap"))
-            }
-        }
+        let lost = fabric.labels(pieces.hosts.iter().copied().map(Node::Endpoint));
+        self.list(
+            Level::Error,
+            lost.iter().map(|host| format!("{host} gets no routes: no usable cable leads to it")),
+        );
+        pieces.main(&fabric).map_err(|error| error.to_string())
     }
 
     fn list(&self, level: Level, lines: impl ExactSizeIterator<Item = impl AsRef<str>>) {
@@ -195,4 +206,41 @@ impl Router {
     fn say(&self, level: Level, text: &str) {
         (self.log)(level, &text.split(char::is_control).join(" "));
     }
+}
+
+/// The bundle's routing, repaired for a fabric in one piece and verified.
+fn repaired(bundle: &RoutedFabric, fabric: Fabric) -> Result<Plan, String> {
+    let attempt = |preset: &Preset, fabric| {
+        route::reroute(
+            bundle,
+            fabric,
+            &Options { is_live: true, uses_plugin: true, ..Options::new(preset) },
+            0.0,
+        )
+    };
+    let preset = Preset::from_toml(&bundle.routing.preset).map_err(|error| error.to_string())?;
+    let plan = attempt(&preset, fabric.clone()).or_else(|error: Error| {
+        // What is left of a fabric, or has come up so far, may not have the shape that its preset names.
+        let ceiling = Some(Ceiling { vls: bundle.vls(), per_port: true });
+        let mut plan = attempt(&Preset { lanes: preset.lanes, ceiling, ..Preset::default() }, fabric)?;
+        plan.notes.push(format!("routed with the default settings, since {error}"));
+        Ok::<Plan, Error>(plan)
+    });
+    match plan.map_err(|error| error.to_string())? {
+        plan if plan.passes() => Ok(plan),
+        plan => Err(format!("the repaired tables failed verification ({})", plan.reason)),
+    }
+}
+
+/// The tables that the plugin installs from a bundle on a fabric, whether they are safe on any SL,
+/// and a note if they are not the bundle's.
+pub(crate) fn derive(
+    bundle: &RoutedFabric,
+    fabric: Fabric,
+) -> Result<(RoutedFabric, bool, Vec<String>), String> {
+    let plan = repaired(bundle, fabric)?;
+    let (any_sl, entries) = (plan.verdict().any_sl(), plan.changed_entries().unwrap_or(0));
+    let note = (entries > 0)
+        .then(|| format!("the fabric differs from the folder's; the plugin repairs {entries} entries"));
+    Ok((Tables::new(plan, 0).routed().clone(), any_sl, note.into_iter().collect()))
 }

@@ -2,11 +2,10 @@
 
 use itertools::Itertools;
 
-use crate::engine::Preset;
 use crate::engine::multicast::{self, SpanningTree};
 use crate::fabric::{Fabric, Guid, Lid, Links, Node, Port};
 use crate::job::RoutedFabric;
-use crate::job::route::Plan;
+use crate::job::route::{self, Plan};
 use crate::progress::SILENT;
 use crate::routing::{MulticastGroup, Routing, Sl, Vl};
 use crate::verify::{self, Analysis, Channel, CreditLoop, Dependencies};
@@ -38,7 +37,7 @@ pub struct Tables {
 
 impl Tables {
     /// The plan has passed verification.
-    pub(super) fn new(plan: Plan, preset: &Preset, checksum: u32) -> Tables {
+    pub(super) fn new(plan: Plan, checksum: u32) -> Tables {
         let changed = plan.changes.as_ref().map_or(0, |changes| changes.entries - changes.added);
         let mut report = vec![format!(
             "verified {} routes on {} VL(s), max_load {}; {changed} of the bundle's entries changed: {}",
@@ -47,7 +46,7 @@ impl Tables {
             plan.load().max_load(),
             plan.reason,
         )];
-        let (any_sl, mut routed) = (plan.verdict().any_sl(), plan.routed);
+        let (any_sl, preset, mut routed) = (plan.verdict().any_sl(), &plan.preset, plan.routed);
         let links = Links::new(&routed.fabric);
         let unicast = unicast_dependencies(&mut routed, any_sl);
         let RoutedFabric { fabric, routing } = &mut routed;
@@ -62,8 +61,7 @@ impl Tables {
             let room = multicast::make_room(fabric, &links, routing, preset, &depends).find_map(
                 |(tree, mut moved)| {
                     let Analysis { verdict, load, .. } = analyse(fabric, &mut moved, &tree, None);
-                    let is_sound =
-                        verdict.passes() && verdict.any_sl && verdict.undelivered_management_pairs == 0;
+                    let is_sound = verdict.any_sl && route::passes(&moved, preset, &verdict);
                     (is_sound && verdict.multicast_cycle.is_none()).then_some((tree, moved, load.max_load))
                 },
             );

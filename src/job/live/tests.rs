@@ -16,8 +16,9 @@ use crate::routing::{Lft, MulticastGroup, Routing};
 use crate::topology::{self, Spec};
 use crate::verify;
 
-const ROUTED: Outcome = Outcome { routed: true, sweep_again: false };
-const DECLINED: Outcome = Outcome { routed: false, sweep_again: false };
+const ROUTED: Outcome = Outcome { routed: true, sweep_again: false, sets_lanes: false };
+const ROUTED_WITH_LANES: Outcome = Outcome { sets_lanes: true, ..ROUTED };
+const DECLINED: Outcome = Outcome { routed: false, ..ROUTED };
 
 /// A router with a bundle, and its log.
 struct Rig {
@@ -30,8 +31,9 @@ struct Rig {
 impl Rig {
     fn new(spec: Spec, preset: &str) -> Rig {
         let (folder, log) = (tempfile::tempdir().unwrap(), Arc::new(Mutex::new(String::new())));
-        let plan = Plan::new(spec.fabric(), &Preset::from_toml(preset).unwrap()).unwrap();
-        plan.write_files(folder.path(), &"bundle".parse().unwrap(), SILENT).unwrap();
+        let mut plan = Plan::new(spec.fabric(), &Preset::from_toml(preset).unwrap()).unwrap();
+        plan.output.emit = "bundle".parse().unwrap();
+        plan.write(folder.path()).unwrap();
         let sink = Arc::clone(&log);
         let write = move |level, line: &str| *sink.lock().unwrap() += &format!("{level:?} {line}\n");
         let router = Router::new(folder.path().join("routing.bundle"), Box::new(write));
@@ -122,10 +124,10 @@ fn a_cable_that_returns_brings_back_the_bundles_tables() {
     let rig = Rig::dragonfly();
     let fabric = &rig.bundle.fabric;
     let cut = topology::without(fabric, &[], &[local_port(&rig.bundle)]).unwrap();
-    assert_eq!(rig.router.sweep(&discovered(&cut), true), ROUTED);
+    assert_eq!(rig.router.sweep(&discovered(&cut), true), ROUTED_WITH_LANES);
     rig.logged(&format!("cable-removed: {}", fabric.port_label(local_port(&rig.bundle))));
     assert!(rig.lft(fabric) != rig.bundle.routing.lft);
-    assert_eq!(rig.router.sweep(&discovered(fabric), true), ROUTED);
+    assert_eq!(rig.router.sweep(&discovered(fabric), true), ROUTED_WITH_LANES);
     assert!(rig.lft(fabric) == rig.bundle.routing.lft);
 }
 
@@ -135,28 +137,75 @@ fn an_unhealthy_cable_carries_no_route() {
     let (fabric, at) = (&rig.bundle.fabric, local_port(&rig.bundle));
     let mut ports = discovered(fabric);
     port_at(&mut ports, fabric, at).is_healthy = false;
-    assert_eq!(rig.router.sweep(&ports, true), ROUTED);
+    assert_eq!(rig.router.sweep(&ports, true), ROUTED_WITH_LANES);
     rig.logged("unhealthy");
     let lft = rig.lft(fabric);
     assert!((0..=lft.top().0).all(|lid| lft.get(at.switch, Lid(lid)) != at.port));
 }
 
 #[test]
-fn too_few_vls_matter_between_switches_only() {
+fn queues_share_too_few_vls_and_leave_sl2vl_to_the_options() {
     let rig = Rig::new(Spec::fat_tree(4, 2), "queuing = 'dbbm'");
     let fabric = &rig.bundle.fabric;
-    let sweep_with_one_vl = |at| {
+    let mut ports = discovered(fabric);
+    port_at(&mut ports, fabric, Links::new(fabric)[0].near()).vls_next = 1;
+    assert_eq!(rig.router.sweep(&ports, true), ROUTED);
+    rig.logged("has 1 VL(s) and needs 4, so its lanes share them");
+    assert!(rig.lft(fabric) == rig.bundle.routing.lft);
+}
+
+#[test]
+fn the_main_piece_is_routed_when_a_switch_cannot_be_used() {
+    let rig = Rig::dragonfly();
+    let (fabric, lost) = (&rig.bundle.fabric, local_port(&rig.bundle).switch);
+    let faults: [(fn(&mut DiscoveredPort), &str); 4] = [
+        (|port| port.is_healthy = false, "OpenSM holds it unhealthy"),
+        (|port| port.vls_next = 1, "has 1 VL(s) and needs 2"),
+        (|port| port.vls_now = 1, "it gets its VLs only at the end of this sweep"),
+        (|port| port.lid = 0, "it has no LID"),
+    ];
+    for (fault, sign) in faults {
         let mut ports = discovered(fabric);
-        port_at(&mut ports, fabric, at).vls_next = 1;
-        let outcome = rig.router.sweep(&ports, true);
-        rig.logged(&format!("{} has 1 VL(s) and needs 4", fabric.port_label(at)));
-        outcome
-    };
-    assert_eq!(sweep_with_one_vl(fabric.endpoints()[0].position), ROUTED);
-    assert_eq!(sweep_with_one_vl(Links::new(fabric)[0].near()), DECLINED);
-    assert!(rig.router.tables().is_none());
-    assert_eq!(rig.router.sweep(&discovered(fabric), false), DECLINED);
+        ports.iter_mut().filter(|port| port.node_guid == fabric[lost].guid.0).for_each(fault);
+        assert!(rig.router.sweep(&ports, true).routed, "{sign}");
+        rig.logged(sign);
+        let RoutedFabric { fabric: routed, routing } = &rig.router.tables().unwrap().routed().clone();
+        assert_eq!(routed.host_count(), fabric.host_count() - 2, "{sign}");
+        assert!(verify::analyse(routed, routing, None, SILENT).verdict.passes(), "{sign}");
+    }
+}
+
+#[test]
+fn it_declines_when_most_ports_lack_the_vls_or_opensm_sets_none() {
+    let rig = Rig::dragonfly();
+    let mut ports = discovered(&rig.bundle.fabric);
+    assert_eq!(rig.router.sweep(&ports, false), DECLINED);
     rig.logged("qos TRUE");
+    ports.iter_mut().for_each(|port| port.vls_next = 1);
+    assert_eq!(rig.router.sweep(&ports, true), DECLINED);
+    rig.logged("check max_op_vls");
+    assert!(rig.router.tables().is_none());
+}
+
+#[test]
+fn a_loopback_plug_is_a_note() {
+    let rig = Rig::dragonfly();
+    let (fabric, at) = (&rig.bundle.fabric, local_port(&rig.bundle));
+    let mut ports = discovered(&topology::without(fabric, &[], &[at]).unwrap());
+    let mut plugged = port_at(&mut discovered(fabric), fabric, at).clone();
+    (plugged.peer_guid, plugged.peer_number) = (plugged.node_guid, plugged.number);
+    ports.push(plugged);
+    assert_eq!(rig.router.sweep(&ports, true), ROUTED_WITH_LANES);
+    rig.logged("it has a loopback plug");
+}
+
+#[test]
+fn a_piece_without_the_presets_shape_is_routed_all_the_same() {
+    let rig = Rig::new(Spec::kns(4, 2, 1, 1), "engine = 'kns'");
+    let fabric = &rig.bundle.fabric;
+    let first = fabric[fabric.hosts().next().unwrap()].position.switch;
+    let others = fabric.switch_ids().filter(|&switch| switch != first).collect_vec();
+    assert!(rig.router.sweep(&discovered(&topology::without(fabric, &others, &[]).unwrap()), true).routed);
 }
 
 #[test]
@@ -165,11 +214,11 @@ fn a_cable_is_used_only_once_it_has_its_vls() {
     let fabric = &rig.bundle.fabric;
     let mut ports = discovered(fabric);
     port_at(&mut ports, fabric, local_port(&rig.bundle)).vls_now = 1;
-    assert_eq!(rig.router.sweep(&ports, true), Outcome { routed: true, sweep_again: true });
+    assert_eq!(rig.router.sweep(&ports, true), Outcome { sweep_again: true, ..ROUTED_WITH_LANES });
     assert!(rig.lft(fabric) != rig.bundle.routing.lft);
-    assert_eq!(rig.router.sweep(&ports, true), ROUTED, "it must not sweep for ever");
+    assert_eq!(rig.router.sweep(&ports, true), ROUTED_WITH_LANES, "it must not sweep for ever");
     ports.iter_mut().for_each(|port| port.is_active = false);
-    assert_eq!(rig.router.sweep(&ports, true), ROUTED);
+    assert_eq!(rig.router.sweep(&ports, true), ROUTED_WITH_LANES);
     assert!(rig.lft(fabric) == rig.bundle.routing.lft, "nothing runs yet, so nothing need wait");
 }
 
@@ -187,7 +236,7 @@ fn a_panic_is_logged_and_the_next_sweep_works() {
     assert_eq!(rig.router.sweep(&ports, true), DECLINED);
     rig.logged("Error internal error");
     std::fs::write(path, good).unwrap();
-    assert_eq!(rig.router.sweep(&ports, true), ROUTED);
+    assert_eq!(rig.router.sweep(&ports, true), ROUTED_WITH_LANES);
 }
 
 #[test]
@@ -197,13 +246,13 @@ fn a_description_cannot_forge_a_line_of_the_log() {
     let host = ports.last_mut().unwrap();
     host.description[..12].copy_from_slice(b"x\nSUBNET UP\0");
     host.lid = 0;
-    assert_eq!(rig.router.sweep(&ports, true), ROUTED);
+    assert_eq!(rig.router.sweep(&ports, true), ROUTED_WITH_LANES);
     rig.logged("left out x SUBNET UP (");
 }
 
 /// Joins random groups, and gives the verdict on them and whether each is a tree over its members.
 fn multicast_is_safe(rig: &Rig, fabric: &Fabric, seed: u64) -> bool {
-    assert_eq!(rig.router.sweep(&discovered(fabric), true), ROUTED);
+    assert!(rig.router.sweep(&discovered(fabric), true).routed);
     let mut random = Pcg64::seed_from_u64(seed);
     let group = |mlid| {
         let size = random.random_range(2..=fabric.endpoints().len());
@@ -270,7 +319,7 @@ fn where_no_tree_fits_the_log_says_so_and_a_lane_cures_it() {
     for seed in 1..=3 {
         let rig = Rig::new(Spec::random(32, 4, 1).shuffled(seed), lane);
         let fabric = &rig.bundle.fabric;
-        assert_eq!(rig.router.sweep(&discovered(fabric), true), ROUTED);
+        assert!(rig.router.sweep(&discovered(fabric), true).routed);
         assert!(rig.lft(fabric) == rig.bundle.routing.lft);
         let everyone = fabric.endpoints().iter().map(|endpoint| endpoint.port_guid.0).collect_vec();
         let warns = |sl| {
@@ -286,8 +335,10 @@ fn where_no_tree_fits_the_log_says_so_and_a_lane_cures_it() {
 
 #[test]
 fn detours_make_room_for_multicast() {
-    for (spec, seeds) in [(Spec::kns(6, 2, 1, 1), 4..7), (Spec::dragonfly(1, 4, 2), 5..7)] {
-        let rig = Rig::new(spec.shuffled(1), "");
+    for (spec, preset, seeds) in
+        [(Spec::kns(6, 2, 1, 1), "engine = 'kns'", 4..7), (Spec::dragonfly(1, 4, 2), "", 5..7)]
+    {
+        let rig = Rig::new(spec.shuffled(1), preset);
         let links = Links::new(&rig.bundle.fabric);
         for seed in seeds {
             let failed = links.all().sample(&mut Pcg64::seed_from_u64(seed), 2 + seed as usize % 7);

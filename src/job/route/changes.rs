@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use super::Site;
+use super::Prepared;
 use crate::engine::Repaired;
 use crate::fabric::{Fabric, Guid, Lid, Node, Port, SwitchId};
 use crate::job::RoutedFabric;
@@ -29,8 +29,6 @@ pub(crate) struct Changes {
     pub switches: usize,
     /// Ports that came, went, or moved to another LID.
     pub ports: usize,
-    #[serde(skip)]
-    pub moves_lids: bool,
     /// Whether old and new tables can mix without a loop of either kind.
     pub safe_to_mix: bool,
     pub forwarding_loop: bool,
@@ -46,8 +44,8 @@ pub(crate) struct Named {
 }
 
 /// Compares what each switch holds for each LID in use with what it must hold.
-pub(super) fn count(old: &RoutedFabric, site: &Site, repaired: &Repaired, routing: &Routing) -> Changes {
-    let Site { fabric, links, .. } = site;
+pub(super) fn count(old: &RoutedFabric, site: &Prepared, repaired: &Repaired, routing: &Routing) -> Changes {
+    let Prepared { fabric, links, .. } = site;
     let same = |node: Node| old.fabric.by_port_guid(fabric.port_guid(node));
     let is_settled = |node: Node| same(node).is_some_and(|before| old.fabric.lid(before) == fabric.lid(node));
     let was_there = fabric.switch_ids().map(|switch| same(Node::Switch(switch)).is_some()).collect_vec();
@@ -80,7 +78,6 @@ pub(super) fn count(old: &RoutedFabric, site: &Site, repaired: &Repaired, routin
     changes.switches = last_block.iter().flatten().count();
     let gone = old.fabric.nodes().filter(|&node| fabric.by_port_guid(old.fabric.port_guid(node)).is_none());
     changes.ports = gone.count() + fabric.nodes().filter(|&node| !is_settled(node)).count();
-    changes.moves_lids = fabric.nodes().any(|node| same(node).is_some() && !is_settled(node));
     changes
 }
 

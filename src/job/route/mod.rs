@@ -4,6 +4,7 @@ mod changes;
 mod reroute;
 mod roles;
 mod settings;
+mod write;
 
 use std::path::Path;
 
@@ -14,16 +15,17 @@ pub(crate) use changes::Changes;
 pub(crate) use reroute::reroute;
 pub(crate) use roles::{RoleLoad, role_loads};
 pub(crate) use settings::PRESETS;
+pub(crate) use write::Output;
 
 use super::RoutedFabric;
-use super::folder::{self, Emit};
 use super::library::Routes;
 use super::summary::Summary;
-use crate::engine::{self, Preset};
+use crate::engine::{self, Ceiling, Preset};
 use crate::error::{Error, Result};
-use crate::fabric::{Fabric, Lid, LidChange, Links, Node, Position};
+use crate::fabric::{Fabric, Lid, LidChange, Links, Node};
 use crate::progress::{Progress, SILENT};
 use crate::routing::{PortSets, Restriction, Routing};
+use crate::site::folder;
 use crate::topology::{self, Shape, counted};
 use crate::verify::{self, Analysis, Load, Verdict};
 
@@ -37,7 +39,9 @@ pub struct Plan {
     #[serde(skip)]
     pub(crate) analysis: Analysis,
     #[serde(skip)]
-    pub(crate) emit: Emit,
+    pub(crate) output: Output,
+    #[serde(skip)]
+    pub(crate) preset: Preset,
     #[serde(flatten)]
     pub(crate) summary: Summary,
     /// Why this engine.
@@ -58,12 +62,16 @@ impl Plan {
         route(fabric, &Options::new(&preset.clone().with_guid_files(Path::new(""))?))
     }
 
-    /// The same, keeping every LID and entry of the folder `old` that still works, its preset, and
-    /// its way into OpenSM.
+    /// The same, keeping every LID and entry of the folder `old` that still works, its preset, its
+    /// VLs, its way into OpenSM and the site's options.
     pub fn repair(fabric: Fabric, old: impl AsRef<Path>) -> Result<Plan> {
-        let (emit, old) = (Emit::like(old.as_ref()), folder::read_bundle(old.as_ref())?);
-        let plan = reroute(&old, fabric, &Options::new(&Preset::from_toml(&old.routing.preset)?), 0.0)?;
-        Ok(Plan { emit, ..plan })
+        let (output, old) = (Output::like(old.as_ref())?, folder::read_bundle(old.as_ref())?);
+        let (fabric, note) = topology::restore_unanswered(fabric, &old.fabric)?;
+        let preset = Preset::from_toml(&old.routing.preset)?;
+        let options = Options { uses_plugin: output.emit.asks_for_plugin(), ..Options::new(&preset) };
+        let mut plan = reroute(&old, fabric, &options, 0.0)?;
+        plan.notes.extend(note);
+        Ok(Plan { output, ..plan })
     }
 
     /// The name of the engine that made the tables.
@@ -106,28 +114,9 @@ impl Plan {
         &self.notes
     }
 
-    /// Writes the folder that OpenSM loads. It is replaced as a whole, or not at all.
-    pub fn write(&self, folder: impl AsRef<Path>) -> Result<()> {
-        self.write_files(folder.as_ref(), &self.emit, SILENT)
-    }
-
-    /// Whether it was made from an earlier routing, and every port of that one has its old LID.
-    pub(crate) fn keeps_lids(&self) -> bool {
-        self.changes.as_ref().is_some_and(|changes| !changes.moves_lids)
-    }
-
-    pub(crate) fn write_files(&self, dir: &Path, emit: &Emit, progress: Progress) -> Result<()> {
-        if !self.passes() {
-            return Err(Error::Refused("the tables failed verification, so they are not written".into()));
-        }
-        let summary =
-            serde_json::to_string_pretty(self).map_err(|error| Error::Refused(error.to_string()))?;
-        folder::write(dir, &self.routed, emit, &summary, progress)
-    }
-
-    /// Whether the tables may be written: the verdict passes, and switches are reached too.
+    /// Whether the tables may be written: the verdict passes, also for traffic to and from switches.
     pub fn passes(&self) -> bool {
-        passes(&self.routed.routing, self.verdict())
+        passes(&self.routed.routing, &self.preset, self.verdict())
     }
 }
 
@@ -136,10 +125,11 @@ pub(crate) fn is_multipath(fabric: &Fabric, routing: &Routing) -> bool {
     routing.restriction != Restriction::default() || fabric.lmc() > 0
 }
 
-/// Our own tables must deliver management traffic too, and be safe over the port sets that an
-/// operator has chosen.
-fn passes(routing: &Routing, verdict: &Verdict) -> bool {
+/// Our own tables must deliver management traffic too, without a credit loop, and be safe over the
+/// port sets that an operator has chosen.
+pub(crate) fn passes(routing: &Routing, preset: &Preset, verdict: &Verdict) -> bool {
     verdict.passes()
+        && (verdict.switch_lids_deadlock_free || preset.accepts_switch_lid_loops())
         && verdict.undelivered_management_pairs == 0
         && (routing.restriction == Restriction::default() || verdict.adaptive_deadlock_free != Some(false))
 }
@@ -147,41 +137,46 @@ fn passes(routing: &Routing, verdict: &Verdict) -> bool {
 #[derive(Clone, Copy)]
 pub(crate) struct Options<'a> {
     pub preset: &'a Preset,
-    /// The ports behind which a neighbour did not answer.
-    pub timeouts: &'a [Position],
-    /// A running subnet manager has assigned the LIDs, so none may move.
-    pub fixed_lids: bool,
+    /// The routes are for a running subnet manager: its LIDs stay, and it may have found no host yet.
+    pub is_live: bool,
+    /// The old routing of a repair is loaded through the plugin, even if files would do.
+    pub uses_plugin: bool,
     pub progress: Progress<'a>,
 }
 
 impl Options<'_> {
     pub fn new(preset: &Preset) -> Options<'_> {
-        Options { preset, timeouts: &[], fixed_lids: false, progress: SILENT }
+        Options { preset, is_live: false, uses_plugin: false, progress: SILENT }
     }
 }
 
 /// The plan may fail verification: ask `Plan::passes`.
 pub(crate) fn route(fabric: Fabric, options: &Options) -> Result<Plan> {
-    let site = Site::new(fabric, options, &[])?;
+    let site = Prepared::new(fabric, options, &[])?;
     let (routing, reason) = site.route()?;
     let analysis = site.analyse(&routing);
     site.into_plan(routing, analysis, reason)
 }
 
 /// A fabric made ready for routing: in one piece, with valid LIDs, and recognised.
-struct Site<'a> {
+struct Prepared<'a> {
     fabric: Fabric,
     links: Links,
     shape: Shape,
-    timeouts: Vec<Position>,
-    options: &'a Options<'a>,
+    /// The user's, with a ceiling where the dump shows switch ports with few VLs.
+    preset: Preset,
+    progress: Progress<'a>,
     notes: Vec<String>,
 }
 
-impl<'a> Site<'a> {
-    fn new(whole: Fabric, options: &'a Options, reserved: &[Lid]) -> Result<Site<'a>> {
-        let (mut links, mut timeouts, mut notes) =
-            (Links::new(&whole), options.timeouts.to_vec(), Vec::new());
+impl<'a> Prepared<'a> {
+    fn new(whole: Fabric, options: &Options<'a>, reserved: &[Lid]) -> Result<Prepared<'a>> {
+        if whole.host_count() == 0 && !options.is_live {
+            return Err(Error::Refused(
+                "the fabric has no host, so there is nothing to route; was the dump cut off?".into(),
+            ));
+        }
+        let (mut links, mut notes) = (Links::new(&whole), Vec::new());
         let pieces = topology::pieces(&whole, &links);
         if !pieces.hosts.is_empty() {
             return Err(Error::Disconnected {
@@ -192,56 +187,66 @@ impl<'a> Site<'a> {
         if fabric.switch_count() < links.switch_count() {
             let left_out = links.switch_count() - fabric.switch_count();
             notes.push(format!("left out {left_out} switch(es) without hosts that no cable leads to"));
-            (links, timeouts) = (Links::new(&fabric), Vec::new());
+            links = Links::new(&fabric);
         }
-        if !options.fixed_lids {
+        if !options.is_live {
             let lmc = options.preset.lmc.unwrap_or(fabric.lmc());
             let assigned = fabric.assign_lids(lmc, reserved)?;
             notes.extend(explain_lids(&fabric, &assigned));
-            for LidChange { node, old, new } in fabric.anchor_top_block(reserved) {
-                let name = fabric.label(node);
-                notes.push(format!(
-                    "moved {name} from LID {old} to {new}, so that OpenSM can load the tables even while \
-                     the hosts with the highest LIDs are off"
-                ));
-            }
         }
         let hints = &options.preset.shape;
         let hinted = hints
             .shape(&fabric, &links)
             .map_err(|why| Error::Refused(format!("the preset's [shape] does not fit: {why}")))?;
         let shape = hinted.unwrap_or_else(|| topology::recognise(&fabric, &links, hints));
-        Ok(Site { fabric, links, shape, timeouts, options, notes })
+        let mut preset = options.preset.clone();
+        if let Some((vls, _)) = fabric.fewest_switch_vls() {
+            let ceiling = preset.ceiling.unwrap_or(Ceiling { vls, per_port: true });
+            preset.ceiling = Some(Ceiling { vls: vls.min(ceiling.vls), ..ceiling });
+        }
+        Ok(Prepared { fabric, links, shape, preset, progress: options.progress, notes })
     }
 
     fn route(&self) -> Result<(Routing, String)> {
-        engine::route(&self.fabric, &self.links, &self.shape, self.options.preset, self.options.progress)
+        let routed = engine::route(&self.fabric, &self.links, &self.shape, &self.preset, self.progress);
+        // A port that sets the ceiling is named where the routing has had to heed it, or could not.
+        let limit = self.preset.ceiling.map(|ceiling| ceiling.vls);
+        let Some((vls, at)) = self.fabric.fewest_switch_vls().filter(|fewest| Some(fewest.0) == limit) else {
+            return routed;
+        };
+        let port = format!("in the dump, {} has {vls} VL(s)", self.fabric.port_label(at));
+        match routed {
+            Ok((routing, reason)) if vls == 1 => Ok((routing, format!("{reason}; {port}"))),
+            Err(Error::Refused(why)) if why.contains("VL") => Err(Error::Refused(format!("{why}; {port}"))),
+            Err(Error::Unfit { engine, reason }) if reason.contains("VL") => {
+                Err(Error::Unfit { engine, reason: format!("{reason}; {port}") })
+            }
+            other => other,
+        }
     }
 
     fn analyse(&self, routing: &Routing) -> Analysis {
         let sets = is_multipath(&self.fabric, routing)
             .then(|| PortSets::new(&self.fabric, routing, &routing.restriction));
-        verify::analyse(&self.fabric, routing, sets.as_ref(), self.options.progress)
+        verify::analyse(&self.fabric, routing, sets.as_ref(), self.progress)
     }
 
     fn into_plan(self, mut routing: Routing, analysis: Analysis, reason: String) -> Result<Plan> {
-        let Site { fabric, links, shape, timeouts, options, mut notes } = self;
-        routing.preset = options.preset.to_toml()?;
-        let summary =
-            Summary::new(&fabric, &links, &shape, &timeouts).with_tables(&routing.engine, &analysis);
+        let Prepared { fabric, links, shape, preset, mut notes, .. } = self;
+        routing.preset = preset.to_toml()?;
+        let summary = Summary::new(&fabric, &links, &shape).with_tables(&routing.engine, &analysis);
         let routed = RoutedFabric { fabric, routing };
         if routed.fabric.lmc() > 0 && !has_alternatives(&routed) {
             notes.push(
                 "all LIDs of a port take the same path: the fabric or the restriction leaves no other".into(),
             );
         }
-        notes.extend(idle_settings(options.preset, &routed.routing));
-        let roles = role_loads(&routed, options.preset)?;
-        let empty =
-            options.preset.roles.iter().filter(|role| roles.iter().all(|load| load.from != role.name));
+        notes.extend(idle_settings(&preset, &routed.routing));
+        let roles = role_loads(&routed, &preset)?;
+        let empty = preset.roles.iter().filter(|role| roles.iter().all(|load| load.from != role.name));
         notes.extend(empty.map(|role| format!("the role {:?} names no host", role.name)));
         Ok(Plan {
-            emit: Emit::default(),
+            output: Output::default(),
             summary,
             reason,
             lmc: routed.fabric.lmc(),
@@ -252,6 +257,7 @@ impl<'a> Site<'a> {
             notes,
             routed,
             analysis,
+            preset,
         })
     }
 }
@@ -281,7 +287,8 @@ fn explain_lids(fabric: &Fabric, changes: &[LidChange]) -> Option<String> {
     let ports = counted(changes.len(), "port");
     (!changes.is_empty()).then(|| {
         format!(
-            "assigned LIDs to {ports} whose own were missing, taken or unfit for the LMC ({examples}{more})"
+            "assigned LIDs to {ports} whose own were missing, taken or unfit for the LMC ({examples}{more}); \
+             OpenSM picks its own, and the routes follow"
         )
     })
 }

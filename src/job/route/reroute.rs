@@ -3,12 +3,13 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Options, Plan, Site, changes};
-use crate::engine::{self, Lineage, Preset};
+use super::{Options, Plan, Prepared, changes};
+use crate::engine::{self, Ceiling, Lineage, Preset};
 use crate::error::{Error, Result};
 use crate::fabric::{Fabric, Guid, Lid, Links, Node};
 use crate::job::RoutedFabric;
 use crate::routing::Routing;
+use crate::site::folder;
 use crate::topology::counted;
 use crate::verify;
 
@@ -23,7 +24,7 @@ pub(crate) fn reroute(
     if !(0.0..=100.0).contains(&rebalance) {
         return Err(Error::Refused(format!("rebalancing takes a percentage from 0 to 100, not {rebalance}")));
     }
-    if !options.fixed_lids
+    if !options.is_live
         && fabric.nodes().all(|node| old.fabric.by_port_guid(fabric.port_guid(node)).is_none())
     {
         return Err(Error::Refused(
@@ -36,12 +37,18 @@ pub(crate) fn reroute(
         .flat_map(|&(_, lid)| (0..1 << old.fabric.lmc()).map(move |n| Lid(lid.0 + n)))
         .collect_vec();
     let mut preset = options.preset.clone();
-    if !options.fixed_lids {
+    if !options.is_live {
         preset.lmc = preset.lmc.or(Some(old.fabric.lmc()).filter(|&lmc| lmc != fabric.lmc()));
         restore_lids(old, &mut fabric, &reserved);
     }
+    let has_same_settings = same_settings(old, &preset)?;
+    if has_same_settings {
+        // A running OpenSM can take new routes, but neither more VLs nor another way of loading.
+        preset.ceiling =
+            Some(Ceiling { vls: old.vls(), per_port: options.uses_plugin || folder::needs_plugin(old) });
+    }
     let options = &Options { preset: &preset, ..*options };
-    let mut site = Site::new(fabric, options, &reserved)?;
+    let mut site = Prepared::new(fabric, options, &reserved)?;
     let lineage = Lineage::new(&old.fabric, &site.fabric);
     let all_entries =
         site.fabric.switch_count() * site.fabric.nodes().flat_map(|node| site.fabric.lids(node)).count();
@@ -50,13 +57,13 @@ pub(crate) fn reroute(
         (&old.fabric, &old.routing),
         (&site.fabric, &site.links, &site.shape),
         &lineage,
-        &preset,
+        &site.preset,
         spare,
         options.progress,
     )?;
     let kept = match std::mem::replace(&mut repaired.routing, Err(String::new())) {
         _ if rebalance == 100.0 => Err("as asked".into()),
-        _ if !same_settings(old, &site.fabric, &preset)? => {
+        _ if !has_same_settings || old.fabric.lmc() != site.fabric.lmc() => {
             Err("the settings differ from the old routing's".into())
         }
         kept => kept.and_then(|routing| verified(&site, routing)),
@@ -91,18 +98,17 @@ fn idle_cables(old: &Fabric, links: &Links, lineage: &Lineage, loads: &[u64]) ->
     (count > 0).then(|| format!("{cables} will carry no traffic between hosts until you ask for --rebalance"))
 }
 
-fn verified(site: &Site, routing: Routing) -> std::result::Result<(Routing, verify::Analysis), String> {
+fn verified(site: &Prepared, routing: Routing) -> std::result::Result<(Routing, verify::Analysis), String> {
     let analysis = site.analyse(&routing);
-    match super::passes(&routing, &analysis.verdict) {
+    match super::passes(&routing, &site.preset, &analysis.verdict) {
         true => Ok((routing, analysis)),
         false => Err("the old routes are not safe on this fabric".into()),
     }
 }
 
-fn same_settings(old: &RoutedFabric, fabric: &Fabric, preset: &Preset) -> Result<bool> {
+fn same_settings(old: &RoutedFabric, preset: &Preset) -> Result<bool> {
     let essence = |preset: Preset| Preset { lmc: None, ..preset }.to_toml();
-    Ok(old.fabric.lmc() == fabric.lmc()
-        && essence(Preset::from_toml(&old.routing.preset)?)? == essence(preset.clone())?)
+    Ok(essence(Preset::from_toml(&old.routing.preset)?)? == essence(preset.clone())?)
 }
 
 /// The endpoints that had LIDs and are not in the fabric now.

@@ -3,12 +3,13 @@
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Access, CWD, FlockOperation, RenameFlags, flock};
+use rustix::fs::{CWD, FlockOperation, RenameFlags, flock};
 use rustix::io::Errno;
 
+use super::access::Access;
 use crate::error::{Error, Result};
 use crate::format::Unfinished;
 
@@ -20,19 +21,23 @@ pub(super) struct Ownership {
     pub is_ours: fn(&OsStr) -> bool,
     /// Those among them that another program keeps there, and that move to the new folder.
     pub kept: &'static [&'static str],
+    /// The file whose owner and mode a file gets that the old folder lacks.
+    pub model: &'static str,
 }
 
-pub(super) struct Staging {
+pub(crate) struct Staging {
     target: PathBuf,
     path: PathBuf,
     ownership: Ownership,
     /// Its lock tells later runs that the folder is no leftover of a killed one.
     folder: File,
+    /// Some file could not be given the owner that it had.
+    has_new_owner: bool,
     _unfinished: Unfinished,
 }
 
 /// The folder's absolute path, with links resolved, whether or not it exists yet.
-pub(super) fn resolve(dir: &Path) -> Result<PathBuf> {
+pub(crate) fn resolve(dir: &Path) -> Result<PathBuf> {
     let absolute = std::path::absolute(dir).map_err(Error::io(dir))?;
     let resolved = absolute.ancestors().find_map(|ancestor| {
         let rest = absolute.strip_prefix(ancestor).ok()?;
@@ -74,11 +79,11 @@ pub(super) fn check(target: &Path, ownership: Ownership) -> Result<()> {
 }
 
 fn writable(dir: &Path) -> Result<()> {
-    rustix::fs::access(dir, Access::WRITE_OK).map_err(|errno| Error::io(dir)(errno.into()))
+    rustix::fs::access(dir, rustix::fs::Access::WRITE_OK).map_err(|errno| Error::io(dir)(errno.into()))
 }
 
 impl Staging {
-    pub fn new(target: &Path, ownership: Ownership) -> Result<Staging> {
+    pub(super) fn new(target: &Path, ownership: Ownership) -> Result<Staging> {
         let parent = target.parent().unwrap_or(target);
         let create = || {
             fs::create_dir_all(parent)?;
@@ -88,7 +93,10 @@ impl Staging {
             let folder = File::open(&path)?;
             // Where folders cannot be locked, as on NFS, `sweep` takes none for a leftover.
             flock(&folder, FlockOperation::NonBlockingLockExclusive).ok();
+            let old = target.metadata().ok().map(|old| Access::of(&old));
+            let has_new_owner = old.map(|old| old.apply(&folder, &[], target)).transpose()? == Some(false);
             Ok(Staging {
+                has_new_owner,
                 target: target.to_owned(),
                 _unfinished: Unfinished::new(&path),
                 path,
@@ -99,31 +107,60 @@ impl Staging {
         create().map_err(Error::io(parent))
     }
 
-    /// Writes a file through to the disk, so that a full one shows before the old folder goes.
-    pub fn file(&self, name: &str, write: impl FnOnce(&File) -> io::Result<()>) -> Result<()> {
-        let written =
-            File::create(self.path.join(name)).and_then(|file| write(&file).and_then(|()| file.sync_all()));
-        written.map_err(Error::io(&self.target.join(name)))
+    /// Writes a file through to the disk, so that a full one shows before the old folder goes. It gets
+    /// the owner and mode of the one that it replaces, but no reader that one of the `originals` lacks.
+    pub(super) fn file(
+        &mut self,
+        name: &str,
+        originals: &[PathBuf],
+        write: impl FnOnce(&File) -> io::Result<()>,
+    ) -> Result<PathBuf> {
+        let path = self.path.join(name);
+        let create = || {
+            let file = self.create(name, originals)?;
+            write(&file).and_then(|()| file.sync_all())
+        };
+        create().map_err(Error::io(&self.target.join(name)))?;
+        Ok(path)
     }
 
-    pub fn commit(self) -> Result<()> {
-        let parent = self.target.parent().unwrap_or(&self.target);
+    fn create(&mut self, name: &str, originals: &[PathBuf]) -> io::Result<File> {
+        let path = self.path.join(name);
+        let old = [name, self.ownership.model].iter().find_map(|name| self.target.join(name).metadata().ok());
+        // A file that is made and removed at once shows the owner and mode that new ones get here.
+        let usual =
+            || File::create_new(&path)?.metadata().and_then(|usual| fs::remove_file(&path).map(|()| usual));
+        let access = Access::of(&old.map_or_else(usual, Ok)?);
+        // Nobody may open it before it has its mode, since that would let them read it afterwards.
+        let file = File::options().write(true).create_new(true).mode(0o600).open(&path)?;
+        self.has_new_owner |= !access.apply(&file, originals, &self.target)?;
+        Ok(file)
+    }
+
+    /// Gives a note if an owner could not be kept.
+    pub fn commit(mut self) -> Result<Option<String>> {
+        let target = self.target.clone();
+        let parent = target.parent().unwrap_or(&target);
         let turn = take_turn(parent).map_err(Error::io(parent))?;
-        check(&self.target, self.ownership)?;
+        check(&target, self.ownership)?;
         let _uninterrupted = Unfinished::hold();
-        self.swap().and_then(|()| turn.sync_all()).map_err(Error::io(&self.target))
+        self.swap().and_then(|()| turn.sync_all()).map_err(Error::io(&target))?;
+        Ok(self
+            .has_new_owner
+            .then(|| format!("{} is now yours: only root can keep another's ownership", target.display())))
     }
 
     /// Leaves the old folder, if there was one, at `self.path`.
-    fn swap(&self) -> io::Result<()> {
-        let Ok(old) = self.target.metadata() else {
+    fn swap(&mut self) -> io::Result<()> {
+        if !self.target.exists() {
             self.folder.sync_all()?;
             return fs::rename(&self.path, &self.target);
-        };
-        for name in self.ownership.kept.iter().filter(|name| self.target.join(name).exists()) {
-            fs::copy(self.target.join(name), self.path.join(name))?;
         }
-        self.folder.set_permissions(old.permissions())?;
+        for name in self.ownership.kept {
+            if self.target.join(name).exists() {
+                io::copy(&mut File::open(self.target.join(name))?, &mut self.create(name, &[])?)?;
+            }
+        }
         self.folder.sync_all()?;
         match rustix::fs::renameat_with(CWD, &self.path, CWD, &self.target, RenameFlags::EXCHANGE) {
             Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => self.swap_in_two_steps(),
@@ -151,6 +188,11 @@ impl Drop for Staging {
     fn drop(&mut self) {
         remove(&self.path, self.ownership);
     }
+}
+
+/// Keeps other runs from replacing `target` while it is being looked at.
+pub(super) fn wait_for_turn(target: &Path) -> Option<File> {
+    take_turn(target.parent()?).ok()
 }
 
 /// Keeps other runs out of `parent` for the few steps that must not interleave.
@@ -193,10 +235,11 @@ mod tests {
     #[test]
     fn without_an_exchange_the_folders_still_trade_places() {
         let parent = tempfile::tempdir().unwrap();
-        let (target, ownership) = (parent.path().join("out"), Ownership { is_ours: |_| true, kept: &[] });
+        let (target, ownership) =
+            (parent.path().join("out"), Ownership { is_ours: |_| true, kept: &[], model: "" });
         let staged = |text: &str| {
-            let staging = Staging::new(&target, ownership).unwrap();
-            staging.file("tables", |mut file| file.write_all(text.as_bytes())).unwrap();
+            let mut staging = Staging::new(&target, ownership).unwrap();
+            staging.file("tables", &[], |mut file| file.write_all(text.as_bytes())).unwrap();
             staging
         };
         let left = || {

@@ -1,12 +1,12 @@
 //! Many mismatches of one kind as one sentence: the first in words, and how many follow.
 
 #[derive(Default)]
-pub(super) struct Tally {
+pub(crate) struct Mismatches {
     pub count: u64,
     first: String,
 }
 
-impl Tally {
+impl Mismatches {
     pub fn add(&mut self, describe: impl FnOnce() -> String) {
         if self.count == 0 {
             self.first = describe();

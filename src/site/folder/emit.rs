@@ -1,0 +1,173 @@
+//! The files of an output folder, and the choice among them.
+
+use std::path::Path;
+use std::str::FromStr;
+
+use itertools::Itertools;
+
+use crate::format::{partitions, qos_policy};
+use crate::routing::{RoutedFabric, Sl2Vl};
+use crate::site::options::{self, Configuration, PLUGIN};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum File {
+    Lfts,
+    LftsByGuid,
+    Guid2Lid,
+    Conf,
+    Sl2Vl,
+    PathSl,
+    QosPolicy,
+    Partitions,
+    HostOrder,
+    Bundle,
+    Summary,
+    PreviousBundle,
+    Manifest,
+}
+
+/// In the order of `File`: the word of `--emit`, if the file can be asked for, and its name.
+const FILES: [(File, Option<&str>, &str); 13] = [
+    (File::Lfts, Some("lfts"), "lfts.dump"),
+    (File::LftsByGuid, None, "lfts-by-guid.dump"),
+    (File::Guid2Lid, Some("guid2lid"), "guid2lid"),
+    (File::Conf, Some("conf"), "opensm.conf"),
+    (File::Sl2Vl, Some("sl2vl"), "sl2vl.dump"),
+    (File::PathSl, Some("path-sl"), "path-sl.txt"),
+    (File::QosPolicy, Some("qos-policy"), "qos-policy.conf"),
+    (File::Partitions, Some("partitions"), "partitions.conf"),
+    (File::HostOrder, Some("host-order"), "host-order.txt"),
+    (File::Bundle, Some("bundle"), "routing.bundle"),
+    (File::Summary, Some("summary"), "summary.json"),
+    (File::PreviousBundle, None, "previous.bundle"),
+    (File::Manifest, None, "manifest.json"),
+];
+
+impl File {
+    pub fn all() -> impl Iterator<Item = File> {
+        FILES.iter().map(|file| file.0)
+    }
+
+    pub fn name(self) -> &'static str {
+        FILES[self as usize].2
+    }
+
+    /// Whether the manifest guards it against the loss of an edit. `opensm.conf` keeps its edits, and
+    /// OpenSM rewrites `guid2lid` if it is given the folder as its cache.
+    pub(super) fn is_checksummed(self) -> bool {
+        use File::{HostOrder, Lfts, LftsByGuid, Partitions, PathSl, QosPolicy, Sl2Vl};
+        matches!(self, Lfts | LftsByGuid | Sl2Vl | PathSl | QosPolicy | Partitions | HostOrder)
+    }
+}
+
+/// The files that were asked for. A routing gets those that say something about it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Emit {
+    files: Vec<File>,
+    plugin: bool,
+    /// Only what OpenSM loads, without the copies that have real LIDs for people and tools.
+    is_live: bool,
+}
+
+impl Default for Emit {
+    fn default() -> Emit {
+        Emit {
+            files: FILES.iter().filter(|f| f.1.is_some()).map(|f| f.0).collect(),
+            plugin: false,
+            is_live: false,
+        }
+    }
+}
+
+impl Emit {
+    pub const HELP: &str = "The files to write, with commas: lfts, guid2lid, conf, sl2vl, path-sl, qos-policy, \
+        partitions, host-order, bundle, all; or plugin, for a conf that loads the bundle. summary.json is always written";
+
+    /// All files, for an OpenSM that is set up as the folder `old` says.
+    pub fn like(old: &Path) -> Emit {
+        Emit { plugin: options::stated_in(old).engine() == PLUGIN, ..Emit::default() }
+    }
+
+    /// The files of a live folder.
+    pub fn live(plugin: bool) -> Emit {
+        Emit { files: vec![File::Conf, File::Bundle], plugin, is_live: true }
+    }
+
+    /// Whether the folder gets an `opensm.conf`, and with it all that the options name.
+    pub fn deploys(&self) -> bool {
+        self.files.contains(&File::Conf)
+    }
+
+    /// Whether the plugin is wanted even where files would do.
+    pub fn asks_for_plugin(&self) -> bool {
+        let has_only_bundle = self.files.contains(&File::Bundle) && !self.files.contains(&File::Lfts);
+        self.plugin || (has_only_bundle && self.deploys() && !self.is_live)
+    }
+
+    /// Whether `opensm.conf` loads the routing through the plugin.
+    pub fn uses_plugin(&self, routed: &RoutedFabric) -> bool {
+        self.asks_for_plugin() || needs_plugin(routed)
+    }
+
+    /// `configuration` is that of `opensm.conf`, if the folder gets one.
+    pub(super) fn files(&self, routed: &RoutedFabric, configuration: Option<&Configuration>) -> Vec<File> {
+        let RoutedFabric { fabric, routing } = routed;
+        let plugin = self.uses_plugin(routed);
+        let comes_with_conf = |file: File| {
+            configuration.is_some_and(|configuration| match file {
+                File::Bundle => plugin,
+                File::LftsByGuid => !plugin,
+                File::Lfts => !plugin && !self.is_live,
+                File::Guid2Lid => !self.is_live,
+                File::QosPolicy => configuration.policy.is_some(),
+                File::Partitions => configuration.partitions.is_some(),
+                _ => false,
+            })
+        };
+        let applies = |file: File| match file {
+            File::Sl2Vl => routing.sl2vl.rows().any(|row| row.0 != 0),
+            File::PathSl => routing.path_sl.is_some(),
+            File::QosPolicy => {
+                (routing.path_sl.is_some() || !routing.lanes.reserved.is_empty())
+                    && qos_policy::can_express(fabric, routing)
+            }
+            File::Partitions => partitions::multicast_sl(routing).is_some(),
+            _ => true,
+        };
+        let is_wanted = |file: File| file == File::Summary || (self.files.contains(&file) && applies(file));
+        File::all().filter(|&file| is_wanted(file) || comes_with_conf(file)).collect()
+    }
+}
+
+/// Whether OpenSM's files and options cannot express the routing.
+pub(crate) fn needs_plugin(routed: &RoutedFabric) -> bool {
+    matches!(routed.routing.sl2vl, Sl2Vl::PerPort { .. })
+        || !qos_policy::can_express(&routed.fabric, &routed.routing)
+}
+
+impl FromStr for Emit {
+    type Err = String;
+
+    fn from_str(list: &str) -> Result<Emit, String> {
+        let mut emit = Emit { files: Vec::new(), ..Emit::default() };
+        let known = FILES.iter().filter_map(|&(file, word, name)| Some((file, word?, name)));
+        for word in list.split(',').map(str::trim) {
+            let is_meant = |&(_, short, name): &(File, &str, &str)| {
+                word == short || word == name || Some(word) == name.split('.').next()
+            };
+            match (word, known.clone().find(is_meant)) {
+                (_, Some((file, ..))) => emit.files.push(file),
+                ("all", _) => emit.files.extend(Emit::default().files),
+                ("plugin", _) => {
+                    emit.files.push(File::Conf);
+                    emit.plugin = true;
+                }
+                _ => {
+                    let known = known.map(|file| file.1).join(", ");
+                    return Err(format!("`{word}` is no output; choose among {known}, plugin and all"));
+                }
+            }
+        }
+        Ok(emit)
+    }
+}
