@@ -51,6 +51,7 @@ mod routing;
 mod sim;
 #[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 mod site;
+mod spelling;
 mod topology;
 mod traffic;
 mod verify;

@@ -4,3 +4,6 @@
 pub(crate) type Progress<'a> = &'a (dyn Fn(&str, usize, usize) + Sync);
 
 pub(crate) const SILENT: Progress<'static> = &|_, _, _| {};
+
+/// Takes a sentence that an operator should read, as soon as it is known.
+pub(crate) type Notes<'a> = &'a dyn Fn(&str);

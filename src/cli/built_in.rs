@@ -7,18 +7,19 @@ use serde_json::json;
 
 use super::{Answer, Console};
 use crate::error::Result;
-use crate::job::preset::Shelf;
+use crate::job::preset::BuiltinPresets;
 use crate::job::summary::SCHEMA;
 
 /// Prints the file that is named, or else all names with their titles.
-pub(super) fn list(shelf: &Shelf, name: Option<&Path>, console: &Console) -> Result<Answer> {
+pub(super) fn list(built_in: &BuiltinPresets, name: Option<&Path>, console: &Console) -> Result<Answer> {
     if let Some(name) = name {
-        let text = shelf.text(name)?;
+        let text = built_in.text(name)?;
         console.result(&json!({"schema": SCHEMA, "text": text}), || &text)?;
         return Ok(Answer::Yes);
     }
-    let presets = shelf.list().map(|(name, text)| json!({"name": name, "title": title(text), "text": text}));
-    let lines = || shelf.list().map(|(name, text)| format!("{name:<26}{}\n", title(text))).join("");
+    let presets =
+        built_in.list().map(|(name, text)| json!({"name": name, "title": title(text), "text": text}));
+    let lines = || built_in.list().map(|(name, text)| format!("{name:<26}{}\n", title(text))).join("");
     console.result(&json!({"schema": SCHEMA, "presets": presets.collect_vec()}), lines)?;
     Ok(Answer::Yes)
 }

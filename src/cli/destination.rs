@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Console;
 use crate::error::{Error, Result};
-use crate::job::folder;
+use crate::site::folder;
 
 /// The file to write; `None` for standard output.
 pub(super) fn file<'a, 'i>(

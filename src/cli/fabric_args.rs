@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Console;
 use crate::error::Result;
 use crate::format::Dump;
-use crate::job::folder;
+use crate::job::input;
 
 #[derive(clap::Args)]
 pub(super) struct FabricArgs {
@@ -26,7 +26,7 @@ impl FabricArgs {
 
 /// Reads a fabric, and prints what there is to note about the file.
 pub(super) fn read(path: &Path, node_name_map: Option<&Path>, console: &Console) -> Result<Dump> {
-    let dump = folder::read_fabric(path, node_name_map)?;
+    let dump = input::read_fabric(path, node_name_map)?;
     dump.notes.iter().for_each(|note| console.note(note));
     Ok(dump)
 }

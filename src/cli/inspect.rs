@@ -26,7 +26,7 @@ pub(super) struct Args {
     /// Silence known findings: a file with one id per line, or the output of `inspect --json`
     #[arg(long, value_name = "FILE")]
     accept: Option<PathBuf>,
-    /// Take a part out first: SWITCH, SWITCH:PORT, SWITCH,SWITCH or ADAPTER, by name or GUID
+    /// Take a part out first: SWITCH:PORT, SWITCH,SWITCH, or nodes by name, GUID, pattern or host list
     #[arg(long, value_name = "PART")]
     fail: Vec<String>,
     /// Try the loss of each switch and each cable between switches, and rank them

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use serde_json::json;
 
-use super::verify::Subject;
+use super::verify::TableArgs;
 use super::{Answer, Console, destination};
 use crate::error::{Error, Result};
 use crate::fabric::Links;
@@ -23,7 +23,7 @@ use crate::topology::{self, Hints};
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
-    subject: Subject,
+    tables: TableArgs,
     /// The page to write; - is standard output
     #[arg(short, long, value_name = "FILE.html")]
     output: PathBuf,
@@ -40,12 +40,12 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Answer> {
-        let output = destination::file(Some(&self.output), self.subject.files(), console)?;
+        let output = destination::file(Some(&self.output), self.tables.files(), console)?;
         if output.is_none() {
             console.reserve_stdout()?;
         }
         let mut plots: Vec<_> = self.plots.iter().map(|path| read_charts(path)).flatten_ok().try_collect()?;
-        let input = &self.subject.input;
+        let input = &self.tables.input;
         if input.join(Chart::ALL_FILE).exists() {
             let advice =
                 "this folder holds a simulation; name the routing that it ran on, and give this with --plots";
@@ -63,15 +63,15 @@ impl Args {
             Some(path) => format::save(path, |out| page.write(out)),
             None => console.stream(|out| page.write(out)),
         };
-        let passes = if self.subject.is_bare_fabric() && !self.simulate {
-            let dump = self.subject.fabric(console)?;
+        let passes = if self.tables.is_bare_fabric() && !self.simulate {
+            let dump = self.tables.fabric(console)?;
             let (fabric, links) = (&dump.fabric, &Links::new(&dump.fabric));
             let shape = &topology::recognise(fabric, links, &Hints::default());
             let summary = &Summary::new(fabric, links, shape);
             save(Page { title, fabric, shape, summary, audit: None, plots: &plots })?;
             None
         } else {
-            let audit = self.subject.audit(console)?;
+            let audit = self.tables.audit(console)?;
             plots.extend(self.simulated(&audit, console)?);
             let Audit { routed, shape, summary, .. } = &audit;
             save(Page { title, fabric: &routed.fabric, shape, summary, audit: Some(&audit), plots: &plots })?;
@@ -86,7 +86,7 @@ impl Args {
     }
 
     fn simulated(&self, audit: &Audit, console: &Console) -> Result<Vec<Chart>> {
-        let (input, tables) = (&self.subject.input, self.subject.tables());
+        let (input, tables) = (&self.tables.input, self.tables.request().tables());
         // The simulator reads the files again, which a pipe does not allow.
         let is_stored = |path: &Path| path.is_file() || path.is_dir();
         let is_easy = audit.passes

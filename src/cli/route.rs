@@ -1,20 +1,17 @@
 //! `lanewright route`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{Answer, Console, built_in, fabric_args};
+use super::{Answer, Console, built_in};
 use crate::engine::{Engine, Preset, Scheme};
 use crate::error::{Error, Result};
-use crate::fabric::Fabric;
-use crate::job::route::{self, Options, Output, PRESETS, Plan};
+use crate::job::route::{PRESETS, Plan, Request};
 use crate::job::summary::SCHEMA;
 use crate::report::route::PlanView;
 use crate::site::folder::{self, Emit};
-use crate::site::options::Source;
-use crate::topology;
 
 /// Route a fabric, verify the tables, and write the files that OpenSM loads
 #[derive(clap::Args)]
@@ -61,7 +58,7 @@ pub(super) struct Args {
     /// With --from: also change up to this share of all entries for balance; 100 routes anew
     #[arg(long, value_name = "PERCENT", requires = "from", default_value_t = 0.0, hide_default_value = true)]
     rebalance: f64,
-    /// Route as if this had failed: SWITCH, SWITCH:PORT, SWITCH,SWITCH or ADAPTER, by name or GUID
+    /// Route as if this had failed: SWITCH:PORT, SWITCH,SWITCH, or nodes by name, GUID, pattern or host list
     #[arg(long, value_name = "CABLE_OR_SWITCH")]
     fail: Vec<String>,
     #[arg(long, value_name = "LIST", help = Emit::HELP)]
@@ -89,18 +86,21 @@ impl Args {
         dir.into_iter().try_for_each(|dir| folder::check(dir, false))?;
         let old = self.from.as_deref().map(folder::read_bundle).transpose()?;
         let preset = self.preset(old.as_ref().map_or("", |old| &old.routing.preset))?;
-        let output = self.folder_content()?;
-        let fabric = self.fabric(path, old.as_ref().map(|old| &old.fabric), console)?;
-        let progress = console.progress();
-        let uses_plugin = output.emit.asks_for_plugin();
-        let options = Options { uses_plugin, progress: &progress, ..Options::new(&preset) };
-        let plan = match &old {
-            Some(old) => route::reroute(old, fabric, &options, self.rebalance),
-            None => route::route(fabric, &options),
+        let request = Request {
+            dump: path,
+            node_name_map: self.node_name_map.as_deref(),
+            fail: &self.fail,
+            preset: &preset,
+            earlier: self.from.as_deref().zip(old.as_ref()),
+            rebalance: self.rebalance,
+            output: self.output.as_deref(),
+            emit: self.emit.as_ref(),
+            opensm_conf: self.opensm_conf.as_deref(),
         };
-        let plan = match plan {
+        let progress = console.progress();
+        let plan = match request.plan(&progress, &|note| console.note(note)) {
             Err(error @ Error::Disconnected { .. }) => return unreachable(console, &error),
-            plan => Plan { output, ..plan? },
+            plan => plan?,
         };
         warn(console, &plan, &preset);
         let written =
@@ -113,32 +113,6 @@ impl Args {
         notes.iter().for_each(|note| console.note(note));
         console.result(&plan, || PlanView { plan: &plan, written: dir.zip(written.as_ref()) })?;
         Ok(plan.passes().into())
-    }
-
-    /// Flags override what the old folder has. A folder that is routed anew goes on holding the
-    /// site's options, since an OpenSM may be reading them from there.
-    fn folder_content(&self) -> Result<Output> {
-        let mut output = self.from.as_deref().map(Output::like).transpose()?.unwrap_or_default();
-        output.emit = self.emit.clone().unwrap_or(output.emit);
-        output.opensm_conf = match (&self.opensm_conf, &self.output) {
-            (Some(file), _) => Source::named(file)?,
-            (None, Some(dir)) if output.opensm_conf == Source::Usual => folder::remembered_source(dir)?,
-            _ => output.opensm_conf,
-        };
-        Ok(output)
-    }
-
-    /// The dump, with what it lacks for time-outs taken from the earlier routing, and without `--fail`.
-    fn fabric(&self, path: &Path, old: Option<&Fabric>, console: &Console) -> Result<Fabric> {
-        let mut fabric = fabric_args::read(path, self.node_name_map.as_deref(), console)?.fabric;
-        let replaced = self.output.as_deref().filter(|_| old.is_none() && fabric.has_timeouts());
-        let replaced = replaced.and_then(|dir| folder::read_bundle(dir).ok());
-        if let Some(known) = old.or(replaced.as_ref().map(|replaced| &replaced.fabric)) {
-            let note;
-            (fabric, note) = topology::restore_unanswered(fabric, known)?;
-            note.iter().for_each(|note| console.note(note));
-        }
-        if self.fail.is_empty() { Ok(fabric) } else { topology::fail(&fabric, &self.fail) }
     }
 
     /// Flags override the preset, which is the old routing's unless one is named.

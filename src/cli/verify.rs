@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::{Answer, Console, fabric_args};
 use crate::engine::Preset;
-use crate::error::{Error, Result};
-use crate::format::{Dump, node_name_map};
-use crate::job::audit::{self, Audit, Options, TableFiles};
-use crate::job::folder;
+use crate::error::Result;
+use crate::format::Dump;
+use crate::job::audit::{Audit, Options, Request};
+use crate::job::input::Input;
 
 /// Check that tables deliver every packet and cannot deadlock; exit 1 if not
 ///
@@ -21,12 +21,12 @@ use crate::job::folder;
   lanewright verify /var/tmp/ibdiagnet2")]
 pub(super) struct Args {
     #[command(flatten)]
-    subject: Subject,
+    tables: TableArgs,
 }
 
 /// What `verify` and `report` look at.
 #[derive(clap::Args)]
-pub(super) struct Subject {
+pub(super) struct TableArgs {
     /// An output folder of `route`, a dump folder, or a fabric
     #[arg(value_name = "DIR|FABRIC")]
     pub input: PathBuf,
@@ -57,18 +57,16 @@ pub(super) struct Subject {
     node_name_map: Option<PathBuf>,
 }
 
-impl Subject {
-    /// Where the tables are, unless they are those of an output folder, or there are none.
-    pub fn tables(&self) -> Option<TableFiles> {
-        let has_more = self.sl2vl.is_some() || self.path_sl.is_some();
-        let is_dump_folder = self.input.is_dir() && (has_more || !folder::is_routing(&self.input));
-        let lfts = self.lfts.clone().or_else(|| is_dump_folder.then(|| self.input.clone()))?;
-        Some(TableFiles {
-            lfts,
-            sl2vl: self.sl2vl.clone(),
-            path_sl: self.path_sl.clone(),
-            multicast: self.multicast.clone(),
-        })
+impl TableArgs {
+    pub fn request(&self) -> Request<'_> {
+        Request {
+            input: &self.input,
+            lfts: self.lfts.as_deref(),
+            sl2vl: self.sl2vl.as_deref(),
+            path_sl: self.path_sl.as_deref(),
+            multicast: self.multicast.as_deref(),
+            node_name_map: self.node_name_map.as_deref(),
+        }
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {
@@ -81,7 +79,7 @@ impl Subject {
     pub fn is_bare_fabric(&self) -> bool {
         let files = [&self.lfts, &self.sl2vl, &self.path_sl, &self.multicast, &self.roles];
         let asks = self.compare || self.adaptive || files.iter().any(|file| file.is_some());
-        !asks && !self.input.is_dir() && !folder::is_routing(&self.input)
+        !asks && matches!(Input::of(&self.input), Input::File | Input::Preset)
     }
 
     pub fn fabric(&self, console: &Console) -> Result<Dump> {
@@ -91,24 +89,8 @@ impl Subject {
     pub fn audit(&self, console: &Console) -> Result<Audit> {
         let progress = &console.progress();
         let preset = self.roles.as_ref().map(Preset::read).transpose()?;
-        let loaded = match self.tables() {
-            Some(tables) => audit::load(self.fabric(console)?.fabric, &tables, progress)?,
-            None if folder::is_routing(&self.input) => {
-                let mut loaded = audit::open(&self.input, progress)?;
-                if let Some(map) = &self.node_name_map {
-                    node_name_map::apply(map, &mut loaded.routed.fabric, &mut loaded.evidence.notes)?;
-                }
-                self.multicast.as_ref().map(|path| loaded.add_multicast(path)).transpose()?;
-                loaded
-            }
-            None => {
-                self.fabric(console)?;
-                let advice =
-                    "a fabric alone has no tables; save them with `dump_fts > FILE` and give --lfts FILE";
-                return Err(Error::in_file(&self.input, advice));
-            }
-        };
-        let Subject { adaptive, compare, .. } = *self;
+        let loaded = self.request().load(progress, &|note| console.note(note))?;
+        let TableArgs { adaptive, compare, .. } = *self;
         let audit = Audit::new(loaded, &Options { adaptive, compare, preset: preset.as_ref(), progress })?;
         audit.notes.iter().for_each(|note| console.note(note));
         Ok(audit)
@@ -117,7 +99,7 @@ impl Subject {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Answer> {
-        let audit = self.subject.audit(console)?;
+        let audit = self.tables.audit(console)?;
         console.result(&audit, || &audit)?;
         Ok(audit.passes.into())
     }

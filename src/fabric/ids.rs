@@ -8,6 +8,17 @@ use serde::{Serialize, Serializer};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Guid(pub(crate) u64);
 
+impl Guid {
+    /// `0x2c9…`, or all sixteen digits, alone or as a dump has them after `S-` or `H-`.
+    pub(crate) fn parse(text: &str) -> Option<Guid> {
+        let text = text.trim();
+        let prefixed = ["0x", "0X"].iter().find_map(|prefix| text.strip_prefix(prefix));
+        let whole = ["S-", "H-", ""].iter().find_map(|prefix| text.strip_prefix(prefix));
+        let digits = prefixed.or(whole.filter(|digits| digits.len() == 16 || digits.len() < text.len()))?;
+        u64::from_str_radix(digits, 16).ok().map(Guid)
+    }
+}
+
 impl fmt::Display for Guid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:#018x}", self.0)
@@ -119,6 +130,18 @@ index_type!(
 pub(crate) enum Node {
     Switch(SwitchId),
     Endpoint(EndpointId),
+}
+
+impl From<SwitchId> for Node {
+    fn from(switch: SwitchId) -> Node {
+        Node::Switch(switch)
+    }
+}
+
+impl From<EndpointId> for Node {
+    fn from(endpoint: EndpointId) -> Node {
+        Node::Endpoint(endpoint)
+    }
 }
 
 /// A switch port: where a cable starts, and what a route leads to.

@@ -1,11 +1,14 @@
 //! Switches, endpoints and the cables between them.
 
 mod builder;
+pub(crate) mod host_list;
 mod ids;
 mod lids;
 mod links;
+mod names;
 mod observed;
 mod rate;
+mod selector;
 
 use std::ops::Index;
 
@@ -16,8 +19,10 @@ pub(crate) use ids::{EndpointId, Node, Position, SwitchId};
 pub use ids::{Guid, Lid, Port};
 pub(crate) use lids::LidChange;
 pub(crate) use links::{Link, Links};
+pub(crate) use names::{Labels, one_line, server_and_device, short_name};
 pub(crate) use observed::{Observed, vls_of_code};
 pub(crate) use rate::{Gbps, LinkRate, Speed};
+pub(crate) use selector::{Selector, is_pattern};
 
 /// One InfiniBand subnet: switches, the adapter ports cabled to them, and the cables.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,11 +62,6 @@ impl EndpointKind {
         let is_aggregation = one_line(description).contains("Aggregation Node");
         if is_aggregation { EndpointKind::Aggregation } else { EndpointKind::Host }
     }
-}
-
-/// A user's text, made unable to end a line or to steer a terminal.
-pub(crate) fn one_line(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }
 
 /// One cabled port of a channel adapter or a router.
@@ -220,6 +220,13 @@ impl Fabric {
         }
     }
 
+    pub(crate) fn node_guid(&self, node: Node) -> Guid {
+        match node {
+            Node::Switch(switch) => self[switch].guid,
+            Node::Endpoint(endpoint) => self[endpoint].node_guid,
+        }
+    }
+
     pub(crate) fn by_port_guid(&self, guid: Guid) -> Option<Node> {
         let switch = self.switches.binary_search_by_key(&guid, |s| s.port_guid);
         let endpoint = || self.endpoints.binary_search_by_key(&guid, |e| e.port_guid);
@@ -244,30 +251,13 @@ impl Fabric {
         }
     }
 
-    /// The node's name for a message: without control characters, and with its GUID where the
-    /// description alone is ambiguous. It scans all nodes, so keep it out of loops over them.
-    pub(crate) fn label(&self, node: Node) -> String {
-        let name = self.name(node);
-        self.shown(node, self.nodes().any(|other| other != node && self.name(other) == name))
-    }
-
-    /// The same for many nodes, in one scan.
-    pub(crate) fn labels(&self, nodes: impl Iterator<Item = Node>) -> Vec<String> {
-        let bearers = self.nodes().counts_by(|node| self.name(node));
-        nodes.map(|node| self.shown(node, bearers[self.name(node)] > 1)).collect()
-    }
-
-    fn shown(&self, node: Node, is_ambiguous: bool) -> String {
-        match (one_line(self.name(node).trim()), is_ambiguous) {
-            (name, _) if name.is_empty() => self.port_guid(node).to_string(),
-            (name, true) => format!("{name} ({})", self.port_guid(node)),
-            (name, false) => name,
-        }
-    }
-
-    /// `leaf07 port 31`.
-    pub(crate) fn port_label(&self, at: Position) -> String {
-        format!("{} port {}", self.label(Node::Switch(at.switch)), at.port)
+    /// The rate that a cable is taken to have where the dump gives none: the fabric's commonest, or EDR.
+    pub(crate) fn assumed_rate(&self) -> LinkRate {
+        let counts = self.cables.iter().flatten().filter_map(|cable| cable.rate).counts();
+        counts
+            .into_iter()
+            .max_by_key(|&(rate, count)| (count, rate))
+            .map_or(LinkRate::EDR, |commonest| commonest.0)
     }
 
     #[inline]

@@ -1,11 +1,9 @@
 //! Node descriptions, which anyone with root on a host can set, made safe for each kind of file.
 
-use crate::fabric::one_line;
+use crate::fabric::{one_line, server_and_device};
 
 /// What a node's description can hold; a node-name map may give more.
 const MAX_DESCRIPTION: usize = 64;
-/// Adapters whose server has not named them describe themselves by their maker.
-const FACTORY_NAMES: [&str; 4] = ["Mellanox Technologies", "ConnectX", "QLogic Infiniband", "InfiniHost"];
 
 /// For the headers of table files, whose readers search whole lines for `0x`.
 pub(super) fn quoted_name(name: &str) -> String {
@@ -14,11 +12,7 @@ pub(super) fn quoted_name(name: &str) -> String {
 
 /// The server in a description such as `node012 mlx5_0`, in the characters of a host name.
 pub(crate) fn host_name(description: &str) -> Option<String> {
-    let first = description.split_whitespace().next()?;
-    if first == "localhost" || FACTORY_NAMES.iter().any(|maker| description.contains(maker)) {
-        return None;
-    }
-    Some(plain_name(first))
+    Some(plain_name(server_and_device(description)?.0))
 }
 
 /// A word that means nothing but itself to a shell, a host list or a configuration file.

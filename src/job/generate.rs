@@ -4,12 +4,12 @@ use std::path::Path;
 
 use include_dir::include_dir;
 
-use super::preset::{self, Shelf};
+use super::preset::{self, BuiltinPresets};
 use crate::error::Result;
 use crate::format;
 use crate::topology::Spec;
 
-pub(crate) static TOPOLOGIES: Shelf = Shelf {
+pub(crate) static TOPOLOGIES: BuiltinPresets = BuiltinPresets {
     files: include_dir!("$CARGO_MANIFEST_DIR/topologies"),
     folder: "topologies",
     command: "lanewright generate --list",

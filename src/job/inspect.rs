@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::generate::read_preset;
+use super::input::{self, Input};
 use super::preset::with_suggestion;
 use super::summary::{Counts, SCHEMA, Summary};
 use crate::error::{Error, Result};
@@ -135,11 +136,10 @@ fn rates(fabric: &Fabric) -> Vec<RateCount> {
     counts.sorted_by_key(|count| Reverse((count.between_switches + count.to_adapters, count.rate))).collect()
 }
 
-/// A `.toml` file or a built-in name is a preset; anything else is a dump or an output folder.
+/// The cabling that a preset, a dump or an output folder describes.
 pub(crate) fn read_plan(path: &Path, node_name_map: Option<&Path>) -> Result<Plan> {
-    let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"));
-    if !is_toml && (path.exists() || path == Path::new("-")) {
-        let fabric = super::folder::read_fabric(path, node_name_map)?.fabric;
+    if Input::of(path) != Input::Preset {
+        let fabric = input::read_fabric(path, node_name_map)?.fabric;
         return Ok(Plan { fabric, has_rates: true, is_preset: false });
     }
     let spec = read_preset(path)?;

@@ -7,6 +7,7 @@ pub(crate) mod export;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 pub(crate) mod generate;
+pub(crate) mod input;
 pub(crate) mod inspect;
 pub(crate) mod library;
 // Exported only to the plugin, but compiled and tested in every build.

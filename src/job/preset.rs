@@ -8,19 +8,20 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
 use crate::format;
+use crate::spelling::closest;
 
 /// The newest format of presets and scenarios. A file without a `version` key is version 1.
 pub(crate) const VERSION: i64 = 1;
 
 /// A folder of the project whose TOML files are built into the program.
-pub(crate) struct Shelf {
+pub(crate) struct BuiltinPresets {
     pub files: Dir<'static>,
     pub folder: &'static str,
     /// The command that lists them.
     pub command: &'static str,
 }
 
-impl Shelf {
+impl BuiltinPresets {
     /// Each file's name and text.
     pub fn list(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
         let named = self
@@ -54,11 +55,6 @@ impl Shelf {
             )
         })
     }
-}
-
-fn closest<'a>(asked: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let scored = known.map(|known| (strsim::jaro_winkler(asked, known), known));
-    scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, known)| known)
 }
 
 /// Parses `text`, which came from `path`. `T` needs a `version` field and `deny_unknown_fields`.

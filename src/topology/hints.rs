@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use wildmatch::WildMatch;
 
 use super::graph::Graph;
-use super::names::SwitchNames;
+use crate::fabric::Selector;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Hints {
-    /// The switches of each dragonfly group: names, patterns with `*` and `?`, or GUIDs.
+    /// The switches of each dragonfly group: names, patterns, host lists or GUIDs.
     pub groups: Vec<Vec<String>>,
     /// By name or GUID, the coordinates of each router of a KNS, counted from 0.
     pub coordinates: BTreeMap<String, Vec<u16>>,
@@ -20,24 +19,14 @@ pub(crate) struct Hints {
 impl Hints {
     /// By switch, its group.
     pub(super) fn groups(&self, graph: &Graph) -> Result<Vec<u32>, String> {
-        let names = SwitchNames::new(graph.fabric);
+        let names = Selector::of_switches(graph.fabric);
         let mut groups = vec![None; graph.len()];
         for (group, entries) in self.groups.iter().enumerate() {
             if entries.is_empty() {
                 return Err(format!("group {group} of the preset has no switch"));
             }
             for entry in entries {
-                let mut switches = Vec::new();
-                if entry.contains(['*', '?']) {
-                    let pattern = WildMatch::new(entry);
-                    switches.extend(
-                        graph.fabric.switch_ids().filter(|&s| pattern.matches(&graph.fabric[s].name)),
-                    );
-                }
-                if switches.is_empty() {
-                    switches.push(names.find(entry)?);
-                }
-                for switch in switches {
+                for switch in names.all(entry)? {
                     if let Some(other) =
                         groups[switch.index()].replace(group as u32).filter(|&g| g != group as u32)
                     {
@@ -57,7 +46,7 @@ impl Hints {
 
     /// By switch, its coordinates if it is a router.
     pub(super) fn coordinates(&self, graph: &Graph) -> Result<Vec<Option<Vec<usize>>>, String> {
-        let names = SwitchNames::new(graph.fabric);
+        let names = Selector::of_switches(graph.fabric);
         let mut places = vec![None; graph.len()];
         let mut taken = BTreeMap::new();
         let dimensions = self.coordinates.values().next().map_or(0, Vec::len);
@@ -71,7 +60,7 @@ impl Hints {
                 return Err(format!("the preset puts both {other:?} and {name:?} at {coordinates:?}"));
             }
             let place = coordinates.iter().map(|&c| usize::from(c)).collect();
-            if places[names.find(name)?.index()].replace(place).is_some() {
+            if places[names.one(name)?.index()].replace(place).is_some() {
                 return Err(format!("the preset gives {name:?} coordinates twice"));
             }
         }

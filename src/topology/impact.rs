@@ -13,8 +13,8 @@ use serde::Serialize;
 
 use super::cuts::Cuts;
 use super::graph::Graph;
-use super::names::Labels;
 use crate::error::{Error, Result};
+use crate::fabric::Labels;
 use crate::fabric::{Fabric, Links, Node, Position, SwitchId};
 use crate::progress::Progress;
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::graph::near_top;
 use super::{Dragonfly, DragonflyPlus, Kns, Shape, Tree};
-use crate::fabric::{Fabric, LinkRate, Links, Peer, SwitchId};
+use crate::fabric::{Fabric, Links, Peer, SwitchId};
 
 /// The `topology` object of the JSON output; as text, one line.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -101,10 +101,11 @@ fn tree_view(fabric: &Fabric, tree: &Tree, hosts_per_leaf: usize) -> ShapeView {
     let levels = tree.height();
     let on_level =
         |level: usize| fabric.switch_ids().filter(move |s| usize::from(tree.levels[s.index()]) == level);
+    let assumed = fabric.assumed_rate();
     let ratio = |switch: SwitchId| {
         let (mut down, mut up) = (0.0, 0.0);
         for (_, cable) in fabric.cables_of(switch) {
-            let gbps = cable.rate.unwrap_or(LinkRate::EDR).gbps().0;
+            let gbps = cable.rate.unwrap_or(assumed).gbps().0;
             match cable.peer {
                 Peer::Endpoint(endpoint) if fabric[endpoint].is_host() => down += gbps,
                 Peer::Switch(far) if tree.levels[far.switch.index()] < tree.levels[switch.index()] => {

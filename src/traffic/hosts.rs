@@ -1,41 +1,21 @@
 //! How users name hosts: by number, name, GUID or share.
 
 use std::str::FromStr;
-use std::sync::OnceLock;
 
-use itertools::Itertools;
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer};
-use wildmatch::WildMatch;
 
-use crate::fabric::{EndpointId, Fabric, Guid, Node};
+use crate::fabric::{EndpointId, Fabric, Guid, Node, Selector, host_list};
 
 /// Finds hosts. A host's number is its place in the routing's host order.
 pub(crate) struct Directory<'a> {
     fabric: &'a Fabric,
     order: &'a [EndpointId],
-    /// By description, by its first word, and by port and node GUID.
-    by_name: OnceLock<FxHashMap<String, Vec<EndpointId>>>,
+    selector: Selector<'a, EndpointId>,
 }
 
 impl<'a> Directory<'a> {
     pub fn new(fabric: &'a Fabric, order: &'a [EndpointId]) -> Directory<'a> {
-        Directory { fabric, order, by_name: OnceLock::new() }
-    }
-
-    fn index(&self) -> FxHashMap<String, Vec<EndpointId>> {
-        let mut by_name: FxHashMap<String, Vec<EndpointId>> = FxHashMap::default();
-        for &id in self.order {
-            let host = &self.fabric[id];
-            let [description, machine] = names(&host.name).map(str::to_owned);
-            for name in [description, machine, host.port_guid.to_string(), host.node_guid.to_string()] {
-                let hosts = by_name.entry(name).or_default();
-                if hosts.last() != Some(&id) {
-                    hosts.push(id);
-                }
-            }
-        }
-        by_name
+        Directory { fabric, order, selector: Selector::of_hosts(fabric, order.iter().copied()) }
     }
 
     pub fn all(&self) -> &'a [EndpointId] {
@@ -57,49 +37,13 @@ impl<'a> Directory<'a> {
 
     /// The adapter ports that answer to a name or a GUID; at least one.
     pub fn named(&self, name: &str) -> Result<&[EndpointId], String> {
-        let digits = name.strip_prefix("0x").or(name.strip_prefix("0X"));
-        let guid = digits.and_then(|digits| u64::from_str_radix(digits, 16).ok());
-        let by_name = self.by_name.get_or_init(|| self.index());
-        let by_guid = || by_name.get(&Guid(guid?).to_string());
-        by_name.get(name).or_else(by_guid).map(Vec::as_slice).ok_or_else(|| self.unknown(name))
+        Ok(self.selector.known(name)?)
     }
 
     /// The one adapter port that answers to a name.
     pub fn unique(&self, name: &str) -> Result<EndpointId, String> {
-        match self.named(name)? {
-            &[host] => Ok(host),
-            hosts => Err(format!(
-                "{name:?} names {} adapter ports; write a whole description or a port GUID, such as {}",
-                hosts.len(),
-                self.fabric[hosts[0]].port_guid
-            )),
-        }
+        Ok(self.selector.one(name)?)
     }
-
-    fn matching(&self, pattern: &str) -> Result<Vec<EndpointId>, String> {
-        let known = self.named(pattern).map(<[_]>::to_vec);
-        if known.is_ok() || !pattern.contains(['*', '?']) {
-            return known;
-        }
-        let wild = WildMatch::new(pattern);
-        let fits = |host: &EndpointId| names(&self.fabric[*host].name).iter().any(|name| wild.matches(name));
-        let hosts = self.order.iter().copied().filter(fits).collect_vec();
-        if hosts.is_empty() { Err(format!("no host matches {pattern:?}")) } else { Ok(hosts) }
-    }
-
-    fn unknown(&self, name: &str) -> String {
-        let known = self.order.iter().flat_map(|&host| names(&self.fabric[host].name));
-        let scored = known.map(|known| (strsim::jaro_winkler(&format!("{name:.80}"), known), known));
-        match scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0)) {
-            Some((_, known)) => format!("the fabric has no host {name:?}; did you mean {known:?}?"),
-            None => format!("the fabric has no host {name:?}"),
-        }
-    }
-}
-
-/// Adapters describe themselves as `node01 mlx5_0`: the machine, then the device.
-fn names(description: &str) -> [&str; 2] {
-    [description.trim(), description.split_whitespace().next().unwrap_or("")]
 }
 
 /// A choice of hosts.
@@ -142,7 +86,7 @@ impl Entry {
                 directory.numbered(last)?;
                 (first..=last).step_by(step).map(|number| directory.numbered(number)).collect()
             }
-            Entry::Name(ref pattern) => directory.matching(pattern),
+            Entry::Name(ref text) => Ok(directory.selector.all(text)?),
         }
     }
 }
@@ -164,7 +108,7 @@ impl FromStr for Hosts {
         Ok(match text {
             "all" => Hosts::All,
             "rest" => Hosts::Rest,
-            _ => Hosts::Listed(text.split(',').map(Entry::parse).collect()),
+            _ => Hosts::Listed(host_list::items(text).map(Entry::parse).collect()),
         })
     }
 }

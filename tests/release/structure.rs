@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::support::project_path;
 
-/// Each layer, and the others that it may use besides `error` and `progress`.
+/// Each layer, and the others that it may use besides `error`, `progress` and `spelling`.
 const LAYERS: [(&str, &str); 12] = [
     ("fabric", ""),
     ("routing", "fabric"),

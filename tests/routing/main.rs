@@ -3,5 +3,6 @@
 mod baselines;
 mod command;
 mod library;
+mod selector;
 #[path = "../support/mod.rs"]
 mod support;

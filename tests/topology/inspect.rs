@@ -104,7 +104,7 @@ fn what_failed_parts_leave_is_named() {
     Scratch::new()
         .lanewright(&format!("inspect {} --fail leaf9", sample("fat-tree")))
         .exits(2)
-        .says("no switch has");
+        .says("has no switch or adapter");
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod files;
 mod load;
 mod losses;
 pub(crate) mod plots;
+mod request;
 mod unicast;
 
 use std::cmp::Reverse;
@@ -18,6 +19,7 @@ pub(crate) use files::content;
 pub use load::TableFiles;
 pub(crate) use load::{Loaded, load};
 pub(crate) use losses::{Blame, LossGroup, explain};
+pub(crate) use request::Request;
 
 use super::route::{self, RoleLoad};
 use super::summary::{Judged, Summary};

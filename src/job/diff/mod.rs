@@ -9,7 +9,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::audit::{self, Flaw, Loaded, TableFiles};
-use super::folder;
+use super::input::{self, Input};
 use super::summary::SCHEMA;
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
@@ -93,7 +93,7 @@ pub(crate) struct Figures {
     pub load: Load,
 }
 
-/// What a path on the command line holds.
+/// What one side is compared by.
 #[derive(Clone, Copy, PartialEq)]
 enum Operand {
     Fabric,
@@ -103,9 +103,9 @@ enum Operand {
 
 impl Operand {
     fn of(path: &Path) -> Result<Operand> {
-        Ok(match path {
-            _ if folder::is_routing(path) => Operand::Routing,
-            _ if path.is_dir() || audit::content(path)?.is_some() => Operand::Tables,
+        Ok(match Input::of(path) {
+            Input::Routing => Operand::Routing,
+            _ if Input::has_foreign_tables(path)? => Operand::Tables,
             _ => Operand::Fabric,
         })
     }
@@ -134,7 +134,7 @@ fn of_files(request: &Request, progress: Progress) -> Result<Diff> {
             "these are forwarding tables; compare them with an output folder of `route`, \
              or with other tables and --fabric",
         )),
-        _ => folder::read_fabric(path, request.node_name_map).map(|dump| {
+        _ => input::read_fabric(path, request.node_name_map).map(|dump| {
             notes.extend(dump.notes.iter().map(|note| format!("{}: {note}", path.display())));
             dump.fabric
         }),

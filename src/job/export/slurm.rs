@@ -7,11 +7,11 @@ use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Tiers;
+use crate::fabric::short_name;
 use crate::fabric::{Fabric, Links, Node, Switch, SwitchId};
 use crate::format::slurm::Entry;
 use crate::format::{host_name, plain_name};
 use crate::site::Mismatches;
-use crate::topology::short_name;
 
 /// Further planes add the servers that the earlier ones lack.
 pub(super) fn entries(planes: &[Fabric], notes: &mut Vec<String>) -> Vec<Entry> {

@@ -10,7 +10,7 @@ use super::audit::{self, Audit, Loaded, TableFiles};
 use super::generate;
 use super::scenario::Scenario;
 use crate::error::Error;
-use crate::fabric::{Fabric, Guid, Lid, Node};
+use crate::fabric::{Fabric, Guid, Lid, Selector};
 use crate::progress::SILENT;
 use crate::topology;
 use crate::verify::{Load, Verdict};
@@ -24,7 +24,7 @@ impl Fabric {
     }
 
     /// The fabric after a failure. Each part is a `SWITCH`, the cable at `SWITCH:PORT`, the cables
-    /// of `SWITCH,SWITCH` or an `ADAPTER`, by name or GUID.
+    /// of `SWITCH,SWITCH` or any nodes that [`Fabric::select`] takes.
     pub fn without(&self, parts: &[&str]) -> Result<Fabric, Error> {
         topology::fail(self, &parts.iter().map(|&part| part.to_owned()).collect::<Vec<_>>())
     }
@@ -39,20 +39,17 @@ impl Fabric {
         self.hosts().map(|host| self[host].port_guid)
     }
 
-    /// The switch or adapter port with this description. Several of one name are an error.
+    /// The switch or adapter port with this description, name or GUID. Several are an error.
     pub fn find(&self, description: &str) -> Result<Guid, Error> {
-        let is_meant = |&node: &Node| {
-            let own = self.name(node);
-            [own.trim(), topology::short_name(own)].contains(&description.trim())
-        };
-        let mut found = self.nodes().filter(is_meant).map(|node| self.port_guid(node));
-        match (found.next(), found.next()) {
-            (Some(guid), None) => Ok(guid),
-            (Some(first), Some(second)) => Err(Error::Refused(format!(
-                "several ports are named {description:?}, such as {first} and {second}"
-            ))),
-            (None, _) => Err(Error::Refused(format!("no switch or adapter is named {description:?}"))),
-        }
+        let node = Selector::of_nodes(self).one(description).map_err(|why| Error::Refused(why.into()))?;
+        Ok(self.port_guid(node))
+    }
+
+    /// The switches and adapter ports that a name, a GUID, a pattern with `*` and `?`, or a Slurm host
+    /// list selects. A server's name selects all its adapters. A name that matches nothing is an error.
+    pub fn select(&self, names: &str) -> Result<Vec<Guid>, Error> {
+        let nodes = Selector::of_nodes(self).all(names).map_err(|why| Error::Refused(why.into()))?;
+        Ok(nodes.into_iter().map(|node| self.port_guid(node)).collect())
     }
 
     /// The description of a port's node, as the dump has it. It may hold any characters.

@@ -1,6 +1,7 @@
 //! Routes a fabric and verifies the result.
 
 mod changes;
+mod request;
 mod reroute;
 mod roles;
 mod settings;
@@ -12,6 +13,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 pub(crate) use changes::Changes;
+pub(crate) use request::Request;
 pub(crate) use reroute::reroute;
 pub(crate) use roles::{RoleLoad, role_loads};
 pub(crate) use settings::PRESETS;
@@ -152,6 +154,7 @@ impl Options<'_> {
 
 /// The plan may fail verification: ask `Plan::passes`.
 pub(crate) fn route(fabric: Fabric, options: &Options) -> Result<Plan> {
+    roles::check_names(&fabric, options.preset, true)?;
     let site = Prepared::new(fabric, options, &[])?;
     let (routing, reason) = site.route()?;
     let analysis = site.analyse(&routing);
@@ -242,6 +245,7 @@ impl<'a> Prepared<'a> {
             );
         }
         notes.extend(idle_settings(&preset, &routed.routing));
+        notes.extend(roles::check_names(&routed.fabric, &preset, false)?);
         let roles = role_loads(&routed, &preset)?;
         let empty = preset.roles.iter().filter(|role| roles.iter().all(|load| load.from != role.name));
         notes.extend(empty.map(|role| format!("the role {:?} names no host", role.name)));

@@ -7,9 +7,10 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::engine::{Preset, Roles};
-use crate::error::Result;
-use crate::fabric::{EndpointId, Fabric, Links};
+use crate::error::{Error, Result};
+use crate::fabric::{EndpointId, Fabric, Guid, Links, Selector, is_pattern};
 use crate::job::RoutedFabric;
+use crate::topology::counted;
 use crate::verify;
 
 #[derive(Clone, Debug, Serialize)]
@@ -27,6 +28,33 @@ impl fmt::Display for RoleLoad {
         let RoleLoad { from, to, max_load, lower_bound } = self;
         write!(f, "{from:?} to {to:?}: at most {max_load} pairs on a link (lower bound {lower_bound})")
     }
+}
+
+/// Notes on what the roles name and the fabric lacks. With `is_strict`, a name or a host list that
+/// matches nothing is an error. A GUID or a pattern never is, nor is anything in a repair, since hosts
+/// come and go.
+pub(super) fn check_names(fabric: &Fabric, preset: &Preset, is_strict: bool) -> Result<Vec<String>> {
+    let (selector, mut notes) = (Selector::of_hosts(fabric, fabric.hosts()), Vec::new());
+    for role in &preset.roles {
+        let mut absent: Vec<String> = Vec::new();
+        for text in &role.hosts {
+            let (found, missing) = selector.present(text);
+            if is_strict && found.is_empty() && !is_pattern(text) && Guid::parse(text).is_none() {
+                selector
+                    .all(text)
+                    .map_err(|why| Error::Refused(format!("the role {:?}: {why}", role.name)))?;
+            }
+            absent.extend(missing.into_iter().filter(|name| !is_pattern(name)));
+        }
+        notes.extend(absent.first().map(|first| {
+            format!(
+                "the fabric lacks {} of the role {:?}, such as {first:?}",
+                counted(absent.len(), "host"),
+                role.name
+            )
+        }));
+    }
+    Ok(notes)
 }
 
 /// For the roles that have hosts.

@@ -7,9 +7,9 @@ use include_dir::include_dir;
 use crate::engine::Preset;
 use crate::error::{Error, Result};
 use crate::format::Lines;
-use crate::job::preset::{self, Shelf};
+use crate::job::preset::{self, BuiltinPresets};
 
-pub(crate) static PRESETS: Shelf = Shelf {
+pub(crate) static PRESETS: BuiltinPresets = BuiltinPresets {
     files: include_dir!("$CARGO_MANIFEST_DIR/routing-engines"),
     folder: "routing-engines",
     command: "lanewright route --list",

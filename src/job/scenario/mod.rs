@@ -26,13 +26,13 @@ pub(crate) use run::Run;
 pub(crate) use runner::{Bench, Trial};
 pub(crate) use statistics::Estimate;
 
-use super::preset::{self, Shelf};
+use super::preset::{self, BuiltinPresets};
 use crate::error::{Error, Result};
 use crate::format::read_text;
 use crate::progress::SILENT;
 use layers::{Expansion, MAX_TRIALS, Source};
 
-pub(crate) static SCENARIOS: Shelf = Shelf {
+pub(crate) static SCENARIOS: BuiltinPresets = BuiltinPresets {
     files: include_dir!("$CARGO_MANIFEST_DIR/scenarios"),
     folder: "scenarios",
     command: "lanewright simulate --list",

@@ -12,10 +12,10 @@ use serde_json::{Value, json};
 
 use super::Page;
 use super::layout::Layout;
+use crate::fabric::short_name;
 use crate::fabric::{EndpointId, Fabric, Links, Position};
 use crate::format::one_line;
 use crate::routing::Lft;
-use crate::topology::short_name;
 
 /// The hosts whose columns are packed together. The page unpacks only the chunk that it needs.
 const CHUNK: usize = 512;

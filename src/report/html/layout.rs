@@ -6,8 +6,9 @@ use itertools::Itertools;
 use petgraph::unionfind::UnionFind;
 use serde::Serialize;
 
+use crate::fabric::short_name;
 use crate::fabric::{Fabric, Links, SwitchId};
-use crate::topology::{Kns, Place, Shape, short_name};
+use crate::topology::{Kns, Place, Shape};
 
 /// Beyond this many switches the drawing starts folded.
 const LEGIBLE: usize = 150;

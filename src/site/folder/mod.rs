@@ -19,7 +19,7 @@ pub(crate) use staging::resolve;
 
 use super::options::Source;
 use crate::error::{Error, Result};
-use crate::format::{self, Dump, bundle};
+use crate::format::{self, bundle};
 use crate::routing::RoutedFabric;
 
 /// What OpenSM keeps beside `guid2lid` in a folder that it was given as its cache.
@@ -93,17 +93,4 @@ pub(crate) fn read_bundle_and_checksum(path: &Path) -> Result<(RoutedFabric, u32
     }
     let bundle::Bundle { fabric, routing, checksum } = bundle::read(&file)?;
     Ok((RoutedFabric { fabric, routing }, checksum))
-}
-
-/// A fabric from a dump, or from an output folder or a bundle.
-pub(crate) fn read_fabric(path: &Path, node_name_map: Option<&Path>) -> Result<Dump> {
-    let has_summary = path.join(File::Summary.name()).exists();
-    if !is_routing(path) && !has_summary {
-        return format::read_fabric(path, node_name_map);
-    }
-    let mut dump = Dump { fabric: read_bundle(path)?.fabric, notes: Vec::new() };
-    node_name_map
-        .map(|map| format::node_name_map::apply(map, &mut dump.fabric, &mut dump.notes))
-        .transpose()?;
-    Ok(dump)
 }

@@ -7,8 +7,8 @@ use super::align::Alignment;
 use super::pairing::{Gap, Surplus, explain};
 use super::sheet::{Sheet, listed, whole};
 use super::{Kind, cabling, rates};
+use crate::fabric::Labels;
 use crate::fabric::{EndpointId, Fabric, Links, Node, Peer, Position, SwitchId};
-use crate::topology::names::Labels;
 use crate::topology::{Hints, counted, recognise};
 
 pub(crate) struct Plan {

@@ -6,9 +6,9 @@ use std::fmt::Display;
 use itertools::Itertools;
 
 use super::finding::{Finding, Kind, NamedPort};
+use crate::fabric::Labels;
 use crate::fabric::{EndpointId, Fabric, Node, Port, Position, SwitchId};
 use crate::topology::graph::Graph;
-use crate::topology::names::Labels;
 use crate::topology::{Place, Shape};
 
 /// Up to this many nodes with one fault are named, or get a finding each; more are counted.

@@ -93,14 +93,17 @@ fn an_unclear_part_is_refused() {
     builder.endpoints[1].0.name = "node00000 HCA-1".into();
     let fabric = builder.build().unwrap();
     for (target, reason) in [
-        ("leaf2", "2 switches are named \"leaf2\"; give a GUID instead, such as 0x0200000100000030"),
-        ("leaf2:1", "2 switches are named"),
-        ("node00000 HCA-1", "several adapters have that name"),
+        (
+            "leaf2",
+            "\"leaf2\" names 2 ports; give a whole description or a GUID instead, such as 0x0200000100000030",
+        ),
+        ("leaf2:1", "names 2 ports"),
+        ("node00000 HCA-1", "names 2 ports"),
         ("spien0", "did you mean \"spine0\"?"),
         ("leaf0:300", "leaf0 has no cable on port 300"),
         ("leaf0:0", "leaf0 has no cable on port 0"),
         ("leaf0,leaf1", "no cable joins those switches"),
-        ("", "no switch has the name"),
+        ("", "no switch or adapter \"\""),
     ] {
         let message = fail(&fabric, &[target.into()]).unwrap_err().to_string();
         assert!(message.contains(reason), "{message}");
