@@ -58,15 +58,16 @@ pub fn mechanisms() -> Vec<Row> {
     let bench = routed(TREE_1024);
     let row = |flags: &str| {
         // Anew for each, since a shared machine's speed drifts within minutes.
-        let (plain, plain_rate) = uniform(&bench, "--duration 300us");
-        let (cost, rate) = uniform(&bench, &format!("--duration 300us {flags}"));
-        let share = (rate / plain_rate, "× the rate");
+        let plain = uniform(&bench, "--duration 300us").0;
+        let cost = uniform(&bench, &format!("--duration 300us {flags}")).0;
+        // Not a rate of packet hops, which would count a mechanism's control packets as work done.
+        let ratio = (cost.cpu_seconds / plain.cpu_seconds, "× the CPU time");
         Row::new(
             &format!("1,024 hosts for 0.3 ms, `{flags}`"),
             &cost,
             format!("none: {plain}"),
-            share,
-            Target::AtLeast(0.5),
+            ratio,
+            Target::AtMost(2.0),
         )
     };
     MECHANISMS.map(row).into()

@@ -1,6 +1,9 @@
 //! `lanewright simulate`.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+use serde::Serialize;
 
 use super::{Answer, Console, built_in, destination};
 use crate::error::{Error, Result};
@@ -200,20 +203,39 @@ pub(super) fn present(
     console: &Console,
 ) -> Result<Answer> {
     comparison.warnings.iter().for_each(|warning| console.warn(warning));
-    comparison.simulator_notes().for_each(|note| console.note(note));
-    let json = if single && comparison.runs.len() == 1 { comparison.single() } else { comparison.json() };
+    comparison.notes.iter().for_each(|note| console.note(note));
+    if single && comparison.runs.len() == 1 {
+        present_as(comparison, &comparison.single(), folder, console)
+    } else {
+        present_as(comparison, comparison, folder, console)
+    }
+}
+
+fn present_as(
+    comparison: &Comparison,
+    json: &impl Serialize,
+    folder: Option<&Path>,
+    console: &Console,
+) -> Result<Answer> {
     if let Some(folder) = folder {
-        let charts = comparison.charts();
-        let plots = charts.iter().map(|chart| (chart.file_name(), Svg(chart).to_string().into_bytes()));
-        let points = serde_json::json!({"schema": SCHEMA, "plots": charts});
-        let documents = [("results.json", format!("{json:#}\n")), (Chart::ALL_FILE, format!("{points}\n"))];
-        let tables =
-            documents.map(|(name, text)| (name, text.into_bytes())).into_iter().chain(comparison.sheets());
-        let files = tables.map(|(name, content)| (name.to_owned(), content)).chain(plots);
-        let (earlier, mut names) = (read_charts(folder).unwrap_or_default(), Vec::new());
-        for (name, content) in files {
-            format::save_bytes(&folder.join(&name), &content)?;
-            names.push(name);
+        let (earlier, charts, mut names) =
+            (read_charts(folder).unwrap_or_default(), comparison.charts(), Vec::new());
+        let mut save = |name: &str, write: &dyn Fn(&mut dyn Write) -> io::Result<()>| {
+            names.push(name.to_owned());
+            format::save(&folder.join(name), write)
+        };
+        save("results.json", &|out| {
+            serde_json::to_writer_pretty(&mut *out, json)?;
+            writeln!(out)
+        })?;
+        save(Chart::ALL_FILE, &|out| {
+            writeln!(out, "{}", serde_json::json!({"schema": SCHEMA, "plots": charts}))
+        })?;
+        for (name, write) in Comparison::SHEETS {
+            save(name, &|out| write(comparison, out))?;
+        }
+        for chart in &charts {
+            save(&chart.file_name(), &|out| write!(out, "{}", Svg(chart)))?;
         }
         // A plot of the last run would pass for one of this run.
         for stale in earlier.iter().map(Chart::file_name).filter(|name| !names.contains(name)) {
@@ -221,6 +243,6 @@ pub(super) fn present(
         }
         console.note(format!("wrote {} in {}", names.join(", "), folder.display()));
     }
-    console.result(&json, || ComparisonView(comparison))?;
+    console.result(json, || ComparisonView(comparison))?;
     Ok(comparison.passes().into())
 }

@@ -79,6 +79,6 @@ impl Args {
         } else {
             sweep.run(Share::ALL, &progress)?;
         }
-        simulate::present(&sweep.merge()?, false, Some(&self.output), console)
+        sweep.merge(|comparison| simulate::present(comparison, false, Some(&self.output), console))
     }
 }

@@ -10,10 +10,10 @@ use super::route::Plan;
 use super::summary::SCHEMA;
 use super::{RoutedFabric, folder};
 use crate::error::{Error, Result};
-use crate::fabric::{EndpointId, Guid, Node};
+use crate::fabric::{EndpointId, Guid, LinkRate, Node};
 use crate::format::simulation::{Cell, read_messages, read_rank_map, write_csv};
 use crate::progress::{Progress, SILENT};
-use crate::traffic::cams::{self, Transfer};
+use crate::traffic::cams::{self, Conditions, Transfer};
 use crate::traffic::{Bytes, Directory, Party, Picos, Trace};
 
 /// The groups in which to inject a batch of messages, with a barrier after each but the last.
@@ -50,7 +50,16 @@ impl Schedule {
 
     fn new(routed: &RoutedFabric, batch: &[Transfer], ranks: usize, sync: Option<Picos>) -> Result<Schedule> {
         let sync = sync.unwrap_or(cams::barrier_time(ranks));
-        let grouping = cams::group(&routed.fabric, &routed.routing, batch, sync)?;
+        let fabric = &routed.fabric;
+        // The dump gives only the rates; the rest is as on current switches.
+        let conditions = Conditions {
+            rate: &|port| fabric.cable(port).and_then(|cable| cable.rate).unwrap_or(LinkRate::EDR).gbps(),
+            buffer: Bytes(128 << 10),
+            mtu: Bytes(4096),
+            latency: Picos::us(1),
+            simulate: None,
+        };
+        let grouping = cams::group(fabric, &routed.routing, &conditions, batch, sync)?;
         let [scheduled, at_once, bound] =
             [grouping.estimate, grouping.estimate_at_once, grouping.bound].map(Picos::as_ns);
         Ok(Schedule {

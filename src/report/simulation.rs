@@ -30,23 +30,29 @@ impl Display for ComparisonView<'_> {
             let seeds = comparison.runs.iter().map(|run| run.seeds.len()).sorted().dedup().join(" or ");
             writeln!(f, "\nMeans over {seeds} seeds, with 95% confidence intervals.")?;
         }
-        comparison.table().notes.iter().try_for_each(|note| writeln!(f, "{}", one_line(note)))?;
-        comparison.runs.iter().try_for_each(|run| deadlock(f, run, comparison.runs.len() > 1))
+        comparison.table.notes.iter().try_for_each(|note| writeln!(f, "{}", one_line(note)))?;
+        comparison
+            .runs
+            .iter()
+            .filter(|run| run.deadlocks > 0)
+            .try_for_each(|run| deadlock(f, run, comparison.runs.len() > 1))
     }
 }
 
 fn table(f: &mut Formatter<'_>, comparison: &Comparison) -> fmt::Result {
-    let table = comparison.table();
+    let table = &comparison.table;
     let published = comparison.runs.iter().any(|run| run.published.is_some());
     let deadlocks = comparison.deadlocked();
     let extra = [("published", published), ("deadlocks", deadlocks)].into_iter().filter(|title| title.1);
-    let header =
-        ["run".to_owned()].into_iter().chain(table.titles).chain(extra.map(|title| title.0.to_owned()));
+    let header = ["run".to_owned()]
+        .into_iter()
+        .chain(table.titles.iter().cloned())
+        .chain(extra.map(|title| title.0.to_owned()));
     let rows = comparison.runs.iter().zip(&table.rows).map(|(run, cells)| {
         let mut row =
             [run.name.clone()].into_iter().chain(cells.iter().map(|&cell| estimate(cell))).collect_vec();
         row.extend(published.then(|| run.published.clone().unwrap_or_default()));
-        row.extend(deadlocks.then(|| format!("{} of {}", run.deadlocks(), run.seeds.len())));
+        row.extend(deadlocks.then(|| format!("{} of {}", run.deadlocks, run.seeds.len())));
         row
     });
     columns(f, "", [header.collect()].into_iter().chain(rows).collect())
@@ -87,7 +93,7 @@ fn details(f: &mut Formatter<'_>, run: &Outcome) -> fmt::Result {
 
 /// A column for each class, and a row for each figure that any of them has.
 fn classes(f: &mut Formatter<'_>, run: &Outcome, summary: &Value) -> fmt::Result {
-    const FIGURES: [(&str, &str); 17] = [
+    const FIGURES: [(&str, &str); 18] = [
         ("offered", "offered"),
         ("throughput", "throughput"),
         ("Gb/s per source", "throughput_gbps"),
@@ -95,6 +101,7 @@ fn classes(f: &mut Formatter<'_>, run: &Outcome, summary: &Value) -> fmt::Result
         ("packet latency, mean (ns)", "latency_ns.mean"),
         ("packet latency, p99 (ns)", "latency_ns.p99"),
         ("messages", "messages"),
+        ("unfinished", "unfinished"),
         ("completion, mean (ns)", "completion_ns.mean"),
         ("completion, p99 (ns)", "completion_ns.p99"),
         ("slowdown, median", "slowdown.p50"),
@@ -135,7 +142,8 @@ fn congestion_tree(f: &mut Formatter<'_>, tree: &Value) -> fmt::Result {
 }
 
 fn deadlock(f: &mut Formatter<'_>, run: &Outcome, named: bool) -> fmt::Result {
-    let mut trials = run.seeds.iter().zip(&run.results);
+    let results = run.results();
+    let mut trials = run.seeds.iter().zip(results.iter());
     let Some((seed, result)) = trials.find(|(_, result)| !result["deadlock"].is_null()) else {
         return Ok(());
     };

@@ -45,6 +45,22 @@ pub(super) struct Flow {
     expected: u32,
     routed_vl: Vl,
     in_turn: bool,
+    /// Both ends are in one node, so the fabric's mechanisms never see it.
+    local: bool,
+    /// Its adapter has allowed a fabric packet, whose remaining pieces nothing may hold back.
+    pub gathering: bool,
+}
+
+impl Flow {
+    /// When the mechanisms let its next packet start.
+    #[inline]
+    fn allowed_at(&self) -> Picos {
+        match (self.gathering, self.closed) {
+            (true, _) => Picos::ZERO,
+            (false, true) => Picos::NEVER,
+            (false, false) => self.not_before,
+        }
+    }
 }
 
 const _: () = assert!(size_of::<Flow>() == 64);
@@ -57,12 +73,13 @@ pub(super) struct Sending {
     pub unsent: u64,
     pub undelivered: u64,
     next: MessageId,
-    /// `POSTED` if it came from no stream.
+    /// `POSTED` if it came from no stream, and `COMPLETE` once it has arrived.
     pub stream: u32,
 }
 
 impl Sending {
     pub const POSTED: u32 = u32::MAX;
+    pub const COMPLETE: u32 = u32::MAX - 1;
 
     pub fn new(message: Message, stream: u32) -> Sending {
         Sending {
@@ -87,7 +104,7 @@ impl Kernel<'_> {
         let flow_id = match self.flow_ids.entry(key(source, destination, class)) {
             Entry::Occupied(known) => *known.get(),
             Entry::Vacant(unknown) => {
-                let own_sl = self.classes[usize::from(class)].sl;
+                let (own_sl, per_node) = (self.classes[usize::from(class)].sl, net.model.terminals.per_node);
                 let flow = *unknown.insert(net.flows.insert(Flow {
                     not_before: Picos::ZERO,
                     closed: false,
@@ -107,6 +124,8 @@ impl Kernel<'_> {
                     expected: 0,
                     routed_vl: Vl(0),
                     in_turn: false,
+                    local: source.0 / per_node == destination.0 / per_node,
+                    gathering: false,
                 }));
                 self.open(flow);
                 flow
@@ -169,20 +188,18 @@ impl Kernel<'_> {
         if net.flows[id].first == MessageId::NONE {
             return self.retire(id);
         }
-        if let Some(transport) = &mut self.slots.transport {
-            transport.steer(net, id);
-        }
-        if let Some(admission) = &mut self.slots.admission {
-            admission.steer(net, id);
+        if !net.flows[id].local && !net.flows[id].gathering {
+            if let Some(transport) = &mut self.slots.transport {
+                transport.steer(net, id);
+            }
+            if let Some(admission) = &mut self.slots.admission {
+                admission.steer(net, id);
+            }
         }
         let flow = &mut net.flows[id];
-        let link = net.model.wiring.uplink(flow.source);
-        if flow.closed {
-            return;
-        }
-        if flow.not_before > net.now.max(net.links[link].busy_until) {
-            let time = flow.not_before;
-            return self.wake_flow_at(id, time);
+        let (link, allowed_at) = (net.model.wiring.uplink(flow.source), flow.allowed_at());
+        if allowed_at > net.now.max(net.links[link].busy_until) {
+            return self.wake_flow_at(id, allowed_at);
         }
         let (sl, vl) = (flow.sl, net.model.lanes.vl(flow.routed_vl, flow.lane));
         if !net.model.serves(vl) {
@@ -232,10 +249,7 @@ impl Kernel<'_> {
                 return Offer::Nothing;
             }
             let flow = &net.flows[id];
-            if !flow.closed
-                && flow.not_before <= net.now
-                && net.model.lanes.vl(flow.routed_vl, flow.lane) == vl
-            {
+            if flow.allowed_at() <= net.now && net.model.lanes.vl(flow.routed_vl, flow.lane) == vl {
                 let blocks = blocks(self.next_packet(flow).1);
                 return if channel.room < blocks.into() {
                     Offer::NoRoom
@@ -291,7 +305,8 @@ impl Kernel<'_> {
         net.counts.injected += 1;
         let sending = &mut net.messages[message];
         sending.unsent -= payload;
-        let (is_last, stream) = (sending.unsent == 0, sending.stream);
+        let (rest, is_last, stream, local) =
+            (Bytes(sending.unsent), sending.unsent == 0, sending.stream, flow.local);
         if is_last {
             flow.first = sending.next;
             if stream == Sending::POSTED {
@@ -299,13 +314,12 @@ impl Kernel<'_> {
             }
         }
         net.transmit(link, id);
-        if let Some(rate) = &mut self.slots.rate {
-            rate.sent(net, id);
+        match &self.model.nodes {
+            None => self.sent_into_fabric(id, rest),
+            Some(nodes) if !local => self.add_piece(nodes, id, rest),
+            Some(_) => {}
         }
-        if let Some(transport) = &mut self.slots.transport {
-            transport.sent(net, id);
-        }
-        match net.model.settings.adapter.paths {
+        match self.model.settings.adapter.paths {
             Paths::Packet => self.address(flow_id),
             Paths::Message if is_last => self.address(flow_id),
             _ => {}
@@ -316,31 +330,68 @@ impl Kernel<'_> {
         }
     }
 
+    /// Tells the mechanisms of a new fabric packet, after which `rest` of its message is left.
+    #[inline]
+    pub fn sent_into_fabric(&mut self, id: PacketId, rest: Bytes) {
+        if let Some(rate) = &mut self.slots.rate {
+            rate.sent(&mut self.net, id);
+        }
+        if let Some(transport) = &mut self.slots.transport {
+            transport.sent(&mut self.net, id, rest);
+        }
+    }
+
+    /// Tells the mechanisms that a data packet has reached its destination's adapter.
+    #[inline]
+    pub fn received_from_fabric(&mut self, id: PacketId, completes: bool) {
+        if let Some(detector) = &mut self.slots.detector {
+            detector.delivered(&self.net, id);
+        }
+        if let Some(rate) = &mut self.slots.rate {
+            rate.received(&mut self.net, id);
+        }
+        if let Some(transport) = &mut self.slots.transport {
+            transport.received(&mut self.net, id, completes);
+        }
+    }
+
     /// The last bit of a packet has reached a rank.
     pub fn receive(&mut self, rank: Rank, id: PacketId) {
         let net = &mut self.net;
         let Packet { kind, flow, dlid, .. } = net.packets[id];
-        if kind == Kind::Notice {
-            return self.take_notice(id);
-        }
-        if dlid.0.wrapping_sub(net.model.lid(rank).0) >> net.model.fabric.lmc() != 0 {
+        if kind != Kind::Notice && dlid.0.wrapping_sub(net.model.lid(rank).0) >> net.model.fabric.lmc() != 0 {
             let name = net.model.rank_label(rank);
             return net.fail(format!("the tables deliver LID {dlid} to {name}, which does not hold it"));
         }
-        net.release(id, net.now);
-        let mut completed = None;
-        match (kind, &mut self.slots.rate, &mut self.slots.transport) {
-            (Kind::Feedback, Some(rate), _) => rate.feedback(net, id),
-            (Kind::Transport(_), _, Some(transport)) => transport.signal(net, id),
-            _ => completed = self.deliver(id),
+        if kind != Kind::Data {
+            return self.receive_control(id);
         }
+        net.release(id, net.now);
+        let completed = self.deliver(id);
         self.net.discard(id);
-        if kind != Kind::Data || self.net.flows[flow].first == MessageId::NONE {
+        if self.net.flows[flow].first == MessageId::NONE {
             self.place(flow);
         }
         if let Some(message) = completed {
             self.complete(message);
         }
+    }
+
+    /// A control packet has reached an adapter.
+    pub fn receive_control(&mut self, id: PacketId) {
+        let net = &mut self.net;
+        let kind = net.packets[id].kind;
+        if kind == Kind::Notice {
+            return self.take_notice(id);
+        }
+        net.release(id, net.now);
+        match (kind, &mut self.slots.rate, &mut self.slots.transport) {
+            (Kind::Feedback, Some(rate), _) => rate.feedback(net, id),
+            (Kind::Transport(_), _, Some(transport)) => transport.signal(net, id),
+            _ => {}
+        }
+        let flow = net.discard(id);
+        self.place(flow);
     }
 
     /// Returns the message that the packet completes.
@@ -359,20 +410,14 @@ impl Kernel<'_> {
         let sending = &mut net.messages[packet.message];
         sending.undelivered -= payload;
         let (completes, message) = (sending.undelivered == 0, &sending.message);
-        self.meter.packet(message, packet.bytes.into(), payload, net.now - packet.time, net.measuring);
+        self.meter.packet(message, &packet, net.now, net.measuring);
         if completes {
             let before = Bytes(terminals.wire_bytes(message.bytes).0 - u64::from(packet.bytes));
             let slowest = net.model.wiring.paces[usize::from(packet.slowness)].rate();
             self.meter.message(message, net.now, Picos(packet.transit.into()) + before.time_at(slowest));
         }
-        if let Some(detector) = &mut self.slots.detector {
-            detector.delivered(net, id);
-        }
-        if let Some(rate) = &mut self.slots.rate {
-            rate.received(net, id);
-        }
-        if let Some(transport) = &mut self.slots.transport {
-            transport.received(net, id, completes);
+        if self.model.nodes.is_none() {
+            self.received_from_fabric(id, completes);
         }
         completes.then_some(packet.message)
     }

@@ -6,17 +6,17 @@ use rustc_hash::FxHashMap;
 
 use super::adapter::Sending;
 use super::arbiter::Turn;
+use super::bridge::Bridges;
 use super::link::End;
 use super::lookahead::Lookahead;
 use super::metrics::{self, Meter, Observer};
 use super::model::Model;
 use super::net::{Event, Net};
-use super::node::Bridges;
 use super::packet::{Kind, Packet};
 use super::results::FullBuffer;
 use super::slots::{Counters, Slot, Slots};
 use super::table::{FlowId, LinkId, MessageId, PacketId, Table};
-use super::{Class, Message, Outbox, Picos, Plan, Rank, Results, Workload, mechanisms};
+use super::{Bytes, Class, Message, Outbox, Picos, Plan, Rank, Results, Workload, mechanisms};
 use crate::error::Result;
 use crate::progress::Progress;
 use crate::routing::Vl;
@@ -42,7 +42,7 @@ pub(super) struct Kernel<'a> {
     pub net: Net<'a>,
     pub bridges: Bridges,
     pub slots: Slots<'a>,
-    pub meter: Meter,
+    pub meter: Meter<'a>,
     pub turns: Table<LinkId, Turn>,
     pub flow_ids: FxHashMap<u64, FlowId>,
     pub classes: Vec<Class>,
@@ -54,6 +54,8 @@ pub(super) struct Kernel<'a> {
     /// The streams that have not ended, and the workload's timers that have not fired.
     promised: usize,
     finite: bool,
+    /// A stream had a message that was due only after the duration.
+    is_stream_cut: bool,
     window: Window,
     observer: Observer,
     finished: Option<Picos>,
@@ -82,6 +84,7 @@ impl<'a> Kernel<'a> {
             streams: vec![Stream::default(); plan.streams],
             promised: plan.streams,
             finite: plan.finite,
+            is_stream_cut: false,
             classes: plan.classes,
             window,
             observer: Observer::new(&net),
@@ -217,7 +220,7 @@ impl<'a> Kernel<'a> {
         );
         self.meter.close_step(net.now);
         self.observer.sample(net);
-        self.deadlock = metrics::deadlock(net, step);
+        self.deadlock = (net.packets.len() > 0).then(|| metrics::deadlock(net, step)).flatten();
         let next = if self.deadlock.is_some() {
             (net.now, Event::Stop)
         } else {
@@ -240,8 +243,9 @@ impl<'a> Kernel<'a> {
             if state.ahead || state.waiting >= backlog {
                 return;
             }
-            let next = self.workload.next(stream as usize).filter(|next| next.created < self.window.duration);
-            let Some(message) = next else {
+            let next = self.workload.next(stream as usize);
+            let Some(message) = next.filter(|next| next.created < self.window.duration) else {
+                self.is_stream_cut |= next.is_some();
                 state.ahead = true;
                 self.promised -= 1;
                 return;
@@ -293,12 +297,15 @@ impl<'a> Kernel<'a> {
                 .net
                 .fail(format!("the workload names rank {rank}, but the fabric has {count} ranks"));
         }
-        self.meter.offered(message, terminals.wire_bytes(message.bytes));
+        if self.net.messages[id].stream == Sending::POSTED {
+            self.meter.generated(message);
+        }
         self.accept(id);
     }
 
     pub fn complete(&mut self, id: MessageId) {
         let Sending { message, stream, .. } = self.net.messages[id];
+        self.net.messages[id].stream = Sending::COMPLETE;
         self.net.messages.remove(id);
         if stream == Sending::POSTED {
             self.call(|workload, out| workload.delivered(&message, out));
@@ -322,25 +329,51 @@ impl<'a> Kernel<'a> {
             net.wheel.push(time.max(net.now), Event::Workload((token >> 32) as u32, token as u32));
         }
         if out.finished {
-            self.finish();
+            self.finished = Some(net.now);
+            net.wheel.push(net.now, Event::Stop);
         }
         self.stop_when_done();
     }
 
     #[inline]
     fn stop_when_done(&mut self) {
-        let may_stop = self.finite || self.net.now >= self.window.duration;
-        if self.promised == 0 && self.net.messages.len() == 0 && may_stop {
-            self.finish();
+        if self.promised > 0 || self.net.messages.len() > 0 {
+            return;
+        }
+        if self.finite && !self.is_stream_cut && self.workload.has_ended() {
+            self.finished = Some(self.net.now);
+        }
+        if self.finished.is_some() || self.net.now >= self.window.duration {
+            self.net.wheel.push(self.net.now, Event::Stop);
         }
     }
 
-    fn finish(&mut self) {
-        self.finished = Some(self.net.now).filter(|_| self.finite || self.outbox.finished);
-        self.net.wheel.push(self.net.now, Event::Stop);
+    /// Shows the meter what the streams generated, and every message that was due and has not arrived.
+    fn settle_accounts(&mut self) {
+        let (meter, now) = (&mut self.meter, self.net.now);
+        let end = now.min(self.window.duration);
+        let travels = |message: &Message| message.source != message.destination && message.created < end;
+        self.workload.replay_streams(end, &mut |message| meter.generated(&message));
+        for (_, sending) in self.net.messages.iter() {
+            if sending.stream != Sending::COMPLETE && travels(&sending.message) {
+                meter.unfinished(&sending.message, now, Bytes(sending.unsent));
+            }
+        }
+        for stream in 0..self.streams.len() {
+            while let Some(message) = self.workload.next(stream).filter(travels) {
+                meter.unfinished(&message, now, message.bytes);
+            }
+        }
+        self.workload.overdue(end, &mut |message| {
+            if travels(&message) {
+                meter.generated(&message);
+                meter.unfinished(&message, now, message.bytes);
+            }
+        });
     }
 
     fn results(&mut self) -> Results {
+        self.settle_accounts();
         let (net, slots) = (&self.net, &self.slots);
         let mut counters = Counters::new();
 
@@ -356,6 +389,7 @@ impl<'a> Kernel<'a> {
             simulated_ns: net.now.as_ns(),
             warmup_ns: self.window.warmup.as_ns(),
             finished_ns: self.finished.map(Picos::as_ns),
+            settled: true,
             notes: net.model.notes.clone(),
             counters,
             ..Results::default()
@@ -363,6 +397,9 @@ impl<'a> Kernel<'a> {
         let data = net.packets.iter().filter(|(_, packet)| packet.kind == Kind::Data);
         results.packets.in_flight = data.count() as u64 + self.bridges.absorbed;
         self.meter.report(net, &self.classes, &mut results);
+        if results.deadlock.is_none() {
+            self.meter.judge(&self.classes, !self.finite, &mut results);
+        }
         self.observer.report(net, &mut results);
         results
     }

@@ -70,6 +70,10 @@ pub(super) struct Link {
     pub far_ports: u8,
     /// The place of `pace` in `Wiring::paces`.
     pub slowness: u8,
+    /// Whether sending uses up credits. PFC replaces them in the fabric, but not in a node or towards it.
+    pub spends: bool,
+    /// Whether it lies inside a node, where the fabric's mechanisms do not act.
+    pub in_node: bool,
 }
 
 const _: () = assert!(size_of::<Link>() == 64);
@@ -91,12 +95,20 @@ impl Link {
             far_port: Port::MANAGEMENT,
             far_ports: 0,
             slowness: 0,
+            spends: true,
+            in_node: false,
         }
     }
 
     #[inline]
     pub fn delay(&self) -> Picos {
         Picos(self.delay.into())
+    }
+
+    /// Whether a link of the fabric leads to an adapter.
+    #[inline]
+    pub fn faces_host(&self) -> bool {
+        matches!(self.end, End::Terminal | End::Bridge)
     }
 
     /// The link that leaves the far switch by a port.
@@ -231,6 +243,14 @@ impl Wiring {
             far_port: far.port,
             far_ports: fabric[far.switch].ports,
             ..Link::new(End::Switch, far.switch.index(), rate, delay)
+        }
+    }
+
+    /// Has pauses take the place of credits wherever a link has no node behind it.
+    pub fn use_pauses(&mut self) {
+        for id in (0..self.links.len()).map(LinkId::new) {
+            let link = &mut self.links[id];
+            link.spends = link.in_node || link.end == End::Bridge;
         }
     }
 

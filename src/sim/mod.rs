@@ -5,6 +5,7 @@
 mod adapter;
 mod arbiter;
 mod arn;
+mod bridge;
 mod detect;
 mod flow_control;
 mod kernel;

@@ -9,12 +9,12 @@ use super::link::{End, Wiring};
 use super::mechanisms::{self, Chosen};
 use super::node::Nodes;
 use super::packet::{BLOCK, CONTROL_BYTES, blocks};
-use super::settings::{MAX_BUFFER, Queues};
+use super::settings::{FlowControl, MAX_BUFFER, Paths, Queues};
 use super::table::{Id, LinkId};
 use super::{Bytes, Class, Picos, Plan, Rank, Results, Settings, Terminals, Workload};
 use crate::error::{Error, Result};
-use crate::fabric::{Fabric, Gbps, Lid, Node, Position, SwitchId};
-use crate::progress::Progress;
+use crate::fabric::{EndpointId, Fabric, Gbps, Lid, Node, Position, SwitchId};
+use crate::progress::{Progress, SILENT};
 use crate::routing::{PortSets, Routing, Sl, Sl2Vl, Vl};
 
 const DEFAULT_BUFFER: u64 = 128 << 10;
@@ -23,7 +23,11 @@ const DEFAULT_BUFFER: u64 = 128 << 10;
 pub(crate) struct Model<'a> {
     pub(super) fabric: &'a Fabric,
     pub(super) routing: &'a Routing,
+    /// The adapters of each server that has several, in the server's own order.
+    pub(super) servers: &'a [Vec<EndpointId>],
     pub(super) settings: Settings,
+    /// What each data packet in the fabric carries besides its payload.
+    pub(super) header: Bytes,
     pub(super) chosen: Chosen,
     pub(super) wiring: Wiring,
     pub(super) nodes: Option<Nodes>,
@@ -34,6 +38,8 @@ pub(crate) struct Model<'a> {
     pub(super) notes: Vec<String>,
     /// By rank: its lowest LID.
     lids: Vec<Lid>,
+    /// By rank.
+    line_rates: Vec<Gbps>,
     served: u16,
 }
 
@@ -50,7 +56,7 @@ pub(super) struct Scale {
     pub packet_time: Picos,
     /// Of a packet and its acknowledgement on a longest route, in an empty fabric.
     pub round_trip: Picos,
-
+    pub hosts: usize,
     /// One over the speed-up, in 65,536ths.
     pub crossbar_share: u64,
     /// The fewest bytes on the wire that can use up a credit. 0 where more than sending depends on
@@ -60,7 +66,12 @@ pub(super) struct Scale {
 
 impl<'a> Model<'a> {
     /// Refuses impossible settings by name.
-    pub fn new(fabric: &'a Fabric, routing: &'a Routing, settings: &Settings) -> Result<Model<'a>> {
+    pub fn new(
+        fabric: &'a Fabric,
+        routing: &'a Routing,
+        servers: &'a [Vec<EndpointId>],
+        settings: &Settings,
+    ) -> Result<Model<'a>> {
         settings.check()?;
         mechanisms::check_settings(settings)?;
         if routing.host_order.is_empty() {
@@ -70,8 +81,15 @@ impl<'a> Model<'a> {
         let mut lanes = LanePlan::new(routing, settings.arbitration.as_ref());
         let chosen = Chosen::new(fabric, routing, settings, &mut lanes, &mut notes)?;
         let mut wiring = Wiring::new(fabric, routing, &settings.link);
-        let nodes =
-            settings.node.as_ref().map(|node| Nodes::new(node, &settings.link, &mut wiring)).transpose()?;
+        let header = Bytes(settings.link.header.0 + chosen.header(settings).0);
+        let nodes = settings.node.as_ref().map(|node| {
+            let adapters = node.adapters_by_node(&routing.host_order, servers, &mut notes)?;
+            Nodes::new(node, &adapters, (settings.link.mtu, header), &mut wiring, &mut notes)
+        });
+        let nodes = nodes.transpose()?;
+        if chosen.flow_control == FlowControl::Pfc {
+            wiring.use_pauses();
+        }
         if wiring.unrated > 0 {
             notes.push(format!(
                 "{} cables have no rate in the dump and run at {}",
@@ -90,24 +108,24 @@ impl<'a> Model<'a> {
                     header: nodes.header,
                 }
             }
-            None => {
-                let header = Bytes(settings.link.header.0 + chosen.header(settings).0);
-                Terminals {
-                    hosts: routing.host_order.clone(),
-                    rates,
-                    per_node: 1,
-                    mtu: settings.link.mtu,
-                    header,
-                }
-            }
+            None => Terminals {
+                hosts: routing.host_order.clone(),
+                rates,
+                per_node: 1,
+                mtu: settings.link.mtu,
+                header,
+            },
         };
         let arbiter = lanes.arbiter();
         let mut model = Model {
             fabric,
             routing,
+            servers,
+            header,
             settings: settings.clone(),
             lids: terminals.hosts.iter().map(|&host| fabric[host].lid).collect(),
             served: arbiter.served() & ((1 << lanes.vls) - 1),
+            line_rates: Vec::new(),
             scale: Scale::default(),
             chosen,
             wiring,
@@ -117,13 +135,17 @@ impl<'a> Model<'a> {
             arbiter,
             notes,
         };
+        let ranks = (0..model.terminals.count() as u32).map(Rank);
+        model.line_rates =
+            ranks.map(|rank| model.wiring.links[model.adapter_link(rank)].pace.rate()).collect();
         model.scale = model.measure()?;
         mechanisms::check_model(&model)?;
         Ok(model)
     }
 
-    pub fn terminals(&self) -> &Terminals {
-        &self.terminals
+    /// The settings of InfiniBand congestion control as names and values for OpenSM's options file.
+    pub fn opensm_options(&self) -> Result<Vec<(String, String)>> {
+        self.settings.ib.opensm_options(self.fabric, &self.scale)
     }
 
     /// For the verifier: the ports among which this run's switches choose, if they do.
@@ -143,6 +165,44 @@ impl<'a> Model<'a> {
         Kernel::new(self, workload, plan, window, seed).run(progress)
     }
 
+    /// How long a finite workload takes, whatever the run's duration. `None` if it cannot end.
+    pub(super) fn time_of(&self, workload: &mut dyn Workload) -> Option<Picos> {
+        let (plan, window) = (workload.plan(), Window { warmup: Picos::ZERO, duration: Picos::LIMIT });
+        let results = Kernel::new(self, workload, plan, window, 0).run(SILENT).ok()?;
+        results.finished_ns.map(|ns| Picos((ns * 1e3) as u64))
+    }
+
+    /// Whether the rates and the buffer size are all that shapes a batch of messages on its routes.
+    pub(super) fn is_plain(&self) -> bool {
+        let one_path = self.fabric.lmc() == 0 || self.settings.adapter.paths == Paths::First;
+        self.chosen.is_plain()
+            && one_path
+            && self.nodes.is_none()
+            && self.settings.switch.queues == Queues::Voq
+    }
+
+    pub(super) fn port_rate(&self, port: Position) -> Gbps {
+        self.wiring.links[LinkId::new(self.fabric.slot(port))].pace.rate()
+    }
+
+    /// The place in the host order of the adapter that serves a rank.
+    #[inline]
+    pub(super) fn host_index(&self, rank: Rank) -> usize {
+        self.nodes.as_ref().map_or(rank.index(), |nodes| nodes.host(rank))
+    }
+
+    /// The link by which a rank's adapter sends into the fabric.
+    #[inline]
+    pub(super) fn adapter_link(&self, rank: Rank) -> LinkId {
+        self.wiring.host_link(self.host_index(rank))
+    }
+
+    /// The rate of that link.
+    #[inline]
+    pub(super) fn line_rate(&self, rank: Rank) -> Gbps {
+        self.line_rates[rank.index()]
+    }
+
     pub(super) fn window(&self, plan: &Plan) -> Result<Window> {
         let (duration, warmup) = (self.settings.duration(plan.finite), self.settings.warmup(plan.finite));
         if warmup >= duration {
@@ -156,7 +216,7 @@ impl<'a> Model<'a> {
     fn measure(&self) -> Result<Scale> {
         let (switch, wiring) = (&self.settings.switch, &self.wiring);
         let (link, terminals) = (&self.settings.link, &self.terminals);
-        let packet = (link.mtu.0 + link.header.0)
+        let packet = (link.mtu.0 + self.header.0)
             .max(terminals.mtu.0 + terminals.header.0)
             .max(CONTROL_BYTES.into()) as u16;
         let needed = |link: &super::link::Link| {
@@ -180,6 +240,7 @@ impl<'a> Model<'a> {
             packet_blocks: blocks(packet).into(),
             packet_time: paces[paces.len() / 2].time(packet),
             round_trip: self.longest_round_trip(packet),
+            hosts: paces.len(),
             crossbar_share: (65_536.0 / speedup) as u64,
             sparsest_block: if self.nodes.is_none() && self.chosen.credits_only_gate() {
                 link.header.0.min(32) as u32
@@ -211,7 +272,7 @@ impl<'a> Model<'a> {
 
     /// The bytes per VL at a link's far end.
     pub(super) fn buffer(&self, link: LinkId) -> u32 {
-        let nodes = self.nodes.as_ref().filter(|nodes| link >= nodes.first_link);
+        let nodes = self.nodes.as_ref().filter(|_| self.wiring.links[link].in_node);
         nodes.map_or(self.scale.buffer, |nodes| nodes.buffer.0 as u32)
     }
 
@@ -224,7 +285,7 @@ impl<'a> Model<'a> {
             return refuse(format!("there is no SL {}; SLs end at 15", sl.0));
         }
         if let Some(&rank) = class.sources.iter().find(|&&rank| !self.serves(self.host_vl(rank, sl))) {
-            return refuse(self.unserved(self.wiring.uplink(rank), sl, self.host_vl(rank, sl)));
+            return refuse(self.unserved(self.adapter_link(rank), sl, self.host_vl(rank, sl)));
         }
         let Sl2Vl::PerPort { switches, .. } = &self.routing.sl2vl else { return Ok(()) };
         for (switch, table) in self.fabric.switch_ids().zip(switches) {

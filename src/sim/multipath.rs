@@ -1,5 +1,6 @@
 //! Adaptive and oblivious routing among the ports that `PortSets` allows.
 
+use itertools::Itertools;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ use super::settings::{Adaptive, within};
 use super::slots::{Counters, Forwarding};
 use super::table::{ChannelId, PacketId, Table};
 use crate::error::Result;
-use crate::fabric::{Port, SwitchId};
+use crate::fabric::{Fabric, Links, Port, SwitchId};
 use crate::routing::{PortSets, Restriction, Routing};
 
 /// What limits `restricted` and `oblivious` routing. `free` routing has no limits.
@@ -22,7 +23,8 @@ pub(crate) struct MultipathSettings {
     pub low: f64,
     /// until more than this share is.
     pub high: f64,
-    /// The stages that may choose, leaves being 1; empty means all. By default the routing's.
+    /// The stages that may choose, leaves being 1; empty means all. By default the routing's. If
+    /// neither that nor this table limits anything, `restricted` lets leaves choose between two ports.
     pub stages: Option<Vec<u8>>,
     /// One in this many ports may be chosen. By default the routing's.
     pub delta: Option<u8>,
@@ -35,7 +37,12 @@ impl Default for MultipathSettings {
 }
 
 impl MultipathSettings {
-    pub(super) fn restriction(&self, mode: Adaptive, routing: &Routing) -> Result<Restriction> {
+    pub(super) fn restriction(
+        &self,
+        mode: Adaptive,
+        fabric: &Fabric,
+        routing: &Routing,
+    ) -> Result<Restriction> {
         if matches!(mode, Adaptive::None | Adaptive::Free) {
             return Ok(Restriction::default());
         }
@@ -47,11 +54,32 @@ impl MultipathSettings {
             .iter()
             .flatten()
             .try_for_each(|&stage| within("a stage in multipath.stages", stage, 1..=top.max(1)))?;
+        let is_unset =
+            self.stages.is_none() && self.delta.is_none() && routing.restriction == Restriction::default();
+        if mode == Adaptive::Restricted && is_unset {
+            return Ok(between_two_ports(fabric, routing));
+        }
         Ok(Restriction {
             stages: self.stages.clone().unwrap_or_else(|| routing.restriction.stages.clone()),
             delta: self.delta.unwrap_or(routing.restriction.delta),
         })
     }
+}
+
+/// Lets only a tree's leaves choose, each between two ports for one destination. A hot spot then
+/// fills two routes from a leaf instead of all. On other shapes the two are parallel cables.
+fn between_two_ports(fabric: &Fabric, routing: &Routing) -> Restriction {
+    let (links, is_tree) = (Links::new(fabric), !routing.levels.is_empty() && !routing.ranks.is_empty());
+    let widths = fabric.switch_ids().filter_map(|switch| {
+        let neighbours = links.leaving(switch).iter().map(|link| link.to);
+        match is_tree {
+            true => (routing.levels[switch.index()] == 0).then(|| neighbours.count()),
+            false => neighbours.counts().into_values().max(),
+        }
+    });
+    let widths = widths.sorted_unstable().collect_vec();
+    let usual = widths.get(widths.len() / 2).copied().unwrap_or(0);
+    Restriction { stages: if is_tree { vec![1] } else { Vec::new() }, delta: (usual / 2).max(1) as u8 }
 }
 
 pub(super) struct Multipath<'a> {

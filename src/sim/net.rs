@@ -58,8 +58,6 @@ pub(super) struct Net<'a> {
     /// `None` with virtual output queues.
     pub fifos: Option<Table<ChannelId, Fifo>>,
     pub flow_control: Box<dyn FlowControl + 'a>,
-    /// `flow_control.spends()`.
-    pub spends: bool,
     /// By link: its finished stalls, summed.
     pub stalled: Table<LinkId, Picos>,
     /// By channel: when it last waited for room.
@@ -88,7 +86,6 @@ impl<'a> Net<'a> {
             flows: Table::default(),
             messages: Table::default(),
             fifos: (model.settings.switch.queues == Queues::Fifo).then(|| Table::filled(channels, fifo)),
-            spends: flow_control.spends(),
             flow_control,
             stalled: Table::filled(links.len(), Picos::ZERO),
             starved: Table::filled(channels, Picos::ZERO),
@@ -222,7 +219,7 @@ impl<'a> Net<'a> {
         let id = self.channel_id(link, vl);
         let channel = &mut self.channels[id];
         channel.held += u32::from(charge);
-        if !self.spends && charge > 0 {
+        if !self.links[link].spends && charge > 0 {
             let buffer =
                 Buffer { id, link: &self.links[link], channel, blocks: charge.into(), now: self.now };
             let change = self.flow_control.filled(buffer);
@@ -249,7 +246,7 @@ impl<'a> Net<'a> {
                 let buffer = Buffer { id, link: input, channel, blocks: charge.into(), now: self.now };
                 let change = self.flow_control.drained(buffer);
                 // A signal that does not count blocks must not be overtaken by the next.
-                self.signal(link, vl, change, if self.spends { time } else { self.now });
+                self.signal(link, vl, change, if self.links[link].spends { time } else { self.now });
             }
         }
         if crossing && self.fifos.is_some() {
@@ -382,12 +379,12 @@ impl<'a> Net<'a> {
         self.wake(link, self.now);
     }
 
-    /// Sends a packet from a rank, on the VL of its SL and lane.
+    /// Sends a packet from a rank's adapter, on the VL of its SL and lane.
     pub fn send_from(&mut self, rank: Rank, id: PacketId) {
         let packet = &mut self.packets[id];
         (packet.input, packet.hops, packet.transit) = (self.model.wiring.nowhere, 0, 0);
-        let vl = self.model.lanes.vl(self.model.first_vl(rank, packet.sl), packet.lane);
-        self.send_on(self.model.wiring.uplink(rank), vl, id);
+        let vl = self.model.lanes.vl(self.model.host_vl(rank, packet.sl), packet.lane);
+        self.send_on(self.model.adapter_link(rank), vl, id);
     }
 
     /// Sends a packet from the switch at the far end of `input`.
@@ -472,7 +469,7 @@ impl<'a> Net<'a> {
         let slowness = link.slowness;
         self.end_stall(id);
         self.release(packet_id, self.now + time);
-        if self.spends {
+        if self.links[id].spends {
             self.channel_mut(id, vl).room -= i32::from(blocks(bytes));
         }
         let packet = &mut self.packets[packet_id];

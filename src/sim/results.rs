@@ -22,11 +22,13 @@ pub(crate) struct Results {
     pub warmup_ns: f64,
     /// When the last message of a finite workload arrived; `None` if the run ended before.
     pub finished_ns: Option<f64>,
+    /// False if the figures still depend on how the run began; `notes` then says why.
+    pub settled: bool,
     /// The heaviest first.
     pub congestion_trees: Vec<CongestionTree>,
     /// By name, what the mechanisms in use counted, such as `pfc.pause_ns`.
     pub counters: BTreeMap<String, f64>,
-    /// What the run turned on by itself, and why.
+    /// What the run turned on by itself, and what to know before trusting its figures.
     pub notes: Vec<String>,
     pub series: Vec<Interval>,
     /// The `measure.links` busiest, the busiest first.
@@ -35,6 +37,7 @@ pub(crate) struct Results {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Traffic {
+    /// What the sources generated: what they would have sent, had the fabric never held them back.
     pub offered: f64,
     pub throughput: f64,
     /// The mean per source, headers included.
@@ -45,7 +48,10 @@ pub(crate) struct Traffic {
     pub latency_ns: Distribution,
     /// Messages delivered.
     pub messages: u64,
-    /// Per message, from its creation, so with the wait at its source.
+    /// Messages that were due but had not arrived when the run ended.
+    pub unfinished: u64,
+    /// Per message, from its creation, so with the wait at its source. An unfinished message
+    /// counts with the least time that it can still take.
     pub completion_ns: Distribution,
     /// Completion time over that of the same message alone in the fabric.
     pub slowdown: Distribution,

@@ -26,7 +26,7 @@ pub(crate) struct Settings {
     pub duration: Option<Picos>,
     /// The start of `duration` that is not measured: by default a fifth, or none of a finite workload.
     pub warmup: Option<Picos>,
-    /// How long messages may take to finish after `duration`, while streams create no more.
+    /// How long messages may take to finish after `duration`, while no class starts any more.
     pub drain: Picos,
     /// By default none, unless `detector` is set.
     pub cc: Option<Cc>,
@@ -92,6 +92,15 @@ impl Settings {
 
     pub fn warmup(&self, finite: bool) -> Picos {
         self.warmup.unwrap_or(Picos(if finite { 0 } else { self.duration(finite).0 / 5 }))
+    }
+
+    /// A detector that is named alone turns on the congestion control that acts on its marks.
+    pub fn cc_in_effect(&self) -> Cc {
+        self.cc.unwrap_or(match self.detector {
+            None | Some(Detector::None) => Cc::None,
+            Some(Detector::Fecn) => Cc::Ib,
+            Some(_) => Cc::Dcqcn,
+        })
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -254,12 +263,13 @@ pub(crate) struct SwitchSettings {
     pub queues: Queues,
     /// How many times its own link's rate an input can feed the crossbar: by default 2, or 1 for a FIFO.
     pub speedup: Option<f64>,
+    /// With the default `link.delay`, a hop takes the 213 ns that were measured on Leonardo's HDR switches.
     pub delay: Picos,
 }
 
 impl Default for SwitchSettings {
     fn default() -> SwitchSettings {
-        SwitchSettings { buffer: None, queues: Queues::Voq, speedup: None, delay: Picos::ns(100) }
+        SwitchSettings { buffer: None, queues: Queues::Voq, speedup: None, delay: Picos::ns(163) }
     }
 }
 

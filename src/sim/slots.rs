@@ -3,10 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use super::Picos;
 use super::link::{Channel, Link};
 use super::net::Net;
 use super::table::{ChannelId, FlowId, LinkId, PacketId};
+use super::{Bytes, Picos};
 use crate::fabric::{Port, SwitchId};
 
 /// What the mechanisms counted, by name.
@@ -39,10 +39,7 @@ pub(super) struct Buffer<'a> {
 
 /// Keeps a sender from overrunning a buffer, by changing its `Channel::room` a link's delay later.
 pub(super) trait FlowControl {
-    /// Whether sending uses up room. If so, `filled` is not called.
-    fn spends(&self) -> bool;
-
-    /// Returns the change of room.
+    /// Returns the change of room. It is not called for a link that spends credits.
     fn filled(&mut self, _buffer: Buffer) -> i32 {
         0
     }
@@ -93,6 +90,9 @@ pub(super) trait Admission {
     /// May change the packet's lane. A port overrides the forwarding slot.
     fn admit(&mut self, net: &mut Net, switch: SwitchId, packet: PacketId, table: Port) -> Option<Port>;
 
+    /// Whether `admit` has fixed the port of a packet in `switch`, so that it must not be routed again.
+    fn pins(&self, net: &Net, switch: SwitchId, packet: PacketId) -> bool;
+
     /// A data packet must wait for `link`.
     fn queued(&mut self, net: &mut Net, link: LinkId, packet: PacketId);
 
@@ -134,8 +134,8 @@ pub(super) trait Transport {
     /// May change the lane of a flow's next packet.
     fn steer(&mut self, _net: &mut Net, _flow: FlowId) {}
 
-    /// A data packet leaves its source for the first time.
-    fn sent(&mut self, _net: &mut Net, _packet: PacketId) {}
+    /// A data packet leaves its source for the first time, with `rest` of its message yet to follow.
+    fn sent(&mut self, _net: &mut Net, _packet: PacketId, _rest: Bytes) {}
 
     /// A packet in a switch is about to request `link`. True if it was taken out instead.
     fn intercepts(&mut self, _net: &mut Net, _link: LinkId, _packet: PacketId) -> bool {

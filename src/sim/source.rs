@@ -54,6 +54,9 @@ pub(crate) struct Message {
     pub created: Picos,
     /// The workload's own, returned with the message.
     pub tag: u64,
+    /// The rest of a message that its source was sending when the class began. It loads the
+    /// fabric, but has no completion time.
+    pub partial: bool,
 }
 
 /// Traffic that is measured together.
@@ -64,9 +67,8 @@ pub(crate) struct Class {
     pub sl: Option<Sl>,
     /// The ranks over which the class's throughput is the mean.
     pub sources: Vec<Rank>,
-    /// The share of their rate that those ranks try to send. `None` has it measured from the
-    /// messages handed over, which understates streams that are held back.
-    pub offered: Option<f64>,
+    /// The most that a source generates, in multiples of its line rate: 1, unless the class asks for more.
+    pub peak: f64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -117,6 +119,18 @@ pub(crate) trait Workload {
     /// wait at their source, so a saturated stream falls behind the clock and takes no memory.
     fn next(&mut self, _stream: usize) -> Option<Message> {
         None
+    }
+
+    /// Shows every message that the streams create before `end`, whether `next` has returned it
+    /// or not. Those of one class and source come in order of creation.
+    fn replay_streams(&self, _end: Picos, _visit: &mut dyn FnMut(Message)) {}
+
+    /// After the run, shows the messages that were due before `end` but have not been posted.
+    fn overdue(&mut self, _end: Picos, _visit: &mut dyn FnMut(Message)) {}
+
+    /// False while something is left that the run's duration kept from starting.
+    fn has_ended(&self) -> bool {
+        true
     }
 
     /// A hint that `next` will soon be called for this stream, which need not exist.

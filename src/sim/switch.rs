@@ -75,7 +75,8 @@ impl Kernel<'_> {
         if !net.model.serves(vl) {
             return net.fail(net.model.unserved(output, net.packets[id].sl, vl));
         }
-        if self.slots.transport.as_mut().is_some_and(|slot| slot.intercepts(net, output, id)) {
+        let in_fabric = !net.links[output].in_node;
+        if in_fabric && self.slots.transport.as_mut().is_some_and(|slot| slot.intercepts(net, output, id)) {
             return;
         }
         net.packets[id].crossing = true;
@@ -90,7 +91,7 @@ impl Kernel<'_> {
         if !in_line {
             net.request(id);
         }
-        if let (Some(admission), Kind::Data) = (&mut self.slots.admission, kind) {
+        if let (Some(admission), Kind::Data, true) = (&mut self.slots.admission, kind, in_fabric) {
             admission.queued(net, output, id);
         }
     }
@@ -118,7 +119,7 @@ impl Kernel<'_> {
             Offer::Packet { before, head, .. } => {
                 self.net.dequeue(link, before, head);
                 self.forward(link, head);
-                if self.slots.detector.is_some() {
+                if self.slots.detector.is_some() && !self.net.links[link].in_node {
                     self.reject(link, vl);
                 }
             }
@@ -184,7 +185,7 @@ impl Kernel<'_> {
     #[inline]
     fn forward(&mut self, link: LinkId, id: PacketId) {
         let packet = &self.net.packets[id];
-        if packet.crossing && packet.kind == Kind::Data {
+        if packet.crossing && packet.kind == Kind::Data && !self.net.links[link].in_node {
             if self.slots.detector.as_mut().is_some_and(|slot| slot.granted(&mut self.net, link, id)) {
                 self.net.packets[id].marked = true;
             }
@@ -206,6 +207,9 @@ impl Kernel<'_> {
         }
         let Some(forwarding) = &mut self.slots.forwarding else { return };
         let switch = SwitchId(net.links[packet.input].device);
+        if self.slots.admission.as_ref().is_some_and(|admission| admission.pins(net, switch, id)) {
+            return;
+        }
         let port = forwarding.choose(net, switch, id, net.model.routing.lft.get(switch, packet.dlid));
         let out_vl = net.vl_towards(switch, &packet, port);
         if port == packet.out_port || !net.model.serves(out_vl) {

@@ -13,16 +13,17 @@ use super::workload::{Mix, Stage};
 use super::*;
 use crate::engine::Preset;
 use crate::error::Result;
-use crate::fabric::{Fabric, Lid, Links, Node, Port, Position};
+use crate::fabric::{EndpointId, Fabric, Lid, Links, Node, Port, Position};
 use crate::job::route;
 use crate::progress::SILENT;
 use crate::routing::{Lft, Routing, Sl2Vl, Vl, VlMap};
-use crate::topology::Spec;
+use crate::topology::{Spec, server_adapters};
 use crate::{traffic, verify};
 
 pub(super) struct Bench {
     pub fabric: Fabric,
     pub routing: Routing,
+    pub servers: Vec<Vec<EndpointId>>,
 }
 
 impl Bench {
@@ -44,14 +45,14 @@ impl Bench {
                 lft.set(switch, lid, if switch == leaf { port } else { ports[host.index() % ports.len()] });
             }
         }
-        Bench { routing: Routing::new(&fabric, lft), fabric }
+        Bench { routing: Routing::new(&fabric, lft), servers: server_adapters(&fabric), fabric }
     }
 
     /// `preset` is an engine preset.
     pub fn routed(spec: &Spec, preset: &str) -> Bench {
         let preset: Preset = toml::from_str(preset).unwrap();
         let routed = route::route(spec.fabric(), &route::Options::new(&preset)).unwrap().routed;
-        Bench { fabric: routed.fabric, routing: routed.routing }
+        Bench { servers: server_adapters(&routed.fabric), fabric: routed.fabric, routing: routed.routing }
     }
 
     /// Switches in a row, with these many hosts each.
@@ -60,7 +61,7 @@ impl Bench {
     }
 
     pub fn model(&self, settings: &str) -> Result<Model<'_>> {
-        Model::new(&self.fabric, &self.routing, &toml::from_str(settings).unwrap())
+        Model::new(&self.fabric, &self.routing, &self.servers, &toml::from_str(settings).unwrap())
     }
 
     /// `classes` is a TOML table of classes by name.
@@ -68,9 +69,7 @@ impl Bench {
         let classes: BTreeMap<String, traffic::Class> = toml::from_str(classes).unwrap();
         let classes = classes.into_iter().collect_vec();
         let (model, files) = (self.model(settings)?, traffic::Files::default());
-        let Bench { fabric, routing } = self;
-        let stage =
-            Stage { fabric, routing, terminals: model.terminals(), settings: &model.settings, files: &files };
+        let stage = Stage::new(&model, &files);
         model.run(&mut Mix::new(stage, &classes, seed)?, seed, SILENT)
     }
 
@@ -89,7 +88,7 @@ impl Bench {
     /// every packet, flow and credit must be accounted for.
     pub fn conserves(&self, settings: &str, seed: u64) -> Results {
         let model = self.model(settings).unwrap();
-        let mut batch = Batch::random(model.terminals().count() as u32, seed);
+        let mut batch = Batch::random(model.terminals.count() as u32, seed);
         let (plan, window) = (batch.plan(), model.window(&batch.plan()).unwrap());
         let mut kernel = Kernel::new(&model, &mut batch, plan, window, seed);
         let results = kernel.run(SILENT).unwrap();
@@ -134,6 +133,7 @@ impl Batch {
             class: 0,
             created: Picos(rng.random_range(0..5_000_000)),
             tag,
+            partial: false,
         };
         Batch { messages: (0..300).map(message).collect(), arrivals: Vec::new() }
     }
@@ -141,7 +141,7 @@ impl Batch {
 
 impl Workload for Batch {
     fn plan(&self) -> Plan {
-        let class = Class { name: "batch".into(), sl: None, sources: Vec::new(), offered: None };
+        let class = Class { name: "batch".into(), sl: None, sources: Vec::new(), peak: 1.0 };
         Plan { classes: vec![class], streams: 0, finite: true }
     }
 
@@ -183,7 +183,7 @@ const UNIFORM: &str = "all = { load = 1.0 }";
 fn zero_load_latency_is_the_hand_calculation() {
     let lone =
         "one = { sources = '0', destinations = '1', every = '10us', arrivals = 'periodic', size = 4096 }";
-    // Four cables of 50 ns and three switches of 100 ns; cut-through pays the slowest link's
+    // Four cables of 50 ns and three switches of 163 ns; cut-through pays the slowest link's
     // time for 4,122 bytes once, and a slow link after a fast one costs nothing more.
     for (rates, serial) in [
         ("rate = 100", 329.76),
@@ -192,7 +192,7 @@ fn zero_load_latency_is_the_hand_calculation() {
     ] {
         let total = Bench::chain(&[1, 0, 1]).run(&format!("link = {{ {rates} }}"), lone).total;
         let catch_up = if rates.starts_with("rate = 400") { 329.76 - 82.44 } else { 0.0 };
-        assert_near(total.latency_ns.max, 500.0 + serial + catch_up, 1e-5);
+        assert_near(total.latency_ns.max, 689.0 + serial + catch_up, 1e-5);
         assert_near(total.latency_ns.p50, total.latency_ns.max, 1e-9);
         assert_near(total.slowdown.mean, 1.0, 1e-3);
     }
@@ -215,7 +215,7 @@ fn head_of_line_blocking_limits_a_fifo_switch_and_not_a_voq_one() {
 fn a_small_buffer_gives_its_size_per_round_trip() {
     let settings = "link = { rate = 100, delay = '2us', header = 0 }\nswitch.buffer = '16KiB'";
     // A credit is out for two cables' delay, the switch's, and the packet's own time.
-    let round_trip = 4_100.0 + 327.68;
+    let round_trip = 4_163.0 + 327.68;
     let found = Bench::chain(&[1, 1]).run(settings, &flood("one", "0", "1")).classes["one"].throughput_gbps;
     assert_near(found, 16_384.0 * 8.0 / round_trip, 0.01);
 }
@@ -314,9 +314,8 @@ fn memory_does_not_grow_past_saturation() {
     let places = |duration: &str| {
         let model = bench.model(&format!("duration = '{duration}'")).unwrap();
         let classes = [("all".to_owned(), traffic::Class { load: Some(1.0), ..traffic::Class::default() })];
-        let (Bench { fabric, routing }, files) = (&bench, traffic::Files::default());
-        let stage =
-            Stage { fabric, routing, terminals: model.terminals(), settings: &model.settings, files: &files };
+        let files = traffic::Files::default();
+        let stage = Stage::new(&model, &files);
         let mut mix = Mix::new(stage, &classes, 1).unwrap();
         let (plan, window) = (mix.plan(), model.window(&mix.plan()).unwrap());
         let mut kernel = Kernel::new(&model, &mut mix, plan, window, 1);
@@ -361,7 +360,7 @@ fn impossible_settings_are_refused_by_name() {
         ("cc = 'lhrp'\nisolation = 'arn'", "would both decide a packet's lane"),
         ("isolation = 'arn'\narn.vl = 0", "cannot start at VL 0"),
         ("isolation = 'arn'\narn.vl = 15", "data VLs end at 14"),
-        ("cc = 'ib'\n[node]", "with [node]"),
+        ("node.adapter_rate = 0", "node.adapter_rate is 0"),
         ("node.mtu = 100", "does not divide link.mtu"),
         ("node.adapters = 3", "does not divide the fabric's 4 hosts"),
     ] {
@@ -435,7 +434,8 @@ proptest! {
         mechanism in prop::sample::select(vec![
             "", "flow_control = 'pfc'", "adapter.acknowledge = true", "cc = 'ib'", "cc = 'dcqcn'",
             "cc = 'dcqcn'\ndcqcn.window = true", "cc = 'timely'", "cc = 'hpcc'", "cc = 'recc'", "detector = 'ecp'",
-            "node.accelerators = 3", "node = { preset = 'nvlink', adapters = 2, accelerators = 4 }",
+            "node.accelerators = 3", "node.accelerators = 2\ncc = 'ib'", "node.accelerators = 2\ncc = 'hpcc'",
+            "node.accelerators = 2\ncc = 'dcqcn'", "node = { preset = 'nvlink', adapters = 2, accelerators = 4 }",
         ]),
         seed: u64,
     ) {

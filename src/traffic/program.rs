@@ -8,6 +8,14 @@ pub(crate) struct Program {
     pub tasks: Vec<Task>,
 }
 
+impl Program {
+    /// The adapters that a rank needs: one more than the highest `nic` of any send.
+    pub fn adapters(&self) -> usize {
+        let nic = |task: &Task| if let Action::Send { nic, .. } = task.action { nic } else { 0 };
+        1 + usize::from(self.tasks.iter().map(nic).max().unwrap_or(0))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Task {
     pub rank: u32,
@@ -28,19 +36,11 @@ pub(crate) enum Milestone {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Action {
-    Send {
-        to: u32,
-        tag: u32,
-        size: Bytes,
-    },
+    /// It leaves by the adapter `nic` of its rank, and arrives at the adapter with the same number.
+    /// Without a tag it matches a receive of any tag.
+    Send { to: u32, tag: Option<u64>, size: Bytes, nic: u8 },
     /// `None` matches any source or tag.
-    Receive {
-        from: Option<u32>,
-        tag: Option<u32>,
-    },
+    Receive { from: Option<u32>, tag: Option<u64> },
     /// Computations on one CPU of a rank run one after another.
-    Compute {
-        time: Picos,
-        cpu: u8,
-    },
+    Compute { time: Picos, cpu: u8 },
 }

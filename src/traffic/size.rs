@@ -88,6 +88,22 @@ impl Distribution {
         Bytes((size.round() as u64).max(1))
     }
 
+    /// The size of the message that holds a given byte, where the smaller messages hold `share` of all bytes.
+    pub fn size_biased(&self, share: f64) -> f64 {
+        let segments = self.points.iter().tuple_windows().map(|(&(low, from), &(high, to))| {
+            let (low, high) = (low.0 as f64, high.0 as f64);
+            (low, high, (to - from) * (low + high) / 2.0)
+        });
+        let mut bytes = share * segments.clone().map(|segment| segment.2).sum::<f64>();
+        for (low, high, weight) in segments {
+            if bytes < weight {
+                return (low * low + bytes / weight * (high * high - low * low)).sqrt();
+            }
+            bytes -= weight;
+        }
+        self.quantile(share).0 as f64
+    }
+
     /// The mean of `cost` over the sizes.
     pub fn mean_of(&self, cost: impl Fn(Bytes) -> f64) -> f64 {
         const SAMPLES: u32 = 64;
@@ -118,6 +134,8 @@ mod tests {
         assert!((sizes.mean_of(|size| size.0 as f64) - 150.0).abs() < 0.1);
         assert_eq!((sizes.only(), known("4KiB").only()), (None, Some(Bytes(4096))));
         assert_eq!(known("1000..3000").quantile(0.5), Bytes(2000));
+        // The messages of 100 bytes hold a third of all bytes, and those up to 200 another quarter.
+        assert_eq!([0.3, 7.0 / 12.0].map(|share| sizes.size_biased(share).round()), [100.0, 200.0]);
     }
 
     #[test]

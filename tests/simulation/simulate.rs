@@ -102,6 +102,7 @@ fn impossible_settings_are_refused_before_any_run() {
         ("--duration 5", "is no time"),
         ("--traffic trace:missing.csv", "missing.csv"),
         ("--cc dcqn", "did you mean `dcqcn`?"),
+        ("--set traffic.every=1ps", "times the line rate"),
         ("--seeds 0", "`seeds` is a count"),
         ("--set routing.queues=2", "holds its own tables"),
     ] {
@@ -199,32 +200,4 @@ fn a_production_fabric_simulates() {
     scratch.write("s.toml", format!("fabric = {dump:?}\nduration = '20us'\ntraffic.load = 0.2"));
     let json = scratch.lanewright("simulate s.toml --json").exits(0).json();
     assert!((number(&json, "/runs/0/throughput") - 0.2).abs() < 0.01);
-}
-
-#[test]
-fn opensm_parses_the_congestion_control_options() {
-    let Some(opensm) = support::program("opensm") else { return };
-    let scratch = routed_tree();
-    scratch.lanewright("simulate tree --duration 10us --opensm-cc cc.conf").exits(2).says("--cc ib");
-    scratch.lanewright("simulate tree --duration 10us --cc ib --opensm-cc cc.conf").exits(0);
-    Run::of(&mut scratch.command(opensm, "-F cc.conf -c back.conf")).exits(0);
-    // OpenSM writes numbers back in its own base and width.
-    let plain = |word: &str| match word.strip_prefix("0x") {
-        Some(digits) => u64::from_str_radix(digits, 16)
-            .map_or(digits.trim_start_matches('0').to_owned(), |n| n.to_string()),
-        None => word.to_owned(),
-    };
-    let options = |name: &str| -> Vec<Vec<String>> {
-        let text = scratch.read(name);
-        text.lines()
-            .filter(|line| line.starts_with('c'))
-            .map(|line| line.split_whitespace().map(plain).collect())
-            .collect()
-    };
-    let (ours, theirs) = (options("cc.conf"), options("back.conf"));
-    assert!(ours.iter().any(|option| option[0] == "cc_cct"));
-    // It lists an SL's settings only where they differ from those of SL 0.
-    for option in ours.iter().filter(|option| option.len() == 2 || option[1] == "0") {
-        assert!(theirs.contains(option), "OpenSM did not keep {option:?}");
-    }
 }

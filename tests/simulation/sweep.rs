@@ -95,3 +95,16 @@ fn slurm_runs_the_same_sweep() {
     assert!(scratch.read("on slurm 100%j/slurm/1_2.log").contains("\"simulated\": 4"));
     assert_eq!(run.stdout, scratch.lanewright(&format!("{SWEEP} -o here")).exits(0).stdout);
 }
+
+#[test]
+fn another_build_reuses_no_point() {
+    let scratch = routed_tree();
+    let sweep = "sweep tree --duration 10us --loads 0.1,0.2 -o out";
+    // Bytes after the end of a program change nothing but its identity.
+    let build = format!("-c 'cp \"$0\" other && echo >> other' {}", quoted(BINARY.as_ref()));
+    Run::of(&mut scratch.command("sh", &build)).exits(0);
+    scratch.lanewright(sweep).exits(0);
+    scratch.lanewright(sweep).exits(0).says("2 of 2 points");
+    let other = Run::of(&mut scratch.command(scratch.path("other"), sweep)).exits(0);
+    assert!(!other.stderr.contains("already") && points(&scratch, "out").len() == 4);
+}

@@ -139,13 +139,13 @@ impl Reader {
 
     fn action(&self, words: &[&str]) -> Parsed<Action> {
         let (operands, options) = words.split_at(words.len().min(if words[0] == "calc" { 2 } else { 4 }));
-        let (mut tag, mut cpu) = (Some(0), 0);
+        let (mut tag, mut cpu, mut nic) = (Some(0), 0, 0);
         for option in options.chunks(2) {
             match option {
                 ["tag", "-1"] => tag = None,
                 ["tag", value] => tag = Some(number(value)?),
                 ["cpu", value] => cpu = number(value)?,
-                ["nic", value] => drop(number::<u8>(value)?),
+                ["nic", value] => nic = number(value)?,
                 _ => {
                     return Err(format!(
                         "expected tag, cpu or nic and a number, found {:?}",
@@ -158,11 +158,9 @@ impl Reader {
             ["calc", time] => {
                 Action::Compute { time: format!("{}ns", number::<u64>(time)?).parse::<Picos>()?, cpu }
             }
-            ["send", size, "to", to] => Action::Send {
-                to: self.known_rank(to)?,
-                tag: tag.unwrap_or(u32::MAX),
-                size: size.parse::<Bytes>()?,
-            },
+            ["send", size, "to", to] => {
+                Action::Send { to: self.known_rank(to)?, tag, nic, size: size.parse::<Bytes>()? }
+            }
             ["recv", _, "from", "-1"] => Action::Receive { from: None, tag },
             ["recv", _, "from", from] => Action::Receive { from: Some(self.known_rank(from)?), tag },
             _ => {

@@ -12,4 +12,4 @@ pub(crate) use flow_sizes::read_flow_sizes;
 pub(crate) use goal::read_goal;
 pub(crate) use messages::read_messages;
 pub(crate) use rank_map::read_rank_map;
-pub(crate) use sheet::{Cell, write_csv};
+pub(crate) use sheet::{Cell, stream_csv, write_csv};

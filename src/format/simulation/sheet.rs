@@ -67,6 +67,17 @@ pub(crate) enum Cell {
 }
 
 pub(crate) fn write_csv(header: &[String], rows: impl IntoIterator<Item = Vec<Cell>>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    stream_csv(&mut bytes, header, rows).expect("memory takes any write");
+    bytes
+}
+
+/// Writes each row as it comes.
+pub(crate) fn stream_csv(
+    out: &mut dyn std::io::Write,
+    header: &[String],
+    rows: impl IntoIterator<Item = Vec<Cell>>,
+) -> std::io::Result<()> {
     // A spreadsheet would run text that starts like a formula.
     let inert = |text: &str| {
         let text = crate::format::one_line(text);
@@ -77,10 +88,10 @@ pub(crate) fn write_csv(header: &[String], rows: impl IntoIterator<Item = Vec<Ce
         Cell::Number(number) => number.to_string(),
         Cell::Empty => String::new(),
     };
-    let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(Vec::new());
+    let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(out);
     let header = header.iter().map(|title| Cell::Text(title.clone())).collect();
     for row in std::iter::once(header).chain(rows) {
-        writer.write_record(row.into_iter().map(shown)).expect("memory takes any write");
+        writer.write_record(row.into_iter().map(shown))?;
     }
-    writer.into_inner().expect("memory takes any write")
+    writer.flush()
 }

@@ -88,12 +88,12 @@ fn schedule(text: &'static str) -> Result<Program> {
 
 #[test]
 fn a_goal_schedule_keeps_its_operations_and_dependencies() {
-    let text = "num_ranks 2 // two\n/* a\ncomment */ rank 0 {\nb irequires a\na: calc 7 cpu 1\nb : send 8b to 1 tag 3 nic 0\n}\n\
+    let text = "num_ranks 2 // two\n/* a\ncomment */ rank 0 {\nb irequires a\na: calc 7 cpu 1\nb : send 8b to 1 tag 5000000003 nic 2\n}\n\
                 rank 1 { recv 8b from -1 tag -1 }";
     let tasks = schedule(text).unwrap().tasks;
     let actions = [
         Action::Compute { time: Picos::ns(7), cpu: 1 },
-        Action::Send { to: 1, tag: 3, size: Bytes(8) },
+        Action::Send { to: 1, tag: Some(5_000_000_003), size: Bytes(8), nic: 2 },
         Action::Receive { from: None, tag: None },
     ];
     assert!(tasks.iter().map(|task| task.action).eq(actions));

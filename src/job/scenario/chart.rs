@@ -80,7 +80,7 @@ impl Comparison {
             y,
             ..Plot::default()
         };
-        let classes = self.runs.iter().flat_map(Outcome::classes).unique().collect_vec();
+        let classes = self.runs.iter().flat_map(|run| &run.classes).unique().collect_vec();
         let by_class =
             |field: &str| classes.iter().map(|name| Column::new(name, &field.replace('@', name))).collect();
         let (throughput, latency) = ("throughput (share of line rate)", "latency (ns)");

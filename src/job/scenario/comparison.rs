@@ -1,14 +1,20 @@
 //! The results of a scenario, and the table that compares its runs.
 
+use std::sync::Arc;
+
 use itertools::Itertools;
+use serde::ser::SerializeMap;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value, json};
 
-use super::Study;
 use super::chart::Plot;
 use super::layers::Labels;
 use super::statistics::{self, Estimate};
+use super::{Run, Seeds, Study};
 use crate::job::summary::SCHEMA;
+
+/// The most runs that a note names.
+const NAMED_RUNS: usize = 3;
 
 /// What a scenario's runs measured. It serialises as `lanewright simulate --json` prints it.
 #[derive(Clone, Debug)]
@@ -16,6 +22,9 @@ pub struct Comparison {
     pub(crate) description: String,
     pub(crate) runs: Vec<Outcome>,
     pub(crate) warnings: Vec<String>,
+    /// Those of the simulator, each once.
+    pub(crate) notes: Vec<String>,
+    pub(crate) table: Table,
     /// False if a folder's text tables differ from its bundle.
     consistent: bool,
     pub(super) layout: Layout,
@@ -28,8 +37,11 @@ pub(crate) struct Outcome {
     pub labels: Labels,
     pub published: Option<String>,
     pub seeds: Vec<u64>,
-    /// By seed.
-    pub results: Vec<Value>,
+    pub classes: Vec<String>,
+    /// How many seeds ended in a deadlock.
+    pub deadlocks: usize,
+    has_finished: bool,
+    results: Seeds,
 }
 
 /// A scenario's `report` table.
@@ -62,6 +74,7 @@ impl Column {
     }
 }
 
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Table {
     pub titles: Vec<String>,
     /// By run, then column.
@@ -70,21 +83,32 @@ pub(crate) struct Table {
 }
 
 impl Outcome {
-    pub fn deadlocks(&self) -> usize {
-        self.results.iter().filter(|result| !result["deadlock"].is_null()).count()
+    fn new(run: &Run, seeds: Seeds) -> Outcome {
+        let results = seeds.results();
+        Outcome {
+            name: run.name.clone(),
+            labels: run.labels.clone(),
+            published: run.published.clone(),
+            seeds: run.seeds.clone().collect(),
+            classes: results[0]["classes"].as_object().into_iter().flat_map(Map::keys).cloned().collect(),
+            deadlocks: results.iter().filter(|result| !result["deadlock"].is_null()).count(),
+            has_finished: results.iter().all(|result| result["finished_ns"].is_number()),
+            results: seeds,
+        }
+    }
+
+    /// By seed.
+    pub fn results(&self) -> Arc<[Value]> {
+        self.results.results()
     }
 
     pub fn estimate(&self, field: &str) -> Option<Estimate> {
-        Estimate::of(self.results.iter().map(|result| statistics::number(result, field)))
-    }
-
-    pub fn classes(&self) -> Vec<&String> {
-        self.results[0]["classes"].as_object().into_iter().flat_map(Map::keys).collect()
+        Estimate::of(self.results().iter().map(|result| statistics::number(result, field)))
     }
 
     /// The results of all seeds as one.
     pub fn summary(&self) -> Map<String, Value> {
-        let (mut means, errors) = statistics::combine(&self.results);
+        let (mut means, errors) = statistics::combine(&self.results());
         means.insert("seeds".into(), json!(self.seeds));
         if self.seeds.len() > 1 {
             means.insert("ci95".into(), errors.into());
@@ -94,19 +118,18 @@ impl Outcome {
 }
 
 impl Comparison {
-    /// `results` are in the order of the study's trials.
-    pub(crate) fn new(study: &Study, results: Vec<Value>, remarks: Vec<(Vec<String>, bool)>) -> Comparison {
-        let mut results = results.into_iter();
-        let outcome = |run: &super::Run| Outcome {
-            name: run.name.clone(),
-            labels: run.labels.clone(),
-            published: run.published.clone(),
-            seeds: run.seeds.clone().collect(),
-            results: results.by_ref().take(run.seeds.clone().count()).collect(),
-        };
+    /// `results` are in the order of the study's runs.
+    pub(crate) fn new(
+        study: &Study,
+        results: impl Iterator<Item = Seeds>,
+        remarks: Vec<(Vec<String>, bool)>,
+    ) -> Comparison {
+        let runs = study.runs.iter().zip(results).map(|(run, seeds)| Outcome::new(run, seeds)).collect_vec();
         let mut comparison = Comparison {
             description: study.description.clone(),
-            runs: study.runs.iter().map(outcome).collect(),
+            notes: notes_of(&runs),
+            table: Table::default(),
+            runs,
             consistent: remarks.iter().all(|remark| remark.1),
             warnings: remarks
                 .into_iter()
@@ -117,6 +140,7 @@ impl Comparison {
             layout: study.layout.clone(),
             plots: study.plots.clone(),
         };
+        comparison.table = comparison.tabulate();
         comparison.warnings.extend(comparison.misspelt_fields());
         comparison
     }
@@ -133,7 +157,7 @@ impl Comparison {
 
     /// Whether any run ended in a deadlock.
     pub fn deadlocked(&self) -> bool {
-        self.runs.iter().any(|run| run.deadlocks() > 0)
+        self.runs.iter().any(|run| run.deadlocks > 0)
     }
 
     /// No run deadlocked, and the text tables of each folder agree with its bundle.
@@ -143,15 +167,10 @@ impl Comparison {
 
     /// What to know before trusting the figures, in words for people.
     pub fn notes(&self) -> impl Iterator<Item = &str> {
-        self.warnings.iter().map(String::as_str).chain(self.simulator_notes())
+        self.warnings.iter().chain(&self.notes).map(String::as_str)
     }
 
-    pub(crate) fn simulator_notes(&self) -> impl Iterator<Item = &str> {
-        let results = self.runs.iter().flat_map(|run| &run.results);
-        results.filter_map(|result| result["notes"].as_array()).flatten().filter_map(Value::as_str).unique()
-    }
-
-    pub(crate) fn table(&self) -> Table {
+    fn tabulate(&self) -> Table {
         let columns = self.columns();
         let row = |run| columns.iter().map(|column| self.cell(run, column)).collect();
         Table {
@@ -166,7 +185,7 @@ impl Comparison {
             return self.layout.columns.clone();
         }
         let mut columns = vec![Column::new("offered", "offered"), Column::new("throughput", "throughput")];
-        let classes = self.runs.iter().flat_map(Outcome::classes).unique().collect_vec();
+        let classes = self.runs.iter().flat_map(|run| &run.classes).unique().collect_vec();
         if (2..=4).contains(&classes.len()) {
             columns
                 .extend(classes.iter().map(|name| Column::new(name, &format!("classes.{name}.throughput"))));
@@ -175,15 +194,15 @@ impl Comparison {
             Column::new("mean latency (ns)", "latency_ns.mean"),
             Column::new("p99 (ns)", "latency_ns.p99"),
         ]);
-        if self.runs.iter().any(|run| run.estimate("finished_ns").is_some()) {
+        if self.runs.iter().any(|run| run.has_finished) {
             columns.push(Column::new("finished (ns)", "finished_ns"));
         }
         columns
     }
 
     pub(super) fn cell(&self, run: &Outcome, column: &Column) -> Option<Estimate> {
-        let number = |result| statistics::number(result, &column.field);
-        let scaled = run.results.iter().map(|result| Some(number(result)? * column.scale.unwrap_or(1.0)));
+        let (results, number) = (run.results(), |result: &Value| statistics::number(result, &column.field));
+        let scaled = results.iter().map(|result| Some(number(result)? * column.scale.unwrap_or(1.0)));
         let Some(label) = &column.relative_to else { return Estimate::of(scaled) };
         let is_baseline = |other: &&Outcome| {
             let mut pairs = other.labels.iter().zip(&run.labels);
@@ -191,22 +210,22 @@ impl Comparison {
                 && pairs.all(|(theirs, ours)| theirs == ours || &theirs.1 == label)
         };
         // Seed by seed, since runs with one seed see the same traffic.
-        let baseline = self.runs.iter().find(is_baseline)?.results.iter().map(number);
+        let baseline = self.runs.iter().find(is_baseline)?.results();
         Estimate::of(
             scaled
-                .zip(baseline)
+                .zip(baseline.iter().map(number))
                 .map(|(ours, theirs)| Some(ours? / theirs?).filter(|ratio| ratio.is_finite())),
         )
     }
 
     fn misspelt_fields(&self) -> Vec<String> {
-        let results = || self.runs.iter().map(|run| &run.results[0]);
+        let results = || self.runs.iter().map(Outcome::results);
         let wanted = self.layout.columns.iter().chain(self.plots.iter().flat_map(|plot| &plot.y));
         let fields = wanted.map(|column| column.field.replace('*', "0")).unique();
         let absent =
-            fields.filter(|field| results().all(|result| statistics::field(result, field).is_none()));
+            fields.filter(|field| results().all(|seeds| statistics::field(&seeds[0], field).is_none()));
         let warning = |field: String| {
-            let known = results().flat_map(statistics::paths).unique();
+            let known = results().flat_map(|seeds| statistics::paths(&seeds[0])).unique();
             let closest = known.min_by_key(|known| strsim::levenshtein(known, &field)).unwrap_or_default();
             format!("no run has the field `{field}`; the closest is `{closest}`")
         };
@@ -220,28 +239,61 @@ impl Comparison {
         fields.into()
     }
 
-    pub(crate) fn json(&self) -> Value {
-        let table = self.table();
-        let run = |(run, row): (&Outcome, &Vec<Option<Estimate>>)| {
-            let labels: Map<_, _> =
-                run.labels.iter().map(|(axis, label)| (axis.clone(), json!(label))).collect();
-            let mut fields =
-                Map::from_iter([("name".to_owned(), json!(run.name)), ("labels".to_owned(), labels.into())]);
-            fields.extend(run.summary());
-            let cell = |cell: &Option<Estimate>| {
-                json!(cell.map(|cell| json!({"mean": cell.mean, "ci95": cell.error})))
-            };
-            fields.insert("columns".into(), table.titles.iter().cloned().zip(row.iter().map(cell)).collect());
-            fields.extend(run.published.iter().map(|figure| ("published".to_owned(), json!(figure))));
-            fields
-        };
-        let runs = self.runs.iter().zip(&table.rows).map(run).collect_vec();
-        json!({"schema": SCHEMA, "description": self.description, "runs": runs})
+    fn run_json(&self, run: &Outcome, row: &[Option<Estimate>]) -> Map<String, Value> {
+        let labels: Map<_, _> = run.labels.iter().map(|(axis, label)| (axis.clone(), json!(label))).collect();
+        let mut fields =
+            Map::from_iter([("name".to_owned(), json!(run.name)), ("labels".to_owned(), labels.into())]);
+        fields.extend(run.summary());
+        let cell =
+            |cell: &Option<Estimate>| json!(cell.map(|cell| json!({"mean": cell.mean, "ci95": cell.error})));
+        fields
+            .insert("columns".into(), self.table.titles.iter().cloned().zip(row.iter().map(cell)).collect());
+        fields.extend(run.published.iter().map(|figure| ("published".to_owned(), json!(figure))));
+        fields
     }
+}
+
+/// Each note of the simulator once. One that does not hold for all runs names those for which it does.
+fn notes_of(runs: &[Outcome]) -> Vec<String> {
+    let mut notes: Vec<(String, Vec<&str>)> = Vec::new();
+    for run in runs {
+        let results = run.results();
+        let own = results.iter().filter_map(|result| result["notes"].as_array()).flatten();
+        for note in own.filter_map(Value::as_str).unique() {
+            match notes.iter_mut().find(|known| known.0 == note) {
+                Some(known) => known.1.push(&run.name),
+                None => notes.push((note.to_owned(), vec![&run.name])),
+            }
+        }
+    }
+    let attributed = |(note, names): (String, Vec<&str>)| {
+        let first = names.iter().take(NAMED_RUNS).map(|name| format!("{name:?}")).join(", ");
+        match names.len() {
+            count if count == runs.len() => note,
+            ..=NAMED_RUNS => format!("{note} (in {first})"),
+            count => format!("{note} (in {first} and {} more)", count - NAMED_RUNS),
+        }
+    };
+    notes.into_iter().map(attributed).collect()
 }
 
 impl Serialize for Comparison {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.json().serialize(serializer)
+        /// Writes one run at a time, so that a sweep's results are never in memory together.
+        struct Runs<'a>(&'a Comparison);
+
+        impl Serialize for Runs<'_> {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                let Runs(comparison) = self;
+                let runs = comparison.runs.iter().zip(&comparison.table.rows);
+                serializer.collect_seq(runs.map(|(run, row)| comparison.run_json(run, row)))
+            }
+        }
+
+        let mut document = serializer.serialize_map(Some(3))?;
+        document.serialize_entry("schema", &SCHEMA)?;
+        document.serialize_entry("description", &self.description)?;
+        document.serialize_entry("runs", &Runs(self))?;
+        document.end()
     }
 }

@@ -6,6 +6,7 @@ mod layers;
 mod network;
 mod run;
 mod runner;
+mod seeds;
 mod sheets;
 mod statistics;
 #[cfg(test)]
@@ -24,6 +25,7 @@ pub use comparison::Comparison;
 pub(crate) use comparison::Outcome;
 pub(crate) use run::Run;
 pub(crate) use runner::{Bench, Trial};
+pub(crate) use seeds::{PointCache, SavedPoint, Seeds};
 pub(crate) use statistics::Estimate;
 
 use super::preset::{self, BuiltinPresets};

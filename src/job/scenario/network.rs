@@ -10,7 +10,7 @@ use toml::de::DeValue;
 use super::layers::{self, Item, Source, Table};
 use crate::engine::Preset;
 use crate::error::{Error, Result};
-use crate::fabric::Fabric;
+use crate::fabric::{EndpointId, Fabric};
 use crate::format;
 use crate::job::{RoutedFabric, audit, folder, generate, route};
 use crate::progress::Progress;
@@ -39,6 +39,8 @@ enum Cabling {
 
 pub(super) struct Network {
     pub routed: RoutedFabric,
+    /// The adapters of each server that has several.
+    pub servers: Vec<Vec<EndpointId>>,
     pub warnings: Vec<String>,
     pub consistent: bool,
 }
@@ -112,7 +114,13 @@ impl Recipe {
             stop_shifting(&mut routed);
         }
         warnings.extend(evidence.flaws.iter().map(ToString::to_string).chain(evidence.notes));
-        Ok(Network { routed, warnings, consistent: !evidence.flaws.iter().any(audit::Flaw::is_fatal) })
+        let servers = topology::server_adapters(&routed.fabric);
+        Ok(Network {
+            routed,
+            servers,
+            warnings,
+            consistent: !evidence.flaws.iter().any(audit::Flaw::is_fatal),
+        })
     }
 }
 

@@ -9,13 +9,13 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use super::network::Network;
-use super::{Comparison, Run, Study};
+use super::{Comparison, Run, Seeds, Study};
 use crate::error::{Error, Result};
 use crate::format::simulation::{read_flow_sizes, read_goal, read_messages};
 use crate::progress::{Progress, SILENT};
+use crate::sim::Model;
 use crate::sim::settings::Cc;
 use crate::sim::workload::{Mix, Stage};
-use crate::sim::{Model, Results};
 use crate::traffic::{Files, Pattern, Picos, Size};
 use crate::verify;
 
@@ -77,10 +77,9 @@ impl<'a> Bench<'a> {
     /// Sets a trial up, and hands it to `then`.
     fn stage<T>(&self, trial: Trial, then: impl FnOnce(Stage, &Model, &mut Mix) -> Result<T>) -> Result<T> {
         let run = &self.study.runs[trial.run];
-        let routed = &self.networks[self.network_of[&trial.run]].routed;
-        let (fabric, routing, settings) = (&routed.fabric, &routed.routing, &run.settings);
-        let staged = Model::new(fabric, routing, settings).and_then(|model| {
-            let stage = Stage { fabric, routing, terminals: model.terminals(), settings, files: &self.files };
+        let Network { routed, servers, .. } = &self.networks[self.network_of[&trial.run]];
+        let staged = Model::new(&routed.fabric, &routed.routing, servers, &run.settings).and_then(|model| {
+            let stage = Stage::new(&model, &self.files);
             then(stage, &model, &mut Mix::new(stage, &run.classes, trial.seed)?)
         });
         staged.map_err(|error| run.blame(error))
@@ -114,18 +113,30 @@ impl<'a> Bench<'a> {
     pub fn compare(&self, progress: Progress) -> Result<Comparison> {
         let trials = self.study.trials();
         let results = self.run(&trials, progress, |_, results| Ok(results))?;
-        Ok(Comparison::new(self.study, results, trials.iter().map(|&trial| self.remarks(trial)).collect()))
+        let mut results = results.into_iter();
+        let by_run = self
+            .study
+            .runs
+            .iter()
+            .map(|run| Seeds::Held(results.by_ref().take(run.seeds.clone().count()).collect()));
+        Ok(Comparison::new(
+            self.study,
+            by_run,
+            trials.iter().map(|&trial| self.remarks(trial)).unique().collect(),
+        ))
     }
 
     /// The settings of InfiniBand congestion control, as lines for `opensm.conf`.
     pub fn opensm_options(&self) -> Result<String> {
-        let runs = self.study.runs.iter().enumerate().filter(|(_, run)| run.settings.cc == Some(Cc::Ib));
+        let runs =
+            self.study.runs.iter().enumerate().filter(|(_, run)| run.settings.cc_in_effect() == Cc::Ib);
         let texts = runs.map(|(index, run)| {
+            let Network { routed, servers, .. } = &self.networks[self.network_of[&index]];
             let options =
-                run.settings.ib.opensm_options(&self.networks[self.network_of[&index]].routed.fabric);
-            options.iter().map(|(name, value)| format!("{name} {value}\n")).join("")
+                Model::new(&routed.fabric, &routed.routing, servers, &run.settings)?.opensm_options()?;
+            Ok(options.iter().map(|(name, value)| format!("{name} {value}\n")).join(""))
         });
-        match &texts.unique().collect_vec()[..] {
+        match &texts.collect::<Result<Vec<_>>>()?.into_iter().unique().collect_vec()[..] {
             [text] => Ok(text.clone()),
             [] => Err(Error::Refused("--opensm-cc needs a run with --cc ib".into())),
             _ => Err(Error::Refused(
@@ -159,7 +170,7 @@ impl<'a> Bench<'a> {
         self.stage(trial, |_, model, mix| {
             let mut results = model.run(mix, trial.seed, progress)?;
             if results.deadlock.is_none() {
-                results.notes.extend(shortfalls(&results, mix));
+                results.notes.extend(mix.notes());
             }
             let mut value =
                 serde_json::to_value(&results).map_err(|error| Error::Refused(error.to_string()))?;
@@ -185,16 +196,4 @@ impl<'a> Bench<'a> {
             .map(|(name, _)| format!("class `{name}` sends as its pattern dictates; its load has no effect"));
         (network.warnings.iter().cloned().chain(unpaced).collect(), network.consistent)
     }
-}
-
-/// The classes whose times look better than they are, since their slowest messages are missing.
-fn shortfalls(results: &Results, mix: &Mix) -> Vec<String> {
-    let shortfalls = results.classes.iter().filter_map(|(name, class)| {
-        if mix.unfinished().any(|unfinished| unfinished == name) {
-            return Some(format!("class `{name}` had not finished when the run ended"));
-        }
-        (class.messages == 0)
-            .then(|| format!("class `{name}` completed no message after the warm-up, so its times read 0"))
-    });
-    shortfalls.collect()
 }

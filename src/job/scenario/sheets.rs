@@ -1,51 +1,47 @@
 //! The tables that `simulate -o` and `sweep` write.
 
+use std::io::{self, Write};
+
 use itertools::Itertools;
 use serde_json::Value;
 
 use super::comparison::{Comparison, Outcome};
 use super::statistics;
-use crate::format::simulation::{Cell, write_csv};
+use crate::format::simulation::{Cell, stream_csv};
+
+/// A CSV file's name, and what writes it.
+type Sheet = (&'static str, fn(&Comparison, &mut dyn Write) -> io::Result<()>);
 
 impl Comparison {
-    /// Each CSV file's name and content.
-    pub(crate) fn sheets(&self) -> [(&'static str, Vec<u8>); 4] {
-        [
-            ("runs.csv", self.runs_sheet()),
-            ("seeds.csv", self.sheet(|result| vec![result])),
-            ("series.csv", self.sheet(|result| entries(&result["series"]))),
-            ("links.csv", self.sheet(|result| entries(&result["links"]))),
-        ]
-    }
+    pub(crate) const SHEETS: [Sheet; 4] = [
+        ("runs.csv", Comparison::runs_sheet),
+        ("seeds.csv", |comparison, out| comparison.sheet(out, |result| vec![result])),
+        ("series.csv", |comparison, out| comparison.sheet(out, |result| entries(&result["series"]))),
+        ("links.csv", |comparison, out| comparison.sheet(out, |result| entries(&result["links"]))),
+    ];
 
     fn axes(&self) -> Vec<&String> {
         self.runs.iter().flat_map(|run| &run.labels).map(|(axis, _)| axis).unique().collect()
     }
 
-    fn runs_sheet(&self) -> Vec<u8> {
-        let (table, axes) = (self.table(), self.axes());
+    fn runs_sheet(&self, out: &mut dyn Write) -> io::Result<()> {
+        let (table, axes) = (&self.table, self.axes());
         let titles = table.titles.iter().flat_map(|title| [title.clone(), format!("{title} ci95")]);
         let header = names(&axes).chain(["seeds".into(), "deadlocks".into()]).chain(titles).collect_vec();
         let rows = self.runs.iter().zip(&table.rows).map(|(run, row)| {
-            let counts = [run.seeds.len(), run.deadlocks()].map(|count| Some(count as f64));
+            let counts = [run.seeds.len(), run.deadlocks].map(|count| Some(count as f64));
             let numbers =
                 row.iter().flat_map(|cell| [cell.map(|cell| cell.mean), cell.and_then(|cell| cell.error)]);
             let numbers =
                 counts.into_iter().chain(numbers).map(|number| number.map_or(Cell::Empty, Cell::Number));
             labels(run, &axes).chain(numbers).collect()
         });
-        write_csv(&header, rows)
+        stream_csv(out, &header, rows)
     }
 
     /// A row for each record that `records` finds in the result of a seed.
-    fn sheet(&self, records: impl Fn(&Value) -> Vec<&Value>) -> Vec<u8> {
-        let (axes, records) = (self.axes(), &records);
-        let trials = || {
-            self.runs
-                .iter()
-                .flat_map(|run| run.seeds.iter().zip(&run.results).map(move |(&seed, r)| (run, seed, r)))
-        };
-        let firsts = trials().filter_map(|(.., result)| records(result).first().copied());
+    fn sheet(&self, out: &mut dyn Write, records: fn(&Value) -> Vec<&Value>) -> io::Result<()> {
+        let axes = self.axes();
         let texts = |record: &Value| {
             record
                 .as_object()
@@ -55,22 +51,30 @@ impl Comparison {
                 .map(|(k, _)| k.clone())
                 .collect_vec()
         };
-        let fields = firsts
-            .flat_map(|record| [texts(record), statistics::paths(record)].concat())
-            .unique()
-            .collect_vec();
+        let fields_of = |run: &Outcome| {
+            let results = run.results();
+            let firsts = results.iter().filter_map(|result| records(result).first().copied());
+            firsts.flat_map(|record| [texts(record), statistics::paths(record)].concat()).collect_vec()
+        };
+        let fields = self.runs.iter().flat_map(fields_of).unique().collect_vec();
         let cell = |record: &Value, path: &str| match statistics::field(record, path) {
             Some(Value::String(text)) => Cell::Text(text.clone()),
             other => other.and_then(Value::as_f64).map_or(Cell::Empty, Cell::Number),
         };
-        let rows = trials().flat_map(|(run, seed, result)| {
-            records(result).into_iter().map(move |record| (run, seed, record))
-        });
-        let rows = rows.map(|(run, seed, record)| {
-            let cells = fields.iter().map(|path| cell(record, path));
-            labels(run, &axes).chain([Cell::Text(seed.to_string())]).chain(cells).collect()
-        });
-        write_csv(&names(&axes).chain(["seed".into()]).chain(fields.iter().cloned()).collect_vec(), rows)
+        let rows_of = |run: &Outcome| {
+            let (results, mut rows) = (run.results(), Vec::new());
+            for (seed, result) in run.seeds.iter().zip(results.iter()) {
+                for record in records(result) {
+                    let cells = fields.iter().map(|path| cell(record, path));
+                    rows.push(
+                        labels(run, &axes).chain([Cell::Text(seed.to_string())]).chain(cells).collect(),
+                    );
+                }
+            }
+            rows
+        };
+        let header = names(&axes).chain(["seed".into()]).chain(fields.iter().cloned()).collect_vec();
+        stream_csv(out, &header, self.runs.iter().flat_map(rows_of))
     }
 }
 

@@ -9,7 +9,7 @@ const T_95: [f64; 10] = [12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306
 /// Counts that are added up over seeds, so that they still balance.
 const TOTALS: [&str; 2] = ["packets", "packet_hops"];
 /// Lists that name places, and so come from the first seed that has any.
-const EXAMPLES: [&str; 4] = ["deadlock", "congestion_trees", "links", "notes"];
+const EXAMPLES: [&str; 3] = ["deadlock", "congestion_trees", "links"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Estimate {
@@ -45,6 +45,10 @@ pub(super) fn combine(results: &[Value]) -> (Map<String, Value>, Map<String, Val
         let value = if results.len() == 1 || EXAMPLES.contains(&key.as_str()) {
             let tells = |value: &&&Value| value.as_array().is_some_and(|list| !list.is_empty());
             (*values.iter().find(tells).unwrap_or(&values[0])).clone()
+        } else if key == "notes" {
+            values.iter().filter_map(|notes| notes.as_array()).flatten().unique().cloned().collect()
+        } else if key == "settled" {
+            values.iter().all(|&settled| *settled == true).into()
         } else if TOTALS.contains(&key.as_str()) {
             fold(&values, &|counts| counts.iter().filter_map(|count| count.as_u64()).sum::<u64>().into())
         } else {
@@ -92,11 +96,12 @@ pub(super) fn field<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
         .or_else(|| path.match_indices('.').find_map(|(dot, _)| field(step(&path[..dot])?, &path[dot + 1..])))
 }
 
-/// A list counts as its length, and the absence of a deadlock as 0.
+/// A list counts as its length, true as 1, and the absence of a deadlock as 0.
 pub(super) fn number(value: &Value, path: &str) -> Option<f64> {
     match field(value, path)? {
         Value::Array(list) => Some(list.len() as f64),
         Value::Null if path == "deadlock" => Some(0.0),
+        Value::Bool(holds) => Some(f64::from(u8::from(*holds))),
         other => other.as_f64(),
     }
 }

@@ -143,7 +143,7 @@ fn seeds_combine_by_the_kind_of_field() {
 fn a_dragonfly_deadlocks_on_the_verifiers_dependencies_and_only_without_shifting() {
     let study = Scenario::open("dragonfly-deadlock").unwrap().set("duration", "300us").study().unwrap();
     let comparison = Bench::new(&study, &study.trials(), SILENT).unwrap().compare(SILENT).unwrap();
-    assert_eq!(comparison.runs.iter().map(Outcome::deadlocks).collect_vec(), [5, 0]);
+    assert_eq!(comparison.runs.iter().map(|run| run.deadlocks).collect_vec(), [5, 0]);
     let [flat, shifting] = [0, 1].map(|run| study.runs[run].recipe.build(SILENT).unwrap().routed);
     let (fabric, links) = (&flat.fabric, Links::new(&flat.fabric));
     assert!(shifting.routing.lft == flat.routing.lft);
@@ -154,7 +154,7 @@ fn a_dragonfly_deadlocks_on_the_verifiers_dependencies_and_only_without_shifting
             fabric.switch_ids().find(|&switch| fabric[switch].guid.to_string() == buffer.guid).unwrap();
         Channel { link: links.at(switch, Port(buffer.port)).unwrap(), vl: Vl(buffer.vl) }
     };
-    for result in &comparison.runs[0].results {
+    for result in comparison.runs[0].results().iter() {
         let cycle: Vec<FullBuffer> = serde_json::from_value(result["deadlock"].clone()).unwrap();
         let cycle = cycle.into_iter().map(channel).collect_vec();
         assert!(cycle.len() >= 4);

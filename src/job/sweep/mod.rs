@@ -1,7 +1,8 @@
 //! Runs a study point by point into a folder, so that it can be resumed and shared out.
 //!
 //! A point is one run with one seed. Its file is named by a digest of all that decides its
-//! result, so an edited scenario reuses the points that it still has, and no others.
+//! result, the program itself included, so an edited scenario reuses the points that it still has,
+//! and no others.
 
 mod slurm;
 
@@ -10,14 +11,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 pub(crate) use slurm::Slurm;
 
-use super::scenario::{self, Bench, Comparison, Study, Trial};
+use super::scenario::{self, Bench, Comparison, PointCache, SavedPoint, Seeds, Study, Trial};
 use crate::error::{Error, Result};
 use crate::format;
 use crate::progress::Progress;
@@ -44,17 +44,6 @@ impl FromStr for Share {
     }
 }
 
-/// The content of a point's file.
-#[derive(Serialize, Deserialize)]
-struct Point {
-    /// For people; the file's name is what identifies it.
-    run: String,
-    seed: u64,
-    warnings: Vec<String>,
-    consistent: bool,
-    results: Value,
-}
-
 pub(crate) struct Sweep<'a> {
     study: &'a Study,
     folder: PathBuf,
@@ -68,9 +57,11 @@ impl<'a> Sweep<'a> {
         let inputs = study.runs.iter().flat_map(|run| run.inputs()).unique();
         let contents: BTreeMap<&Path, u32> =
             inputs.map(|path| Ok((path, checksum(path)?))).collect::<Result<_>>()?;
+        // Two builds of one version can differ in what they simulate.
+        let build = checksum(&std::env::current_exe().map_err(Error::io(Path::new("lanewright")))?)?;
         let digest = |run: &scenario::Run| {
             let mut hasher = DefaultHasher::new();
-            (env!("CARGO_PKG_VERSION"), run.digest()).hash(&mut hasher);
+            (build, run.digest()).hash(&mut hasher);
             run.inputs().iter().for_each(|path| contents[path].hash(&mut hasher));
             hasher.finish()
         };
@@ -86,10 +77,8 @@ impl<'a> Sweep<'a> {
         self.folder.join("points").join(format!("{:016x}-{}.json", self.digests[trial.run], trial.seed))
     }
 
-    /// `None` also for a file that a crash of the machine has damaged.
-    fn read(&self, trial: Trial) -> Option<Point> {
-        let point: Point = serde_json::from_slice(&std::fs::read(self.path(trial)).ok()?).ok()?;
-        Some(point).filter(|point| point.results.is_object())
+    fn read(&self, trial: Trial) -> Option<SavedPoint> {
+        SavedPoint::read(&self.path(trial))
     }
 
     /// The points of a share that have yet to run, by their place in the sweep.
@@ -119,23 +108,39 @@ impl<'a> Sweep<'a> {
         let keep = |trial: Trial, results| {
             let ((warnings, consistent), run) =
                 (bench.remarks(trial), self.study.runs[trial.run].name.clone());
-            let point = Point { run, seed: trial.seed, warnings, consistent, results };
+            let point = SavedPoint { run, seed: trial.seed, warnings, consistent, results };
             format::save_bytes(&self.path(trial), serde_json::json!(point).to_string().as_bytes())
         };
         Ok(bench.run(&trials, progress, keep)?.len())
     }
 
-    pub fn merge(&self) -> Result<Comparison> {
-        let points = self.trials.iter().filter_map(|&trial| self.read(trial)).collect_vec();
-        if points.len() < self.trials.len() {
-            let (missing, all) = (self.trials.len() - points.len(), self.trials.len());
+    /// Shows `report` the results of all points, which are read from their files as it needs them.
+    pub fn merge<T>(&self, report: impl FnOnce(&Comparison) -> Result<T>) -> Result<T> {
+        let points =
+            self.trials.iter().map(|&trial| self.read(trial).map(|point| (point.warnings, point.consistent)));
+        let mut missing = 0;
+        let remarks =
+            points.inspect(|point| missing += usize::from(point.is_none())).flatten().unique().collect();
+        if missing > 0 {
+            let all = self.trials.len();
             return Err(Error::in_file(
                 &self.folder,
                 format!("{missing} of {all} points did not finish; run the same command again"),
             ));
         }
-        let remarks = points.iter().map(|point| (point.warnings.clone(), point.consistent)).collect();
-        Ok(Comparison::new(self.study, points.into_iter().map(|point| point.results).collect(), remarks))
+        let cache = Arc::new(PointCache::default());
+        let by_run = self.trials.chunk_by(|a, b| a.run == b.run);
+        let results = by_run.map(|trials| {
+            Seeds::Saved(trials.iter().map(|&trial| self.path(trial)).collect(), cache.clone())
+        });
+        let reported = report(&Comparison::new(self.study, results, remarks))?;
+        match cache.lost() {
+            Some(path) => Err(Error::in_file(
+                &path,
+                "it vanished while the results were written; run the same command again",
+            )),
+            None => Ok(reported),
+        }
     }
 }
 

@@ -37,7 +37,9 @@ impl Ecp {
     pub fn new(net: &Net) -> Ecp {
         let settings = &net.model.settings;
         Ecp {
-            threshold: settings.ecn.kmin(&net.model.scale).0 as f64,
+            // A step at the foot of RED's ramp would mark every brief collision of two flows.
+            threshold: settings.ecn.kmin.map_or(2 * settings.ecn.kmin(&net.model.scale).0, |kmin| kmin.0)
+                as f64,
             reevaluate: settings.ecp.reevaluate,
             flagged: Table::default(),
             cancelled: 0,

@@ -3,7 +3,6 @@
 
 use rand::RngExt;
 
-use crate::sim::link::End;
 use crate::sim::net::Net;
 use crate::sim::packet::{Packet, blocks};
 use crate::sim::rate::ib::{IbSettings, VictimMask, host_ports};
@@ -45,7 +44,7 @@ impl Detector for Fecn<'_> {
         }
         let masked = match self.settings.victim_mask {
             VictimMask::None => false,
-            VictimMask::Hosts => net.links[link].end == End::Terminal,
+            VictimMask::Hosts => net.links[link].faces_host(),
             VictimMask::Shared => self.shared_mask[out_port.index()],
         };
         (masked || !net.starved_since(link, out_vl, arrived))

@@ -16,7 +16,7 @@ use crate::sim::table::{LinkId, PacketId};
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct EcnSettings {
     /// Marking starts here: by default at 0.4 of `switch.buffer`. Also the threshold of the
-    /// `threshold` and `ecp` detectors.
+    /// `threshold` and `ecp` detectors; the default of `ecp` is twice as high.
     pub kmin: Option<Bytes>,
     /// Above this every packet is marked: by default four times `kmin`.
     pub kmax: Option<Bytes>,

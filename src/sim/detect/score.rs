@@ -25,7 +25,9 @@ struct Watched {
     /// The waits of the packets that left in this window, summed.
     waited: Picos,
     /// The last window in which it was a root, counted from 1.
-    root_in: u32,
+    root_in: u64,
+    /// Whether it is in `Scored::watched`, so that `busy` and `stalled` are kept up to date.
+    is_watched: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -39,7 +41,10 @@ struct Delivery {
 pub(in crate::sim) struct Scored<D> {
     detector: D,
     window: Picos,
-    windows: u32,
+    /// The links at which a packet has waited in this window or the last. No other can be a root.
+    watched: Vec<LinkId>,
+    /// The timer runs only while there is something to score, so idle time costs nothing.
+    timer_runs: bool,
     links: Table<LinkId, Watched>,
     waits: Table<PacketId, Option<[LinkId; HOPS]>>,
     current: Vec<Delivery>,
@@ -50,14 +55,14 @@ pub(in crate::sim) struct Scored<D> {
 }
 
 impl<D> Scored<D> {
-    pub fn new(detector: D, net: &mut Net) -> Scored<D> {
+    pub fn new(detector: D, net: &Net) -> Scored<D> {
         let scale = net.model.scale;
         let window = (scale.packet_time * 32).max(scale.round_trip * 2);
-        net.set_timer(window, Slot::Detector, (0, 0));
         Scored {
             detector,
             window,
-            windows: 0,
+            watched: Vec::new(),
+            timer_runs: false,
             links: Table::filled(net.links.len(), Watched::default()),
             waits: Table::default(),
             current: Vec::new(),
@@ -67,9 +72,16 @@ impl<D> Scored<D> {
         }
     }
 
-    fn find_roots(&mut self, net: &Net) {
+    /// Has the timer fire at the end of the current window.
+    fn start_timer(&mut self, net: &mut Net) {
+        if !std::mem::replace(&mut self.timer_runs, true) {
+            net.set_timer(self.window * (net.now.0 / self.window.0 + 1), Slot::Detector, (0, 0));
+        }
+    }
+
+    fn find_roots(&mut self, net: &Net, window: u64) {
         let share = |time: Picos| time.0 as f64 / self.window.0 as f64;
-        for id in net.link_ids() {
+        self.watched.retain(|&id| {
             let (busy, stalled, link) = (net.busy_time(id), net.stall_time(id), &mut self.links[id]);
             let is_root = link.waited >= self.window * STANDING
                 && is_root(share(busy.since(link.busy)), share(stalled - link.stalled));
@@ -77,9 +89,11 @@ impl<D> Scored<D> {
                 busy,
                 stalled,
                 waited: Picos::ZERO,
-                root_in: if is_root { self.windows } else { link.root_in },
+                root_in: if is_root { window } else { link.root_in },
+                is_watched: link.waited > Picos::ZERO,
             };
-        }
+            link.is_watched
+        });
     }
 }
 
@@ -91,9 +105,15 @@ impl<D: Detector> Detector for Scored<D> {
             *self.waits.entry(id) = None;
         }
         if wait > Picos::ZERO {
-            self.links[link].waited += wait;
+            let watched = &mut self.links[link];
+            if !std::mem::replace(&mut watched.is_watched, true) {
+                (watched.busy, watched.stalled) = (net.busy_time(link), net.stall_time(link));
+                self.watched.push(link);
+            }
+            watched.waited += wait;
             self.waits.entry(id).get_or_insert([LinkId::NONE; HOPS])[usize::from(packet.hops) % HOPS] = link;
         }
+        self.start_timer(net);
         self.detector.granted(net, link, id)
     }
 
@@ -119,9 +139,9 @@ impl<D: Detector> Detector for Scored<D> {
     }
 
     fn timer(&mut self, net: &mut Net) {
-        self.windows += 1;
-        self.find_roots(net);
-        let earliest = self.windows.saturating_sub(2).max(1);
+        let window = net.now.0 / self.window.0;
+        self.find_roots(net, window);
+        let earliest = window.saturating_sub(2).max(1);
         let was_root = |link: &LinkId| *link != LinkId::NONE && self.links[*link].root_in >= earliest;
         let packets = self
             .previous
@@ -133,7 +153,10 @@ impl<D: Detector> Detector for Scored<D> {
             self.cases[usize::from(contributes)][usize::from(flagged)] += 1;
         }
         std::mem::swap(&mut self.previous, &mut self.current);
-        net.set_timer(net.now + self.window, Slot::Detector, (0, 0));
+        self.timer_runs = false;
+        if net.packets.len() + self.previous.len() + self.watched.len() > 0 {
+            self.start_timer(net);
+        }
     }
 
     fn report(&self, counters: &mut Counters) {

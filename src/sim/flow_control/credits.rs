@@ -9,10 +9,6 @@ pub(in crate::sim) struct Credits {
 }
 
 impl FlowControl for Credits {
-    fn spends(&self) -> bool {
-        true
-    }
-
     fn drained(&mut self, buffer: Buffer) -> i32 {
         buffer.blocks as i32
     }

@@ -48,7 +48,13 @@ impl PfcSettings {
         within("pfc.alpha", self.alpha, 0.001..=64.0)?;
         within("pfc.xoff", self.xoff, packet..=self.buffer.unwrap_or(MAX_SHARED))?;
         within("pfc.hysteresis", self.hysteresis, Bytes(0)..=self.xoff.unwrap_or(MAX_SHARED))?;
-        let needed = model.wiring.cabled().map(|(_, link)| overshoot(model, link)).max().unwrap_or(packet);
+        let needed = model
+            .wiring
+            .cabled()
+            .filter(|(_, link)| !link.in_node)
+            .map(|(_, link)| overshoot(model, link))
+            .max()
+            .unwrap_or(packet);
         match self.headroom {
             Some(headroom) if headroom < needed => Err(Error::Refused(format!(
                 "pfc.headroom is {headroom}, but {needed} can arrive after a pause, so packets would be lost"
@@ -121,10 +127,6 @@ impl<'a> Pfc<'a> {
 }
 
 impl FlowControl for Pfc<'_> {
-    fn spends(&self) -> bool {
-        false
-    }
-
     fn filled(&mut self, buffer: Buffer) -> i32 {
         if buffer.link.end != End::Switch {
             return 0;
@@ -151,6 +153,9 @@ impl FlowControl for Pfc<'_> {
     }
 
     fn drained(&mut self, buffer: Buffer) -> i32 {
+        if buffer.link.spends {
+            return buffer.blocks as i32;
+        }
         if buffer.link.end != End::Switch {
             return 0;
         }

@@ -38,11 +38,11 @@ impl Cc {
 
 /// The mechanisms of a run, with nothing left to default.
 pub(super) struct Chosen {
-    cc: Cc,
-    adaptive: Adaptive,
+    pub cc: Cc,
+    pub adaptive: Adaptive,
     detector: Detector,
     isolation: Isolation,
-    flow_control: FlowControl,
+    pub flow_control: FlowControl,
     /// Without one, control packets share the lanes of the data.
     pub control_lane: Option<Lane>,
     /// For isolation or speculation.
@@ -59,11 +59,7 @@ impl Chosen {
         lanes: &mut LanePlan,
         notes: &mut Vec<String>,
     ) -> Result<Chosen> {
-        let cc = settings.cc.unwrap_or(match settings.detector {
-            None | Some(Detector::None) => Cc::None,
-            Some(Detector::Fecn) => Cc::Ib,
-            Some(_) => Cc::Dcqcn,
-        });
+        let cc = settings.cc_in_effect();
         let mut chosen = Chosen {
             cc,
             adaptive: settings.adaptive.unwrap_or(Adaptive::None),
@@ -99,7 +95,6 @@ impl Chosen {
         let Chosen { cc, adaptive, detector, isolation, flow_control, .. } = *self;
         let reads_marks = cc.detector() != Detector::None;
         let sprays = adaptive != Adaptive::None || settings.adapter.paths == Paths::Packet;
-        let is_plain = cc == Cc::None && detector == Detector::None && isolation == Isolation::None;
         Some(match () {
             _ if reads_marks && detector == Detector::None => format!("cc {cc} acts on marks, so it needs a detector"),
             _ if !reads_marks && cc != Cc::None && detector != Detector::None => {
@@ -113,10 +108,6 @@ impl Chosen {
             }
             _ if cc.reserves() && isolation != Isolation::None => {
                 format!("cc {cc} and isolation {isolation} would both decide a packet's lane; choose one")
-            }
-            _ if settings.node.is_some() && (!is_plain || settings.adapter.acknowledge || flow_control == FlowControl::Pfc) => {
-                "with [node], packets are remade at the adapters, so cc, detector, isolation, PFC and \
-                 acknowledgements, which follow single packets from end to end, cannot be used".into()
             }
             _ => return None,
         })
@@ -170,7 +161,7 @@ impl Chosen {
         let sets = self.port_sets.insert(PortSets::new(
             fabric,
             routing,
-            &settings.multipath.restriction(self.adaptive, routing)?,
+            &settings.multipath.restriction(self.adaptive, fabric, routing)?,
         ));
         if sets.is_empty() {
             notes.push(
@@ -189,6 +180,11 @@ impl Chosen {
     /// Whether links use credits, and nothing reads how many are left but to send.
     pub fn credits_only_gate(&self) -> bool {
         self.flow_control == FlowControl::Credits && self.port_sets.is_none()
+    }
+
+    /// Whether packets follow the tables over links with credits, and nothing else acts on them.
+    pub fn is_plain(&self) -> bool {
+        self.cc == Cc::None && self.isolation == Isolation::None && self.credits_only_gate()
     }
 
     /// What the mechanisms add to each data packet's headers.
@@ -248,7 +244,7 @@ pub(super) fn slots<'a>(net: &mut Net<'a>) -> Slots<'a> {
     slots
 }
 
-fn detector<'a>(net: &mut Net<'a>) -> Option<Box<dyn slots::Detector + 'a>> {
+fn detector<'a>(net: &Net<'a>) -> Option<Box<dyn slots::Detector + 'a>> {
     let (ecn, scale) = (&net.model.settings.ecn, &net.model.scale);
     Some(match net.model.chosen.detector {
         Detector::None => return None,

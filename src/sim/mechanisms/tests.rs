@@ -133,7 +133,8 @@ proptest! {
         mechanism in prop::sample::select(vec![
             "adaptive = 'free'", "adaptive = 'oblivious'", "adaptive = 'restricted'\ndetector = 'ecp'", "isolation = 'arn'",
             "isolation = 'isolate'", "isolation = 'notify'", "isolation = 'arn'\ncc = 'dcqcn'\nadaptive = 'free'",
-            "adapter.paths = 'packet'\ncc = 'srp'",
+            "adapter.paths = 'packet'\ncc = 'srp'", "node.accelerators = 2\nisolation = 'arn'",
+            "node.accelerators = 2\ncc = 'srp'", "node.accelerators = 2\ncc = 'lhrp'",
         ]),
         seed: u64,
     ) {

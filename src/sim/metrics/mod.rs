@@ -3,6 +3,7 @@
 mod deadlock;
 mod histogram;
 mod observer;
+mod settling;
 mod traffic;
 mod trees;
 

@@ -46,9 +46,9 @@ impl Default for DcqcnSettings {
             rate_timer: None,
             byte_counter: None,
             fast_recovery: 5,
-            additive: 0.0005,
+            additive: 0.002,
             hyper: 0.005,
-            clamp_target: true,
+            clamp_target: false,
             window: false,
         }
     }

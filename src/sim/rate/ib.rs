@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
+use crate::sim::model::Scale;
 use crate::sim::net::Net;
 use crate::sim::packet::Kind;
 use crate::sim::settings::{MAX_BUFFER, choice, within};
@@ -14,8 +15,11 @@ use crate::sim::table::{FlowId, PacketId, Table};
 use crate::sim::{Bytes, Picos};
 
 const TIMER_UNIT: Picos = Picos::ns(1_024);
-/// What fits one line of OpenSM's options file.
+/// OpenSM reads this much of a line of its options file, and takes the rest for another option.
+const MAX_LINE: usize = 1022;
 const MAX_ENTRIES: usize = 128;
+/// The least factor by which the default table's last entry slows a flow.
+const LEAST_RANGE: f64 = 64.0;
 const MAX_MULTIPLIER: u16 = (1 << 14) - 1;
 
 choice!(
@@ -42,26 +46,26 @@ pub(crate) struct IbSettings {
     pub packet_size: u8,
     /// The mean number of packets between two marks.
     pub marking_rate: u16,
-    /// In units of 1.024 µs; 0 never lowers the index.
-    pub ccti_timer: u16,
+    /// In units of 1.024 µs; 0 never lowers the index. By default it follows from the fabric.
+    pub ccti_timer: Option<u16>,
     pub ccti_increase: u8,
     pub ccti_limit: u8,
     pub ccti_min: u8,
     /// Pairs of shift and multiplier: a packet is followed by a pause of multiplier / 2^shift
-    /// times its own length. By default entry i is i² / 64.
+    /// times its own length. By default each entry is slower than the last by the same factor.
     pub cct: Option<Vec<(u8, u16)>>,
 }
 
 impl Default for IbSettings {
     fn default() -> IbSettings {
         IbSettings {
-            threshold: 15,
+            threshold: 8,
             hysteresis: None,
             victim_mask: VictimMask::Hosts,
             packet_size: 0,
             marking_rate: 0,
-            ccti_timer: 20,
-            ccti_increase: 2,
+            ccti_timer: None,
+            ccti_increase: 1,
             ccti_limit: 127,
             ccti_min: 0,
             cct: None,
@@ -96,17 +100,37 @@ impl IbSettings {
         }
     }
 
-    /// Entries 0 to `ccti_limit`.
-    fn table(&self) -> Vec<(u8, u16)> {
+    /// Entries 0 to `ccti_limit`. A geometric table makes each BECN cost a flow the same share of
+    /// its rate, and its last entry lets all hosts share one link.
+    fn table(&self, scale: &Scale) -> Vec<(u8, u16)> {
         let entries = usize::from(self.ccti_limit) + 1;
-        match &self.cct {
-            Some(table) => table.iter().copied().take(entries).collect(),
-            None => (0..entries as u16).map(|index| (3, (index * index).div_ceil(8))).collect(),
+        if let Some(table) = &self.cct {
+            return table.iter().copied().take(entries).collect();
         }
+        let slowest = (scale.hosts as f64).clamp(LEAST_RANGE, f64::from(MAX_MULTIPLIER) / 8.0);
+        let entry = |index: usize| {
+            let pause = slowest.powf(index as f64 / (MAX_ENTRIES - 1) as f64) - 1.0;
+            (3, (8.0 * pause).round() as u16)
+        };
+        (0..entries).map(entry).collect()
+    }
+
+    /// A link marks at most one packet per packet time, and each flow's index falls once per period.
+    /// So a period of n packet times can hold back n flows, but a longer one makes every flow recover
+    /// more slowly. The default grows from 33 flows at 72 hosts to 232 at 11,664.
+    fn timer(&self, scale: &Scale) -> u16 {
+        let flows = (16.0 + 2.0 * (scale.hosts as f64).sqrt()).max(32.0);
+        let packets = flows * (f64::from(self.marking_rate) + 1.0) / f64::from(self.ccti_increase.max(1));
+        let period = scale.packet_time.times(packets).max(scale.round_trip);
+        self.ccti_timer.unwrap_or(period.0.div_ceil(TIMER_UNIT.0).min(u16::MAX.into()) as u16)
     }
 
     /// These settings as names and values for OpenSM's options file, for all 16 SLs.
-    pub fn opensm_options(&self, fabric: &Fabric) -> Vec<(String, String)> {
+    pub(in crate::sim) fn opensm_options(
+        &self,
+        fabric: &Fabric,
+        scale: &Scale,
+    ) -> Result<Vec<(String, String)>> {
         let masked = host_ports(fabric).map(|port| port && self.victim_mask != VictimMask::None);
         let byte = |ports: &[bool]| ports.iter().rev().fold(0, |byte, &port| byte << 1 | u8::from(port));
         let mask = masked.chunks(8).rev().map(|ports| format!("{:02x}", byte(ports))).join("");
@@ -123,15 +147,21 @@ impl IbSettings {
             ("cc_ca_cong_setting_control_map", "0xffff".to_owned()),
         ];
         for sl in 0..16 {
-            options.push(("cc_ca_cong_setting_ccti_timer", format!("{sl} {}", self.ccti_timer)));
+            options.push(("cc_ca_cong_setting_ccti_timer", format!("{sl} {}", self.timer(scale))));
             options.push(("cc_ca_cong_setting_ccti_increase", format!("{sl} {}", self.ccti_increase)));
             options.push(("cc_ca_cong_setting_ccti_min", format!("{sl} {}", self.ccti_min)));
         }
-        options.push((
-            "cc_cct",
-            self.table().iter().map(|(shift, multiplier)| format!("{shift}:{multiplier}")).join(","),
-        ));
-        options.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+        let table =
+            self.table(scale).iter().map(|(shift, multiplier)| format!("{shift}:{multiplier}")).join(",");
+        let line = "cc_cct \n".len() + table.len();
+        if line > MAX_LINE {
+            return Err(Error::Refused(format!(
+                "ib.cct takes {line} bytes as a line of OpenSM's options, but OpenSM reads only {MAX_LINE}; \
+                 lower ib.ccti_limit or the multipliers"
+            )));
+        }
+        options.push(("cc_cct", table));
+        Ok(options.into_iter().map(|(name, value)| (name.to_owned(), value)).collect())
     }
 }
 
@@ -151,10 +181,12 @@ struct Law<'a> {
 }
 
 impl<'a> Law<'a> {
-    fn new(settings: &'a IbSettings) -> Law<'a> {
-        let period =
-            if settings.ccti_timer == 0 { Picos::LIMIT } else { TIMER_UNIT * settings.ccti_timer.into() };
-        Law { settings, table: settings.table(), period }
+    fn new(settings: &'a IbSettings, scale: &Scale) -> Law<'a> {
+        let period = match settings.timer(scale) {
+            0 => Picos::LIMIT,
+            units => TIMER_UNIT * units.into(),
+        };
+        Law { settings, table: settings.table(scale), period }
     }
 
     /// Applies the timer's ticks, which fall on the multiples of its period on the adapter's clock.
@@ -188,7 +220,7 @@ pub(in crate::sim) struct Ib<'a> {
 
 impl<'a> Ib<'a> {
     pub fn new(net: &Net<'a>) -> Ib<'a> {
-        Ib { law: Law::new(&net.model.settings.ib), flows: Table::default(), becns: 0 }
+        Ib { law: Law::new(&net.model.settings.ib, &net.model.scale), flows: Table::default(), becns: 0 }
     }
 
     /// Adapters' timers do not run in step.
@@ -205,7 +237,8 @@ impl RateControl for Ib<'_> {
 
     fn sent(&mut self, net: &mut Net, packet: PacketId) {
         let packet = &net.packets[packet];
-        let (length, clock) = (net.links[packet.input].pace.time(packet.bytes), self.clock(net, packet.flow));
+        let cable = &net.links[net.model.adapter_link(net.flows[packet.flow].source)];
+        let (length, clock) = (cable.pace.time(packet.bytes), self.clock(net, packet.flow));
         net.flows[packet.flow].not_before =
             net.now + length + self.law.delay(&mut self.flows[packet.flow], clock, length);
     }
@@ -244,10 +277,11 @@ mod tests {
             ccti_increase: 8,
             ccti_limit: 20,
             ccti_min: 4,
-            ccti_timer: 10,
+            ccti_timer: Some(10),
+            cct: Some((0..=20_u16).map(|index| (3, (index * index).div_ceil(8))).collect()),
             ..IbSettings::default()
         };
-        let (law, mut index) = (Law::new(&settings), Index::default());
+        let (law, mut index) = (Law::new(&settings, &Scale::default()), Index::default());
         let delay = |index: &mut Index, us| law.delay(index, Picos::us(us), Picos(800)).0;
         // Entry i is ⌈i² / 8⌉ eighths of a packet: 2 at 4, 18 at 12, 50 at 20, 41 at 18.
         assert_eq!(delay(&mut index, 0), 200);

@@ -17,9 +17,9 @@ use crate::fabric::Gbps;
 /// No law goes below this share of the line rate, or a flow would never hear that it may speed up.
 const FLOOR: f64 = 0.001;
 
-/// The rate of a flow's own link, in Gb/s.
+/// The rate of the cable of a flow's adapter, in Gb/s.
 fn line_rate(net: &Net, flow: FlowId) -> f64 {
-    net.model.terminals.rates[net.flows[flow].source.index()].0
+    net.model.line_rate(net.flows[flow].source).0
 }
 
 /// Holds the flow of a packet that has just left to `rate`.

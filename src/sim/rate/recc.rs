@@ -48,8 +48,8 @@ impl Default for ReccSettings {
         ReccSettings {
             target: None,
             beta: 0.8,
-            decrease: 0.5,
-            additive: 0.001,
+            decrease: 0.3,
+            additive: 0.003,
             hyper: 0.0001,
             smooth: true,
             hyper_after: 64,

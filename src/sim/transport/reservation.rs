@@ -17,7 +17,6 @@ use serde::{Deserialize, Serialize};
 use super::acknowledge::Acknowledge;
 use crate::error::Result;
 use crate::fabric::Gbps;
-use crate::sim::link::End;
 use crate::sim::net::Net;
 use crate::sim::packet::{CONTROL_BYTES, Kind, Lane, Packet, Signal};
 use crate::sim::settings::{Cc, PERIODS, within};
@@ -115,7 +114,7 @@ pub(in crate::sim) struct Reservation<'a> {
     threshold: u64,
     large: Bytes,
     sources: Table<FlowId, Source>,
-    /// By rank: until when its link is booked.
+    /// By host: until when its link is booked.
     booked: Vec<Picos>,
     swept: Table<ChannelId, bool>,
     reservations: u64,
@@ -131,9 +130,9 @@ impl<'a> Reservation<'a> {
             speculative,
             timeout: settings.timeout.unwrap_or(Bytes(4 * u64::from(scale.buffer)).time_at(scale.rate)),
             threshold: settings.threshold.map_or(u64::from(scale.buffer), |bytes| bytes.0),
-            large: settings.large.unwrap_or(Bytes(4 * net.model.terminals.mtu.0)),
+            large: settings.large.unwrap_or(Bytes(4 * net.model.settings.link.mtu.0)),
             sources: Table::default(),
-            booked: vec![Picos::ZERO; net.model.terminals.count()],
+            booked: vec![Picos::ZERO; net.model.routing.host_order.len()],
             swept: Table::filled(net.channels.len(), false),
             reservations: 0,
             resent: 0,
@@ -157,8 +156,9 @@ impl<'a> Reservation<'a> {
 
     /// Books the link to a flow's destination, and returns from when.
     fn book(&mut self, net: &Net, flow: FlowId, bytes: u64) -> Picos {
-        let destination = net.flows[flow].destination.index();
-        let rate = Gbps(net.model.terminals.rates[destination].0 / (1.0 + self.settings.epsilon));
+        let rank = net.flows[flow].destination;
+        let destination = net.model.host_index(rank);
+        let rate = Gbps(net.model.line_rate(rank).0 / (1.0 + self.settings.epsilon));
         let start = self.booked[destination].max(net.now);
         self.booked[destination] = start + Bytes(bytes).time_at(rate);
         start
@@ -285,7 +285,7 @@ impl Transport for Reservation<'_> {
         net.flows[flow].lane = if is_safe { Lane::ROUTED } else { self.speculative };
     }
 
-    fn sent(&mut self, net: &mut Net, id: PacketId) {
+    fn sent(&mut self, net: &mut Net, id: PacketId, rest: Bytes) {
         let Packet { flow, message, sequence, bytes, .. } = net.packets[id];
         if self.protocol(net, message) != Protocol::Srp {
             return;
@@ -295,21 +295,15 @@ impl Transport for Reservation<'_> {
             source.unsent -= 1;
             return;
         }
-        let terminals = &net.model.terminals;
-        let rest = net.messages[message].unsent.min(u64::from(self.settings.chunk - 1) * terminals.mtu.0);
-        let more = rest.div_ceil(terminals.mtu.0);
+        let (mtu, header) = (net.model.settings.link.mtu.0, net.model.header.0);
+        let rest = rest.0.min(u64::from(self.settings.chunk - 1) * mtu);
+        let more = rest.div_ceil(mtu);
         (source.unsent, source.first, source.is_granted) = (more as u32, sequence, false);
-        self.reserve(
-            net,
-            id,
-            1 + more as u32,
-            u64::from(bytes) + rest + more * terminals.header.0,
-            Vec::new(),
-        );
+        self.reserve(net, id, 1 + more as u32, u64::from(bytes) + rest + more * header, Vec::new());
     }
 
     fn intercepts(&mut self, net: &mut Net, link: LinkId, id: PacketId) -> bool {
-        let (packet, is_last_hop) = (net.packets[id], net.links[link].end == End::Terminal);
+        let (packet, is_last_hop) = (net.packets[id], net.links[link].faces_host());
         if packet.kind == Kind::Transport(Signal::Reserve) && is_last_hop && self.schedules_in_switch() {
             let grant = self.grant(net, id, 0);
             net.send_from_switch(packet.input, grant);

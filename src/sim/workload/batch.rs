@@ -5,10 +5,12 @@ use itertools::Itertools;
 use super::collective::Rounds;
 use super::{Driver, Findings, Members, Outlet};
 use crate::error::Result;
-use crate::sim::{Message, Rank};
-use crate::traffic::cams::{self, Transfer};
+use crate::routing::Sl;
+use crate::sim::{Class, Message, Outbox, Plan, Rank, Workload};
+use crate::traffic::cams::{self, Conditions, Transfer};
 use crate::traffic::{Bytes, Picos};
 
+#[derive(Clone)]
 pub(super) struct Batch {
     messages: Vec<(Rank, Rank, Bytes)>,
     groups: Vec<Vec<usize>>,
@@ -16,8 +18,9 @@ pub(super) struct Batch {
     rounds: Rounds,
     /// When the current iteration began.
     began: Picos,
-    group: usize,
     under_way: usize,
+    /// The groups of the current iteration that have been posted.
+    posted: usize,
 }
 
 impl Batch {
@@ -30,12 +33,55 @@ impl Batch {
             size,
         };
         let transfers = messages.iter().map(transfer).collect_vec();
-        let groups = cams::group(members.stage.fabric, members.stage.routing, &transfers, sync)?.groups;
-        Ok(Batch { messages, groups, sync, rounds, began: rounds.start, group: 0, under_way: 0 })
+        let model = members.stage.model;
+        let batch = Batch {
+            messages,
+            groups: Vec::new(),
+            sync,
+            rounds,
+            began: rounds.start,
+            under_way: 0,
+            posted: 0,
+        };
+        let simulate = |groups: &[Vec<usize>]| {
+            let once = Rounds { count: Some(1), ..rounds };
+            let batch = Batch { groups: groups.to_vec(), rounds: once, began: Picos::ZERO, ..batch.clone() };
+            model.time_of(&mut Alone { batch, sl: members.sl })
+        };
+        let conditions = Conditions {
+            rate: &|port| model.port_rate(port),
+            buffer: Bytes(model.scale.buffer.into()),
+            mtu: model.settings.link.mtu,
+            latency: Picos(model.scale.round_trip.0 / 2),
+            simulate: if model.is_plain() { None } else { Some(&simulate) },
+        };
+        let groups = cams::group(model.fabric, model.routing, &conditions, &transfers, sync)?.groups;
+        Ok(Batch { groups, ..batch })
+    }
+}
+
+/// A batch with the fabric to itself, for trying a schedule under the run's mechanisms.
+struct Alone {
+    batch: Batch,
+    sl: Option<Sl>,
+}
+
+impl Workload for Alone {
+    fn plan(&self) -> Plan {
+        let class = Class { name: String::new(), sl: self.sl, sources: Vec::new(), peak: 1.0 };
+        Plan { classes: vec![class], streams: 0, finite: true }
     }
 
-    pub fn groups(&self) -> usize {
-        self.groups.len()
+    fn start(&mut self, out: &mut Outbox) {
+        self.batch.start(&mut Outlet { out, class: 0, end: Picos::NEVER });
+    }
+
+    fn timer(&mut self, token: u64, out: &mut Outbox) {
+        self.batch.timer(token, &mut Outlet { out, class: 0, end: Picos::NEVER });
+    }
+
+    fn delivered(&mut self, message: &Message, out: &mut Outbox) {
+        self.batch.delivered(message, &mut Outlet { out, class: 0, end: Picos::NEVER });
     }
 }
 
@@ -46,10 +92,11 @@ impl Driver for Batch {
 
     fn timer(&mut self, _: u64, out: &mut Outlet) {
         // Dated from the start of the batch, so that completion times include the wait for a turn.
-        for &(source, destination, bytes) in self.groups[self.group].iter().map(|&i| &self.messages[i]) {
+        for &(source, destination, bytes) in self.groups[self.posted].iter().map(|&i| &self.messages[i]) {
             out.post_at(self.began, source, destination, bytes, 0);
             self.under_way += 1;
         }
+        self.posted += 1;
     }
 
     fn delivered(&mut self, _: &Message, out: &mut Outlet) {
@@ -57,14 +104,21 @@ impl Driver for Batch {
         if self.under_way > 0 {
             return;
         }
-        self.group = (self.group + 1) % self.groups.len();
-        if self.group > 0 {
-            return out.wake_at(out.now() + self.sync, 0);
+        if self.posted < self.groups.len() {
+            let next = out.now() + self.sync;
+            return out.finishing().wake_at(next, 0);
         }
+        self.posted = 0;
         self.rounds.done = (self.rounds.done.0 + 1, out.now());
         if Some(self.rounds.done.0) != self.rounds.count {
             self.began = out.now() + self.sync + self.rounds.compute;
             self.start(out);
+        }
+    }
+
+    fn post_overdue(&mut self, out: &mut Outlet) {
+        if (1..self.groups.len()).contains(&self.posted) {
+            self.timer(0, out);
         }
     }
 

@@ -18,7 +18,6 @@ pub(super) fn build<'a>(members: Members<'a>, algorithm: &Algorithm) -> Result<B
             .map_err(Error::Refused)?;
     let ranks = members.sources[..collective.ranks()].to_vec();
     let rounds = Rounds::new(&members);
-    let mut groups = None;
     if class.schedule == Schedule::Cams {
         if !collective.is_batch() {
             return Err(Error::Refused(
@@ -33,16 +32,13 @@ pub(super) fn build<'a>(members: Members<'a>, algorithm: &Algorithm) -> Result<B
         let message = |(from, to): (usize, usize)| (ranks[from], ranks[to], collective.message_size());
         let batch =
             batch::Batch::new(&members, collective.pairs().into_iter().map(message).collect(), rounds)?;
-        if batch.groups() > 1 {
-            return Ok(Built::driven(batch, ranks, rounds.count.is_some()));
-        }
-        groups = Some(1);
+        return Ok(Built::driven(batch, ranks, rounds.count.is_some()));
     }
     let mut place_of = vec![0; members.stage.terminals.count()];
     ranks.iter().enumerate().for_each(|(place, rank)| place_of[rank.index()] = place);
     let progress = vec![Progress::default(); ranks.len()];
     let arrived = FxHashMap::default();
-    let steps = Steps { collective, ranks: ranks.clone(), place_of, progress, arrived, rounds, groups };
+    let steps = Steps { collective, ranks: ranks.clone(), place_of, progress, arrived, rounds };
     Ok(Built::driven(steps, ranks, rounds.count.is_some()))
 }
 
@@ -89,7 +85,6 @@ struct Steps {
     /// By place and step, the messages that have come; a fast neighbour may be steps ahead.
     arrived: FxHashMap<(usize, u64), usize>,
     rounds: Rounds,
-    groups: Option<usize>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -172,6 +167,6 @@ impl Driver for Steps {
     }
 
     fn findings(&self, _: Picos) -> std::result::Result<Findings, String> {
-        Ok(self.rounds.findings(self.groups))
+        Ok(self.rounds.findings(None))
     }
 }

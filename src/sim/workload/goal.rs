@@ -2,18 +2,20 @@
 
 use std::collections::VecDeque;
 
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{Built, Driver, Findings, Members, Outlet};
 use crate::error::{Error, Result};
 use crate::sim::{Message, Rank};
-use crate::traffic::{Action, Bytes, Milestone, Picos, Program};
+use crate::traffic::{Action, Bytes, Milestone, Picos, Program, Task};
 
 const BEGIN: u64 = 1 << 32;
 
 struct Goal<'a> {
     program: &'a Program,
-    ranks: Vec<Rank>,
+    /// By rank of the schedule, then by `nic`.
+    adapters: Vec<Vec<Rank>>,
     start: Picos,
     /// By task: what it still waits for.
     waits: Vec<u32>,
@@ -21,6 +23,8 @@ struct Goal<'a> {
     /// By rank: receives that have no message yet, and sends that arrived before their receive.
     posted: Vec<VecDeque<u32>>,
     unexpected: Vec<VecDeque<u32>>,
+    /// Each receive with a wildcard that has ended, and the send that it took.
+    wildcard_matches: Vec<(u32, u32)>,
     cpu_free: FxHashMap<(u32, u8), Picos>,
     /// Messages and timers that have yet to come back.
     pending: usize,
@@ -28,26 +32,45 @@ struct Goal<'a> {
 }
 
 pub(super) fn build<'a>(members: Members, program: &'a Program) -> Result<Built<'a>> {
-    let Some(ranks) = members.sources.get(..program.ranks) else {
-        let (needed, available) = (program.ranks, members.sources.len());
-        return Err(Error::Refused(format!(
-            "the schedule has {needed} ranks, but there are {available} hosts"
-        )));
-    };
+    let adapters = place_ranks(&members, program)?;
+    let (needed, fewest) = (program.adapters(), adapters.iter().map(Vec::len).min().unwrap_or(1));
+    let note = (fewest < needed).then(|| {
+        format!("the schedule uses {needed} adapters of a rank, but a server has only {fewest}, so nics share adapters")
+    });
+    let sources = adapters.concat();
     let waits: Vec<u32> = program.tasks.iter().map(|task| task.waits).collect();
     let goal = Goal {
         program,
-        ranks: ranks.to_vec(),
+        adapters,
+        wildcard_matches: Vec::new(),
         start: members.class.start,
         ready: (0..waits.len() as u32).filter(|&task| waits[task as usize] == 0).collect(),
         waits,
-        posted: vec![VecDeque::new(); ranks.len()],
-        unexpected: vec![VecDeque::new(); ranks.len()],
+        posted: vec![VecDeque::new(); program.ranks],
+        unexpected: vec![VecDeque::new(); program.ranks],
         cpu_free: FxHashMap::default(),
         pending: 0,
         last_end: members.class.start,
     };
-    Ok(Built::driven(goal, ranks.to_vec(), true))
+    Ok(Built { note, ..Built::driven(goal, sources, true) })
+}
+
+/// A rank of a schedule that uses one adapter is a host. With several, it is a server.
+fn place_ranks(members: &Members, program: &Program) -> Result<Vec<Vec<Rank>>> {
+    let (mut places, kind) = match program.adapters() {
+        1 => (members.sources.iter().map(|&rank| vec![rank]).collect_vec(), "hosts"),
+        _ => (members.servers(), "servers; a schedule that uses `nic` takes a server for each rank"),
+    };
+    if places.len() < program.ranks {
+        let (needed, available) = (program.ranks, places.len());
+        return Err(Error::Refused(format!(
+            "the schedule has {needed} ranks, but there are {available} {kind}"
+        )));
+    }
+    let adapters = program.adapters();
+    places.truncate(program.ranks);
+    places.iter_mut().for_each(|place| place.truncate(adapters));
+    Ok(places)
 }
 
 impl Goal<'_> {
@@ -67,7 +90,38 @@ impl Goal<'_> {
     fn matches(&self, receive: u32, send: u32) -> bool {
         let (receive, send) = (&self.program.tasks[receive as usize], &self.program.tasks[send as usize]);
         matches!((receive.action, send.action), (Action::Receive { from, tag }, Action::Send { tag: sent, .. })
-            if from.is_none_or(|from| from == send.rank) && tag.is_none_or(|tag| tag == sent))
+            if from.is_none_or(|from| from == send.rank) && tag.zip(sent).is_none_or(|(tag, sent)| tag == sent))
+    }
+
+    fn end_receive(&mut self, receive: u32, send: u32, now: Picos) {
+        if let Action::Receive { from: None, .. } | Action::Receive { tag: None, .. } =
+            self.program.tasks[receive as usize].action
+        {
+            self.wildcard_matches.push((receive, send));
+        }
+        self.reach(receive, Milestone::End, now);
+    }
+
+    /// Why a receive still waits when nothing is left to happen.
+    fn explain(&self, receive: u32) -> String {
+        let task = |index: u32| &self.program.tasks[index as usize];
+        let Task { rank, line, .. } = *task(receive);
+        match self.rival(receive) {
+            Some((wildcard, send)) => format!(
+                "the receive of rank {rank} on line {line} waits for the message sent on line {}, but the \
+                 wildcard receive on line {} took it; give that receive a source or a tag",
+                task(send).line,
+                task(wildcard).line
+            ),
+            None => format!("no message ever matches the receive of rank {rank} on line {line}"),
+        }
+    }
+
+    /// A wildcard receive of the same rank that took a message which `receive` matches, and that message.
+    fn rival(&self, receive: u32) -> Option<(u32, u32)> {
+        let rank = |index: u32| self.program.tasks[index as usize].rank;
+        let mut matches = self.wildcard_matches.iter().copied();
+        matches.rfind(|&(other, send)| rank(other) == rank(receive) && self.matches(receive, send))
     }
 
     fn run_ready(&mut self, out: &mut Outlet) {
@@ -76,16 +130,16 @@ impl Goal<'_> {
             let rank = task.rank as usize;
             self.reach(index, Milestone::Start, out.now());
             match task.action {
-                Action::Send { to, size, .. } => {
-                    out.post(self.ranks[rank], self.ranks[to as usize], size.max(Bytes(1)), index.into());
+                Action::Send { to, size, nic, .. } => {
+                    let [source, destination] = [&self.adapters[rank], &self.adapters[to as usize]]
+                        .map(|adapters| adapters[usize::from(nic) % adapters.len()]);
+                    out.post(source, destination, size.max(Bytes(1)), index.into());
                     self.pending += 1;
                 }
                 Action::Receive { .. } => {
-                    match self.unexpected[rank].iter().position(|&send| self.matches(index, send)) {
-                        Some(place) => {
-                            self.unexpected[rank].remove(place);
-                            self.reach(index, Milestone::End, out.now());
-                        }
+                    let place = self.unexpected[rank].iter().position(|&send| self.matches(index, send));
+                    match place.and_then(|place| self.unexpected[rank].remove(place)) {
+                        Some(send) => self.end_receive(index, send, out.now()),
                         None => self.posted[rank].push_back(index),
                     }
                 }
@@ -125,7 +179,7 @@ impl Driver for Goal<'_> {
         self.pending -= 1;
         let place = self.posted[to as usize].iter().position(|&receive| self.matches(receive, send));
         match place.and_then(|place| self.posted[to as usize].remove(place)) {
-            Some(receive) => self.reach(receive, Milestone::End, out.now()),
+            Some(receive) => self.end_receive(receive, send, out.now()),
             None => self.unexpected[to as usize].push_back(send),
         }
         self.run_ready(out);
@@ -136,12 +190,10 @@ impl Driver for Goal<'_> {
     }
 
     fn findings(&self, _: Picos) -> std::result::Result<Findings, String> {
-        let starved = self.posted.iter().flatten().min().map(|&task| &self.program.tasks[task as usize]);
-        match starved.filter(|_| self.pending == 0) {
-            Some(task) => Err(format!(
-                "the schedule cannot end: no message ever matches the receive of rank {} on line {}",
-                task.rank, task.line
-            )),
+        let starved = self.posted.iter().flatten().copied().filter(|_| self.pending == 0);
+        // A receive that lost its message to a wildcard is the cause, and the others wait because of it.
+        match starved.min_by_key(|&receive| (self.rival(receive).is_none(), receive)) {
+            Some(receive) => Err(format!("the schedule cannot end: {}", self.explain(receive))),
             None => Ok(Findings::new()),
         }
     }

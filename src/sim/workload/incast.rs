@@ -37,7 +37,9 @@ pub(super) fn build(mut members: Members<'_>, senders: usize) -> Result<Built<'_
     let sizes = members.sizes(USUAL_SIZE)?;
     let burst_bits = senders as f64 * 8.0 * sizes.mean_of(|size| terminals.wire_bytes(size).0 as f64);
     let rate: f64 = sources.iter().map(|rank| terminals.rates[rank.index()].0).sum();
-    let mut pace = Pace::new(class, burst_bits * 1e3 / rate, Arrivals::Poisson, &mut members.rng).at_once();
+    let (pace, backlog) = Pace::new(class, burst_bits * 1e3 / rate, Arrivals::Poisson, &mut members.rng);
+    pace::check_load(class, backlog.load)?;
+    let mut pace = pace.at_once();
     let due = pace.next(class, &mut members.rng);
     let limit = sources.len() * members.stage.settings.adapter.backlog as usize;
     let incast =
@@ -70,6 +72,12 @@ impl Driver for Incast<'_> {
         self.under_way -= 1;
         if self.under_way + 1 == self.limit {
             self.start(out);
+        }
+    }
+
+    fn post_overdue(&mut self, out: &mut Outlet) {
+        if self.due.is_some_and(|due| due < out.end) {
+            self.timer(0, out);
         }
     }
 

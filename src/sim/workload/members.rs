@@ -39,6 +39,12 @@ impl<'a> Members<'a> {
         if sources.is_empty() || destinations.is_empty() {
             return Err(Error::Refused("its hosts serve no accelerator".into()));
         }
+        if stage.terminals.per_node > 1 {
+            // Node by node, although the adapters of a server may lie far apart in the host order.
+            let node = |rank: &Rank| rank.0 / stage.terminals.per_node;
+            let places: FxHashMap<u32, usize> = sources.iter().map(node).unique().zip(0..).collect();
+            sources.sort_by_key(|rank| (places[&node(rank)], *rank));
+        }
         match class.placement {
             Placement::Ordered => {}
             Placement::Random => sources.shuffle(&mut rng),
@@ -55,6 +61,21 @@ impl<'a> Members<'a> {
 
     pub fn host(&self, rank: Rank) -> EndpointId {
         self.stage.terminals.hosts[rank.index()]
+    }
+
+    /// The sources by server, in the order in which the servers turn up: one rank for each adapter.
+    pub fn servers(&self) -> Vec<Vec<Rank>> {
+        let mut ranks = FxHashMap::default();
+        ranks.extend(self.sources.iter().rev().map(|&rank| (self.host(rank), rank)));
+        let servers = self.stage.model.servers.iter();
+        let server_of: FxHashMap<_, _> =
+            servers.flat_map(|server| server.iter().map(move |host| (host, server))).collect();
+        let adapters = |&rank: &Rank| {
+            let alone = [self.host(rank)];
+            let hosts = server_of.get(&alone[0]).map_or(&alone[..], |server| server);
+            hosts.iter().filter_map(|host| ranks.remove(host)).collect_vec()
+        };
+        self.sources.iter().map(adapters).filter(|adapters| !adapters.is_empty()).collect()
     }
 
     pub fn sizes(&self, default: Bytes) -> Result<Distribution> {

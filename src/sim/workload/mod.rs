@@ -18,7 +18,7 @@ use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use serde_json::{Map, Value};
 
-use super::{Bytes, Message, Outbox, Picos, Plan, Rank, Settings, Terminals, Workload};
+use super::{Bytes, Message, Model, Outbox, Picos, Plan, Rank, Settings, Terminals, Workload};
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
 use crate::routing::Routing;
@@ -34,6 +34,14 @@ pub(crate) struct Stage<'a> {
     pub terminals: &'a Terminals,
     pub settings: &'a Settings,
     pub files: &'a Files,
+    model: &'a Model<'a>,
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(model: &'a Model<'a>, files: &'a Files) -> Stage<'a> {
+        let Model { fabric, routing, terminals, settings, .. } = model;
+        Stage { fabric, routing, terminals, settings, files, model }
+    }
 }
 
 /// What a class measured of itself, beyond what the simulator sees of its messages.
@@ -49,19 +57,23 @@ trait Driver {
 
     fn delivered(&mut self, message: &Message, out: &mut Outlet);
 
+    /// After the run, posts the next of the messages that were due and had to wait for others.
+    fn post_overdue(&mut self, _out: &mut Outlet) {}
+
     /// When the class ended, if it has.
     fn end(&self) -> Option<Picos>;
 
-    /// After a run that ended at `now`.
+    /// After a run whose measured time ended at `now`.
     fn findings(&self, _now: Picos) -> std::result::Result<Findings, String> {
         Ok(Findings::new())
     }
 }
 
-/// An `Outbox` that marks messages and timers as one class's.
+/// An `Outbox` that marks messages and timers as one class's, and lets none start from `end` on.
 struct Outlet<'a> {
     out: &'a mut Outbox,
     class: u16,
+    end: Picos,
 }
 
 const MAX_CLASSES: usize = 1000;
@@ -77,11 +89,28 @@ impl Outlet<'_> {
     }
 
     fn post_at(&mut self, created: Picos, source: Rank, destination: Rank, bytes: Bytes, tag: u64) {
-        self.out.post(Message { source, destination, bytes, class: self.class, created, tag });
+        if created < self.end {
+            self.out.post(Message {
+                source,
+                destination,
+                bytes,
+                class: self.class,
+                created,
+                tag,
+                partial: false,
+            });
+        }
     }
 
     fn wake_at(&mut self, time: Picos, token: u64) {
-        self.out.wake_at(time, u64::from(self.class) << TOKEN_BITS | token);
+        if time < self.end {
+            self.out.wake_at(time, u64::from(self.class) << TOKEN_BITS | token);
+        }
+    }
+
+    /// An outlet for the later steps of work that began in time, which may finish during the drain.
+    fn finishing(&mut self) -> Outlet<'_> {
+        Outlet { out: self.out, class: self.class, end: Picos::NEVER }
     }
 }
 
@@ -89,13 +118,16 @@ impl Outlet<'_> {
 struct Built<'a> {
     driver: Option<Box<dyn Driver + 'a>>,
     sources: Vec<Rank>,
-    offered: Option<f64>,
+    /// As `sim::Class::peak`.
+    peak: f64,
     finite: bool,
+    /// What the user should know about how the class was laid out.
+    note: Option<String>,
 }
 
 impl<'a> Built<'a> {
     fn driven(driver: impl Driver + 'a, sources: Vec<Rank>, finite: bool) -> Built<'a> {
-        Built { driver: Some(Box::new(driver)), sources, offered: None, finite }
+        Built { driver: Some(Box::new(driver)), sources, peak: 1.0, finite, note: None }
     }
 }
 
@@ -109,6 +141,9 @@ pub(crate) struct Mix<'a> {
     finite: Vec<usize>,
     /// Beside endless traffic and with no duration set, the classes whose end ends the run.
     awaited: Vec<usize>,
+    /// The run's duration.
+    end: Picos,
+    notes: Vec<String>,
 }
 
 impl<'a> Mix<'a> {
@@ -127,6 +162,8 @@ impl<'a> Mix<'a> {
             classes,
             finite: Vec::new(),
             awaited: Vec::new(),
+            end: Picos::LIMIT,
+            notes: Vec::new(),
         };
         for ((name, class), hosts) in classes.iter().zip(hosts) {
             // By name, so that adding a class leaves the traffic of the others as it was.
@@ -143,6 +180,7 @@ impl<'a> Mix<'a> {
         }
         mix.plan.finite |= !mix.awaited.is_empty();
         mix.plan.streams = mix.streams.len();
+        mix.end = stage.settings.duration(mix.plan.finite);
         Ok(mix)
     }
 
@@ -163,19 +201,22 @@ impl<'a> Mix<'a> {
             Pattern::Incast(senders) => incast::build(members, *senders)?,
             _ => self.streams.add(members, self.drivers.len() as u16)?,
         };
-        let Built { driver, sources, offered, finite } = built;
-        self.plan.classes.push(super::Class { name: name.to_owned(), sl, sources, offered });
+        let Built { driver, sources, peak, finite, note } = built;
+        self.notes.extend(note.map(|note| format!("class `{name}`: {note}")));
+        self.plan.classes.push(super::Class { name: name.to_owned(), sl, sources, peak });
         self.plan.finite &= finite;
         self.finite.extend((finite && driver.is_some()).then_some(self.drivers.len()));
         self.drivers.push(driver);
         Ok(())
     }
 
-    /// The classes that have an end, and have not reached it.
-    pub fn unfinished(&self) -> impl Iterator<Item = &str> {
+    /// What to know about the classes, after the run.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
         let is_running =
             |&&class: &&usize| self.drivers[class].as_ref().is_some_and(|driver| driver.end().is_none());
-        self.finite.iter().filter(is_running).map(|&class| self.classes[class].0.as_str())
+        let cut_short =
+            |&class: &usize| format!("class `{}` had not finished when the run ended", self.classes[class].0);
+        self.notes.iter().cloned().chain(self.finite.iter().filter(is_running).map(cut_short))
     }
 
     /// By class, after a run that ended at `now`.
@@ -183,8 +224,9 @@ impl<'a> Mix<'a> {
         let mut all = BTreeMap::new();
         for ((name, class), driver) in self.classes.iter().zip(&self.drivers) {
             let Some(driver) = driver else { continue };
-            let mut findings =
-                driver.findings(now).map_err(|why| Error::Refused(format!("class `{name}`: {why}")))?;
+            let mut findings = driver
+                .findings(now.min(self.end))
+                .map_err(|why| Error::Refused(format!("class `{name}`: {why}")))?;
             findings
                 .insert("elapsed_ns".into(), driver.end().map(|end| end.since(class.start).as_ns()).into());
             all.insert(name.clone(), findings);
@@ -194,7 +236,7 @@ impl<'a> Mix<'a> {
 
     fn drive(&mut self, class: u16, out: &mut Outbox, step: impl FnOnce(&mut dyn Driver, &mut Outlet)) {
         if let Some(driver) = &mut self.drivers[usize::from(class)] {
-            step(driver.as_mut(), &mut Outlet { out, class });
+            step(driver.as_mut(), &mut Outlet { out, class, end: self.end });
             if self.awaited.contains(&class.into()) && driver.end().is_some() {
                 self.awaited.retain(|&other| other != usize::from(class));
                 if self.awaited.is_empty() {
@@ -215,11 +257,36 @@ impl Workload for Mix<'_> {
         self.streams.next(stream)
     }
 
+    fn has_ended(&self) -> bool {
+        self.finite.iter().flat_map(|&class| &self.drivers[class]).all(|driver| driver.end().is_some())
+    }
+
     fn prefetch(&self, stream: usize) {
         self.streams.prefetch(stream);
     }
 
+    fn replay_streams(&self, end: Picos, visit: &mut dyn FnMut(Message)) {
+        self.streams.replay(end, visit);
+    }
+
+    fn overdue(&mut self, end: Picos, visit: &mut dyn FnMut(Message)) {
+        for (class, driver) in (0..).zip(&mut self.drivers) {
+            let Some(driver) = driver else { continue };
+            // A step at a time, so that a long backlog takes no memory.
+            let mut out = Outbox::default();
+            loop {
+                driver.post_overdue(&mut Outlet { out: &mut out, class, end });
+                if out.messages.is_empty() {
+                    break;
+                }
+                out.messages.drain(..).for_each(&mut *visit);
+            }
+        }
+    }
+
     fn start(&mut self, out: &mut Outbox) {
+        let partial = self.streams.take_partial().into_iter();
+        partial.filter(|message| message.created < self.end).for_each(|message| out.post(message));
         for class in 0..self.drivers.len() {
             self.drive(class as u16, out, |driver, out| driver.start(out));
         }

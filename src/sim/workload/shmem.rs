@@ -35,6 +35,8 @@ struct Queues<'a> {
     parcels: Vec<Parcel>,
     spare: Vec<usize>,
     measured_from: Picos,
+    /// The run's duration, from which on no operation is called.
+    duration: Picos,
     latency: Histogram,
     completed: u64,
     last_completion: Picos,
@@ -89,6 +91,7 @@ pub(super) fn build(members: Members<'_>, kernel: Kernel) -> Result<Built<'_>> {
         cores: vec![Core::default(); sources.len()],
         helper_free: vec![Picos::ZERO; members.stage.terminals.count()],
         measured_from: members.stage.settings.warmup(count.is_some()).max(members.class.start),
+        duration: Picos::LIMIT,
         parcels: Vec::new(),
         spare: Vec::new(),
         latency: Histogram::default(),
@@ -111,6 +114,11 @@ impl Queues<'_> {
     }
 
     fn has_ended(&self, core: &Core) -> bool {
+        self.has_finished(core) || core.free >= self.duration
+    }
+
+    /// Whether the core has done all that its class asks for.
+    fn has_finished(&self, core: &Core) -> bool {
         Some(core.issued) == self.count || self.members.class.stop.is_some_and(|stop| core.free >= stop)
     }
 
@@ -178,7 +186,8 @@ impl Queues<'_> {
         // Paced ranks take turns within the period.
         let turn = core.issued as f64 + place as f64 / self.cores.len() as f64;
         let due = class.start + class.every.unwrap_or_default().times(turn);
-        out.wake_at(due.max(core.free), (place as u64) << 2 | RESUME);
+        // At the end of the run the core wakes once more, to send what its queues hold.
+        out.wake_at(due.min(self.duration).max(core.free), (place as u64) << 2 | RESUME);
     }
 
     fn applied(&mut self, parcel: usize, out: &mut Outlet) {
@@ -195,7 +204,7 @@ impl Queues<'_> {
         let place = self.parcels[parcel].place;
         for called in self.parcels[parcel].calls.drain(..).filter(|_| out.now() >= self.measured_from) {
             self.latency.record(out.now().since(called).0);
-            self.completed += 1;
+            self.completed += u64::from(out.now() <= self.duration);
         }
         self.last_completion = out.now();
         self.spare.push(parcel);
@@ -217,11 +226,12 @@ impl Queues<'_> {
 
 impl Driver for Queues<'_> {
     fn start(&mut self, out: &mut Outlet) {
+        self.duration = out.end;
         (0..self.cores.len()).for_each(|place| self.schedule(place, out));
     }
 
     fn timer(&mut self, token: u64, out: &mut Outlet) {
-        let index = (token >> 2) as usize;
+        let (index, out) = ((token >> 2) as usize, &mut out.finishing());
         match token & 3 {
             RESUME => self.resume(index, out),
             APPLIED => self.applied(index, out),
@@ -231,7 +241,7 @@ impl Driver for Queues<'_> {
     }
 
     fn delivered(&mut self, message: &Message, out: &mut Outlet) {
-        let parcel = message.tag as usize;
+        let (parcel, out) = (message.tag as usize, &mut out.finishing());
         if self.parcels[parcel].answered {
             self.complete(parcel, out);
         } else if self.aggregates() {
@@ -246,18 +256,24 @@ impl Driver for Queues<'_> {
     }
 
     fn end(&self) -> Option<Picos> {
-        let is_done = |core: &Core| self.has_ended(core) && core.under_way == 0 && core.open.is_empty();
+        let is_done = |core: &Core| self.has_finished(core) && core.under_way == 0 && core.open.is_empty();
         self.cores.iter().all(is_done).then_some(self.last_completion)
     }
 
     fn findings(&self, now: Picos) -> std::result::Result<Findings, String> {
-        let measured = self.end().unwrap_or(now).since(self.measured_from);
+        let measured = self.end().unwrap_or(now).min(now).since(self.measured_from);
         let rank_ns = (measured.as_ns() * self.cores.len() as f64).max(1.0);
+        // An operation that is not complete counts with its time so far, as an unfinished message does.
+        let mut latency = self.latency.clone();
+        self.parcels
+            .iter()
+            .flat_map(|parcel| &parcel.calls)
+            .for_each(|&call| latency.record(now.since(call).0));
         let operations = serde_json::json!({
             "completed": self.completed,
             "per_us": self.completed as f64 * 1e3 / rank_ns,
             "gbps": self.completed as f64 * self.size.0 as f64 * 8.0 / rank_ns,
-            "latency_ns": self.latency.distribution(1e3),
+            "latency_ns": latency.distribution(1e3),
         });
         Ok(Findings::from_iter([("operations".to_owned(), operations)]))
     }

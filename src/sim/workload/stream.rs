@@ -21,6 +21,10 @@ use crate::traffic::{Arrivals, Bytes, Class, Distribution, Pattern, Picos};
 pub(super) struct Streams<'a> {
     stage: Stage<'a>,
     streams: Vec<Stream>,
+    /// One stream for each source of each class, as it was at time zero and with all its SLs.
+    origins: Vec<Stream>,
+    /// What the sources are in the middle of when their class begins.
+    partial: Vec<Message>,
     kinds: Vec<Kind<'a>>,
     /// The destinations of all classes, end to end.
     pool: Vec<Rank>,
@@ -62,7 +66,15 @@ enum Target {
 impl<'a> Streams<'a> {
     pub fn new(stage: Stage<'a>) -> Streams<'a> {
         let lids = stage.terminals.hosts.iter().map(|&host| stage.fabric[host].lid).collect();
-        Streams { stage, streams: Vec::new(), kinds: Vec::new(), pool: Vec::new(), lids }
+        Streams {
+            stage,
+            streams: Vec::new(),
+            origins: Vec::new(),
+            partial: Vec::new(),
+            kinds: Vec::new(),
+            pool: Vec::new(),
+            lids,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -76,14 +88,36 @@ impl<'a> Streams<'a> {
         let usual = if sizes.only().is_some() { Arrivals::Spaced } else { Arrivals::Poisson };
         let targets = self.targets(&mut members)?;
         let mut known_sls = FxHashMap::default();
-        let mut sources = Vec::new();
+        let (mut sources, mut peak) = (Vec::new(), 1.0_f64);
         for (&source, target) in members.sources.iter().zip(targets) {
             let mut rng = Pcg64Mcg::seed_from_u64(members.rng.next_u64());
             if self.destinations(&target).is_some_and(|all| all.iter().all(|&rank| rank == source)) {
                 continue;
             }
-            let pace = Pace::new(class, wire_bits * 1e3 / terminals.rates[source.index()].0, usual, &mut rng);
+            let busy = wire_bits * 1e3 / terminals.rates[source.index()].0;
+            let (pace, backlog) = Pace::new(class, busy, usual, &mut rng);
+            pace::check_load(class, backlog.load)?;
+            peak = peak.max(backlog.load);
+            let most = if pace::is_finite(class) { 0 } else { self.stage.settings.adapter.backlog as usize };
+            for bytes in backlog.draw(&sizes, most, &mut rng) {
+                // The packet that is on the wire at that moment has left already.
+                let bytes = Bytes(bytes as u64 / terminals.mtu.0 * terminals.mtu.0);
+                if bytes.0 > 0 {
+                    let (destination, created) =
+                        (target.draw(source, &self.pool, self.stage, &mut rng), class.start);
+                    self.partial.push(Message {
+                        source,
+                        destination,
+                        bytes,
+                        class: index,
+                        created,
+                        tag: 0,
+                        partial: true,
+                    });
+                }
+            }
             let stream = Stream { rng, pace, source, target, kind: self.kinds.len() as u16, lane: None };
+            self.origins.push(stream.clone());
             match members.sl {
                 None => self.add_by_sl(stream, &mut known_sls),
                 Some(_) => self.streams.push(stream),
@@ -94,15 +128,20 @@ impl<'a> Streams<'a> {
             return Err(Error::Refused("no source has a destination other than itself".into()));
         }
         self.kinds.push(Kind { class, index, only_size: sizes.only(), sizes });
-        let finite = pace::is_finite(class);
-        let steady =
-            !finite && class.start == Picos::ZERO && class.stop.or(class.on).or(class.every).is_none();
-        Ok(Built {
-            driver: None,
-            sources,
-            offered: steady.then(|| class.load.unwrap_or(Class::DEFAULT_LOAD)),
-            finite,
-        })
+        Ok(Built { driver: None, sources, peak, finite: pace::is_finite(class), note: None })
+    }
+
+    /// The messages with which the sources start in their steady state.
+    pub fn take_partial(&mut self) -> Vec<Message> {
+        std::mem::take(&mut self.partial)
+    }
+
+    /// Makes all messages that are created before `end` once more, source by source.
+    pub fn replay(&self, end: Picos, visit: &mut dyn FnMut(Message)) {
+        for mut stream in self.origins.iter().cloned() {
+            let messages = std::iter::from_fn(|| stream.next(&self.kinds, &self.pool, self.stage));
+            messages.take_while(|message| message.created < end).for_each(&mut *visit);
+        }
     }
 
     fn add_by_sl(&mut self, stream: Stream, known: &mut FxHashMap<(u16, u32), Vec<Sl>>) {
@@ -186,33 +225,44 @@ impl<'a> Streams<'a> {
 
     #[inline]
     pub fn next(&mut self, stream: usize) -> Option<Message> {
-        let Stream { rng, pace, source, target, kind, lane } = &mut self.streams[stream];
-        let kind = &self.kinds[usize::from(*kind)];
-        let mut misses = 0;
-        loop {
-            let created = pace.next(kind.class, rng)?;
-            let bytes = kind.only_size.unwrap_or_else(|| kind.sizes.quantile(rng.random()));
-            let destination = match *target {
-                Target::One(rank) => rank,
-                Target::Any { first, count } => loop {
-                    let rank = self.pool[(first + rng.random_range(0..count)) as usize];
-                    if rank != *source {
-                        break rank;
-                    }
-                },
-                Target::OffNode(share) => off_node(*source, share, self.stage, rng),
-            };
-            if let (Some((sl, node)), Some(table)) = (*lane, &self.stage.routing.path_sl)
-                && table.get(node as usize, self.lids[destination.index()]) != sl
-            {
-                // An SL that leads only to the source itself never comes up.
-                misses += 1;
-                if misses > 64 * self.lids.len() {
-                    return None;
-                }
-                continue;
+        let stream = &mut self.streams[stream];
+        // An SL that leads only to the source itself never comes up, so the search has an end.
+        for _ in 0..=64 * self.lids.len() {
+            let message = stream.next(&self.kinds, &self.pool, self.stage)?;
+            match (stream.lane, &self.stage.routing.path_sl) {
+                (Some((sl, node)), Some(table))
+                    if table.get(node as usize, self.lids[message.destination.index()]) != sl => {}
+                _ => return Some(message),
             }
-            return Some(Message { source: *source, destination, bytes, class: kind.index, created, tag: 0 });
+        }
+        None
+    }
+}
+
+impl Stream {
+    /// The source's next message, on whichever SL.
+    #[inline]
+    fn next(&mut self, kinds: &[Kind], pool: &[Rank], stage: Stage) -> Option<Message> {
+        let (kind, source, rng) = (&kinds[usize::from(self.kind)], self.source, &mut self.rng);
+        let created = self.pace.next(kind.class, rng)?;
+        let bytes = kind.only_size.unwrap_or_else(|| kind.sizes.quantile(rng.random()));
+        let destination = self.target.draw(source, pool, stage, rng);
+        Some(Message { source, destination, bytes, class: kind.index, created, tag: 0, partial: false })
+    }
+}
+
+impl Target {
+    #[inline]
+    fn draw(self, source: Rank, pool: &[Rank], stage: Stage, rng: &mut Pcg64Mcg) -> Rank {
+        match self {
+            Target::One(rank) => rank,
+            Target::Any { first, count } => loop {
+                let rank = pool[(first + rng.random_range(0..count)) as usize];
+                if rank != source {
+                    break rank;
+                }
+            },
+            Target::OffNode(share) => off_node(source, share, stage, rng),
         }
     }
 }

@@ -1,10 +1,12 @@
 use itertools::Itertools;
+use proptest::prelude::*;
 
 use super::*;
 use crate::fabric::{Node, SwitchId};
 use crate::progress::SILENT;
 use crate::routing::{Lft, PathSl, Sl};
-use crate::sim::Model;
+use crate::sim::tests::cases;
+use crate::sim::{Model, Results};
 use crate::topology::Spec;
 
 /// Sixteen EDR hosts on one switch.
@@ -34,8 +36,8 @@ impl Star {
     fn with<T>(&self, class: &str, then: impl FnOnce(&Model, Mix) -> T) -> Result<T> {
         let classes = toml::from_str::<traffic::Class>(class).unwrap().expand(None);
         let Star { fabric, routing, settings, files } = self;
-        let model = Model::new(fabric, routing, settings)?;
-        let stage = Stage { fabric, routing, terminals: model.terminals(), settings, files };
+        let model = Model::new(fabric, routing, &[], settings)?;
+        let stage = Stage::new(&model, files);
         Ok(then(&model, Mix::new(stage, &classes, 7)?))
     }
 
@@ -141,7 +143,7 @@ fn streams_split_by_sl_make_the_same_traffic() {
 fn collectives_take_as_long_as_their_steps() {
     let star = Star::new();
     // Two cables and a switch, after which the packet's last bit arrives.
-    let step = PACKET + 200.0;
+    let step = PACKET + 263.0;
     for (class, messages, time) in [
         ("pattern = 'ring-allreduce'\nsize = '64KiB'", 480, 30.0 * step),
         ("pattern = 'all-to-all'\nsize = '4KiB'\ncount = 2\ncompute = '5us'", 480, 30.0 * step + 5000.0),
@@ -166,7 +168,7 @@ fn queues_pay_for_a_message_once_for_many_operations() {
     near(rate(&queued), 1e3 / (30.0 + 2.4 + 15.0), 0.03);
     assert_eq!(run("operation = 'get'")["messages"], 192_000);
     assert_eq!(run("queue = 240\nfence_every = 1")["messages"], 96_000);
-    near(rate(&run("quiet_every = 1")), 1e3 / (150.0 + 204.0), 0.01);
+    near(rate(&run("quiet_every = 1")), 1e3 / (150.0 + 267.0), 0.01);
 }
 
 #[test]
@@ -196,5 +198,161 @@ fn impossible_classes_are_refused_by_name() {
     ] {
         let error = Star::new().with(class, |_, _| ()).unwrap_err().to_string();
         assert!(error.starts_with("class `main`: ") && error.contains(reason), "{error}");
+    }
+}
+
+/// Notes when the last message that a workload posts is created.
+struct Watched<'a> {
+    mix: Mix<'a>,
+    latest: Picos,
+}
+
+impl Watched<'_> {
+    fn note(&mut self, out: &Outbox) {
+        self.latest = out.messages.iter().map(|message| message.created).fold(self.latest, Picos::max);
+    }
+}
+
+impl Workload for Watched<'_> {
+    fn plan(&self) -> Plan {
+        self.mix.plan()
+    }
+
+    fn next(&mut self, stream: usize) -> Option<Message> {
+        self.mix.next(stream)
+    }
+
+    fn replay_streams(&self, end: Picos, visit: &mut dyn FnMut(Message)) {
+        self.mix.replay_streams(end, visit);
+    }
+
+    fn start(&mut self, out: &mut Outbox) {
+        self.mix.start(out);
+        self.note(out);
+    }
+
+    fn timer(&mut self, token: u64, out: &mut Outbox) {
+        self.mix.timer(token, out);
+        self.note(out);
+    }
+
+    fn sent(&mut self, message: &Message, out: &mut Outbox) {
+        self.mix.sent(message, out);
+        self.note(out);
+    }
+
+    fn delivered(&mut self, message: &Message, out: &mut Outbox) {
+        self.mix.delivered(message, out);
+        self.note(out);
+    }
+}
+
+impl Star {
+    /// The results, and when the last posted message was created.
+    fn run(&mut self, settings: &str, class: &str, seed: u64) -> (Results, Picos) {
+        self.settings = toml::from_str(settings).unwrap();
+        let classes = toml::from_str::<traffic::Class>(class).unwrap().expand(None);
+        let model = Model::new(&self.fabric, &self.routing, &[], &self.settings).unwrap();
+        let mix = Mix::new(Stage::new(&model, &self.files), &classes, seed).unwrap();
+        let mut watched = Watched { mix, latest: Picos::ZERO };
+        (model.run(&mut watched, seed, SILENT).unwrap(), watched.latest)
+    }
+}
+
+const OPEN_LOOP: [&str; 9] = [
+    "uniform",
+    "shift:3",
+    "permutation",
+    "adversarial",
+    "tornado",
+    "bit-reverse",
+    "next-group",
+    "hotspot:0.2",
+    "incast:3",
+];
+const CLOSED_LOOP: [&str; 9] = [
+    "pattern = 'all-to-all'\ncount = 0",
+    "pattern = 'all-to-all'\ncount = 0\nsize = '4KiB'\nschedule = 'cams'",
+    "pattern = 'ring-allreduce'\ncount = 0",
+    "pattern = 'tree-allreduce'\ncount = 0",
+    "pattern = 'halo2d'\ncount = 0\ncompute = '1us'",
+    "pattern = 'trace:file'",
+    "pattern = 'goal:file'",
+    "pattern = 'random-access'",
+    "pattern = 'histogram'\nevery = '1us'\nshmem.queue = 240",
+];
+
+/// A star with a trace and a GOAL schedule, each of which sends a message every microsecond for 1 ms.
+fn star_with_files() -> Star {
+    use crate::traffic::{Action, Milestone, Program, Record, Task, Trace};
+    let record = |us| Record { time: Picos::us(us), source: 0, destination: 1, size: Bytes(64) };
+    let parties = vec![("0".into(), 1), ("1".into(), 1)];
+    let trace = Trace { path: "file".into(), parties, records: (0..1000).map(record).collect() };
+    let task = |index: u32| Task {
+        rank: 0,
+        action: match index % 2 {
+            0 => Action::Compute { time: Picos::us(1), cpu: 0 },
+            _ => Action::Send { to: 1, tag: None, size: Bytes(64), nic: 0 },
+        },
+        line: 1,
+        waits: index.min(1),
+        followers: Vec::from_iter((index < 1999).then_some((index + 1, Milestone::End))),
+    };
+    let mut star = Star::new();
+    star.files.traces.insert("file".into(), trace);
+    star.files.programs.insert("file".into(), Program { ranks: 2, tasks: (0..2000).map(task).collect() });
+    star
+}
+
+proptest! {
+    #![proptest_config(cases(60))]
+
+    #[test]
+    fn sources_generate_the_load_that_was_asked_for(
+        pattern in prop::sample::select(OPEN_LOOP.to_vec()),
+        size in prop::sample::select(vec!["4KiB", "1000", "1..20000"]),
+        arrivals in prop::sample::select(vec!["spaced", "poisson", "periodic"]),
+        load in 0.2..0.9,
+        seed: u64,
+    ) {
+        let class = format!("pattern = '{pattern}'\nsize = '{size}'\narrivals = '{arrivals}'\nload = {load}");
+        let results = Star::new().run("duration = '2ms'", &class, seed).0;
+        let offered = results.classes.values().next().unwrap().offered;
+        prop_assert!(f64::abs(offered / load - 1.0) < 0.06, "{offered}");
+    }
+
+    #[test]
+    fn nothing_starts_after_the_duration(
+        class in prop_oneof![
+            prop::sample::select(OPEN_LOOP.to_vec()).prop_map(|name| format!("pattern = '{name}'")),
+            prop::sample::select(CLOSED_LOOP.to_vec()).prop_map(String::from),
+        ],
+        microseconds in 5..60_u64,
+        seed: u64,
+    ) {
+        let run = |drain: &str| {
+            let settings = format!("duration = '{microseconds}us'\nwarmup = 0\ndrain = '{drain}'");
+            star_with_files().run(&settings, &class, seed)
+        };
+        let (cut, (drained, latest)) = (run("0").0, run("10ms"));
+        prop_assert!(drained.total.messages > 0 && drained.total.unfinished == 0 && drained.simulated_ns < 1e6);
+        // Operations that were called in time may still leave their queues.
+        let is_one_sided = class.contains("random-access") || class.contains("histogram");
+        prop_assert!(latest < Picos::us(microseconds + if is_one_sided { 3 } else { 0 }), "{latest}");
+        if !is_one_sided {
+            prop_assert_eq!(drained.total.messages, cut.total.messages + cut.total.unfinished);
+        }
+    }
+}
+
+#[test]
+fn sources_of_long_messages_start_in_their_steady_state() {
+    for keys in ["size = '64MiB'", "size = '64MiB'\narrivals = 'poisson'", "size = 'web-search-like'"] {
+        let class = format!("pattern = 'shift:1'\nload = 0.5\n{keys}");
+        let runs = (0..100).map(|seed| Star::new().run("duration = '20us'", &class, seed).0.total);
+        let (offered, carried) =
+            runs.fold((0.0, 0.0), |sum, run| (sum.0 + run.offered, sum.1 + run.throughput));
+        near(offered / 100.0, 0.5, 0.08);
+        near(carried, offered, 0.02);
     }
 }

@@ -14,6 +14,7 @@ use std::cmp::Reverse;
 
 pub(crate) use finding::{Finding, Kind, Severity};
 pub(crate) use plan::Plan;
+pub(crate) use rails::server_adapters;
 
 use super::graph::Graph;
 use super::{Hints, Shape, pieces, recognise};

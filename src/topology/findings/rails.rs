@@ -45,6 +45,16 @@ pub(super) fn mismatches(sheet: &mut Sheet) {
     }
 }
 
+/// The adapters of each server that has several, in the order of their names.
+pub(crate) fn server_adapters(fabric: &Fabric) -> Vec<Vec<EndpointId>> {
+    let in_order = |server: Server| {
+        // By length first, so that `mlx5_10` follows `mlx5_9`.
+        let adapters = server.adapters.into_iter().sorted_by_key(|&(rail, _)| (rail.0.len(), rail));
+        adapters.map(|(_, host)| host).collect()
+    };
+    servers(fabric).into_iter().map(in_order).collect()
+}
+
 /// Those with several adapters. Adapters that were never given a name all look alike, and are left out.
 fn servers(fabric: &Fabric) -> Vec<Server<'_>> {
     let named = fabric.hosts().filter_map(|host| {

@@ -3,9 +3,9 @@
 //!
 //! A group lasts as long as its busiest link needs. Messages are placed hardest first, each in
 //! the group that it lengthens least. The cost is messages × hops × groups. Groups are kept only
-//! if a rehearsal of both ways says that they pay for their barriers.
+//! if a simulation of both ways says that they pay for their barriers.
 
-mod rehearsal;
+mod coarse;
 mod routes;
 
 use std::cmp::Reverse;
@@ -15,9 +15,9 @@ use rayon::prelude::*;
 
 use super::{Bytes, Picos};
 use crate::error::Result;
-use crate::fabric::{EndpointId, Fabric};
+use crate::fabric::{EndpointId, Fabric, Gbps, Position};
 use crate::routing::Routing;
-use rehearsal::Cast;
+use coarse::Sample;
 use routes::Routes;
 
 const MAX_GROUPS: usize = 64;
@@ -27,8 +27,6 @@ const MARGIN: f32 = 0.97;
 const CANDIDATES: usize = 4;
 /// The most that the barriers of a large batch may stretch its bound; few batches lose more unaided.
 const LARGE_BATCH_PAUSES: f32 = 1.1;
-/// What each further group loses while its last packets cross the fabric.
-const PATH_NS: f32 = 1000.0;
 /// The time of one round of a dissemination barrier, software included.
 const BARRIER_ROUND: Picos = Picos::us(1);
 
@@ -37,6 +35,22 @@ pub(crate) struct Transfer {
     pub source: EndpointId,
     pub destination: EndpointId,
     pub size: Bytes,
+}
+
+/// The time that groups take one after another, barriers included; `None` if they never end.
+type Simulation<'a> = &'a (dyn Fn(&[Vec<usize>]) -> Option<Picos> + Sync);
+
+/// The network that the batch will meet.
+pub(crate) struct Conditions<'a> {
+    /// Of the cable at a switch's port.
+    pub rate: &'a (dyn Fn(Position) -> Gbps + Sync),
+    /// Per input and VL.
+    pub buffer: Bytes,
+    pub mtu: Bytes,
+    /// What each further group loses while its last packets cross the fabric.
+    pub latency: Picos,
+    /// Replaces the coarse simulation, which knows of no congestion control or adaptive routing.
+    pub simulate: Option<Simulation<'a>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -57,39 +71,51 @@ pub(crate) fn barrier_time(ranks: usize) -> Picos {
 }
 
 /// `sync` is the time from the end of one group to the start of the next.
-pub(crate) fn group(fabric: &Fabric, routing: &Routing, batch: &[Transfer], sync: Picos) -> Result<Grouping> {
-    let routes = Routes::new(fabric, routing, batch)?;
+pub(crate) fn group(
+    fabric: &Fabric,
+    routing: &Routing,
+    conditions: &Conditions,
+    batch: &[Transfer],
+    sync: Picos,
+) -> Result<Grouping> {
+    let routes = Routes::new(fabric, routing, conditions, batch)?;
     let (everything, loads) = ((0..batch.len()).collect_vec(), routes.loads());
     let bound = loads.iter().copied().fold(0.0, f32::max);
-    let pause = sync.as_ns() as f32 + PATH_NS;
+    let pause = (sync + conditions.latency).as_ns() as f32;
     let pauses = |groups: usize| pause * (groups as f32 - 1.0);
     let crowding: Vec<f32> = (0..batch.len())
         .into_par_iter()
         .map(|t| routes.of(t).map(|hop| loads[hop.0]).fold(0.0, f32::max))
         .collect();
-    let cast = Cast::new(&routes, &crowding);
-    let time_at_once = || cast.time(&everything).max(bound);
+    let sample = Sample::new(&routes, &crowding, conditions);
+    let time_of = |groups: &[Vec<usize>]| match conditions.simulate {
+        Some(simulate) => simulate(groups).unwrap_or(Picos::LIMIT).as_ns() as f32,
+        None => {
+            let times: Vec<f32> = groups.par_iter().map(|group| sample.time(group)).collect();
+            times.iter().sum::<f32>() + pauses(groups.len())
+        }
+    };
+    let time_at_once = || time_of(std::slice::from_ref(&everything)).max(bound);
     let placed = |counts: Vec<usize>| -> Vec<(f32, Vec<Vec<usize>>)> {
         let order = if counts.is_empty() { Vec::new() } else { hardest_first(&routes, &crowding) };
         counts.into_par_iter().map(|count| place(&routes, &order, count)).collect()
     };
     let worthwhile =
         |limit: f32| group_counts(&routes, bound).filter(move |&count| bound + pauses(count) < limit);
-    let (at_once, candidates) = if batch.len() > rehearsal::MAX_CAST {
-        // One count is tried, the smallest of the candidates, and without waiting for the rehearsal.
+    let (at_once, candidates) = if batch.len() > coarse::MAX_SAMPLE && conditions.simulate.is_none() {
+        // One count is tried, the smallest of the candidates, and without waiting for the simulation.
         let count = worthwhile(bound * LARGE_BATCH_PAUSES).take(CANDIDATES).last();
         rayon::join(time_at_once, || placed(count.into_iter().collect()))
     } else {
         let at_once = time_at_once();
         (at_once, placed(worthwhile(at_once * MARGIN).take(CANDIDATES).collect()))
     };
-    let hopes = candidates.into_iter().map(|(busy, groups)| (busy + pauses(groups.len()), groups));
+    let lower_bounds = candidates.into_iter().map(|(busy, groups)| (busy + pauses(groups.len()), groups));
     let mut best = (at_once, vec![everything.clone()]);
-    for (hope, groups) in hopes.sorted_by(|a, b| a.0.total_cmp(&b.0)) {
+    for (lower_bound, groups) in lower_bounds.sorted_by(|a, b| a.0.total_cmp(&b.0)) {
         let to_beat = best.0.min(at_once * MARGIN);
-        if hope < to_beat {
-            let times: Vec<f32> = groups.par_iter().map(|group| cast.time(group)).collect();
-            let time = hope.max(times.iter().sum::<f32>() + pauses(groups.len()));
+        if lower_bound < to_beat {
+            let time = lower_bound.max(time_of(&groups));
             if time < to_beat {
                 best = (time, groups);
             }

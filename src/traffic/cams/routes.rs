@@ -5,9 +5,9 @@ use std::ops::Range;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::Transfer;
+use super::{Conditions, Transfer};
 use crate::error::{Error, Result};
-use crate::fabric::{Fabric, LinkRate, Links, Node, Position};
+use crate::fabric::{Fabric, Links, Node, Position};
 use crate::routing::{Routing, Vl};
 
 /// The transfers whose routes are followed together.
@@ -31,14 +31,19 @@ pub(super) struct Routes {
 }
 
 impl Routes {
-    pub fn new(fabric: &Fabric, routing: &Routing, batch: &[Transfer]) -> Result<Routes> {
+    pub fn new(
+        fabric: &Fabric,
+        routing: &Routing,
+        conditions: &Conditions,
+        batch: &[Transfer],
+    ) -> Result<Routes> {
         let links = Links::new(fabric);
         let blocks: Vec<_> =
             batch.par_chunks(BLOCK).map(|block| follow(fabric, routing, &links, block)).collect();
         let mut ns_per_byte = vec![0.0; 2 * fabric.slot_count()];
         for switch in fabric.switch_ids() {
-            for (port, cable) in fabric.cables_of(switch) {
-                let rate = cable.rate.unwrap_or(LinkRate::EDR).gbps();
+            for (port, _) in fabric.cables_of(switch) {
+                let rate = (conditions.rate)(Position { switch, port });
                 ns_per_byte[2 * fabric.slot(Position { switch, port })..][..2].fill((8.0 / rate.0) as f32);
             }
         }

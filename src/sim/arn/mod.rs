@@ -5,46 +5,45 @@
 //! has a way around the root consumes the notice and reroutes; failing that, the source does.
 //! Wherever a notice has been, the destination's packets move to a lane of their own.
 
+mod detour;
+
 use itertools::Itertools;
-use rand::seq::SliceRandom;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::link::End;
 use super::net::Net;
 use super::packet::{Kind, Lane, Packet};
-use super::settings::{PERIODS, within};
+use super::settings::{Adaptive, PERIODS, within};
 use super::slots::{Admission, Counters, Slot};
 use super::table::{FlowId, LinkId, PacketId, Table};
 use super::{Bytes, Picos};
 use crate::error::Result;
 use crate::fabric::{Lid, Port, SwitchId};
 use crate::routing::{PortSets, Sl};
+use detour::Detours;
 
 /// The roots that a switch remembers for one destination.
 const ROOTS: usize = 4;
 /// A root repeats its notices this many times in their lifetime.
 const REFRESHES: f64 = 4.0;
+/// A destination with this share of a long queue is congesting, however few its bytes.
+const DOMINANT: f64 = 0.4;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct ArnSettings {
     /// The queue that makes an output suspect: by default half of `switch.buffer`.
     pub threshold: Option<Bytes>,
     /// How long it must then stay over it: by default four packet times.
     pub patience: Option<Picos>,
-    /// The share of that queue from which a destination counts as congesting.
-    pub share: f64,
+    /// The share of that queue from which a destination counts as congesting. By default it is
+    /// 0.4, or half of `threshold` if that is less, so that any number of flows can be the cause.
+    pub share: Option<f64>,
     /// How long an entry lives after its last notice: by default the time to drain 16 buffers.
     pub lifetime: Option<Picos>,
     /// The first VL of the reserved lane: by default the first that the routing leaves free.
     pub vl: Option<u8>,
-}
-
-impl Default for ArnSettings {
-    fn default() -> ArnSettings {
-        ArnSettings { threshold: None, patience: None, share: 0.4, lifetime: None, vl: None }
-    }
 }
 
 impl ArnSettings {
@@ -70,7 +69,9 @@ struct Entry {
 
 pub(super) struct Arn<'a> {
     /// `None` for isolation alone, in which each switch acts on its own queues.
-    sets: Option<&'a PortSets>,
+    detours: Option<Detours<'a>>,
+    /// Switches already spread each packet over their ports.
+    is_adaptive: bool,
     /// `None` for notification alone.
     lane: Option<Lane>,
     threshold: u64,
@@ -79,7 +80,7 @@ pub(super) struct Arn<'a> {
     watched: Table<LinkId, bool>,
     /// By switch, then destination.
     entries: Vec<FxHashMap<Lid, Entry>>,
-    /// By rank, then destination: until when it is isolated.
+    /// By host, then destination: until when it is isolated.
     sources: Vec<FxHashMap<Lid, Picos>>,
     counts: Counts,
 }
@@ -95,41 +96,58 @@ impl<'a> Arn<'a> {
     pub fn new(net: &Net, sets: Option<&'a PortSets>, lane: Option<Lane>) -> Arn<'a> {
         let (model, scale) = (net.model, net.model.scale);
         let settings = &model.settings.arn;
+        let lifetime = settings.lifetime.unwrap_or(Bytes(16 * u64::from(scale.buffer)).time_at(scale.rate));
+        let has_choices = model.port_sets().is_some_and(|sets| !sets.is_empty());
         Arn {
-            sets,
+            detours: sets.map(|sets| Detours::new(net, sets, lifetime.times(1.0 / REFRESHES))),
+            is_adaptive: has_choices && model.chosen.adaptive != Adaptive::None,
             lane,
             threshold: settings.threshold.map_or(u64::from(scale.buffer / 2), |bytes| bytes.0),
             patience: settings.patience.unwrap_or(scale.packet_time * 4),
-            lifetime: settings.lifetime.unwrap_or(Bytes(16 * u64::from(scale.buffer)).time_at(scale.rate)),
+            lifetime,
             watched: Table::filled(net.links.len(), false),
             entries: model.fabric.switch_ids().map(|_| FxHashMap::default()).collect(),
-            sources: vec![FxHashMap::default(); model.terminals.count()],
+            sources: vec![FxHashMap::default(); model.routing.host_order.len()],
             counts: Counts::default(),
         }
     }
 
-    /// The destinations that fill the queues for `link`, if it is a root. `None` if none is long.
-    fn culprits(&self, net: &Net, link: LinkId) -> Option<Vec<Lid>> {
+    /// The destinations that fill the queues for `link`, each with the root that it congests.
+    /// `None` if no queue is long.
+    fn congesting(&self, net: &Net, link: LinkId) -> Option<Vec<(Lid, LinkId)>> {
         let long = net
             .channels_of(link)
             .filter(|&id| u64::from(net.channels[id].queued) > self.threshold)
             .collect_vec();
-        let mut culprits = Vec::new();
+        let mut found = Vec::new();
         for &channel in &long {
             let is_branch =
                 net.starved_since(link, net.link_and_vl(channel).1, net.now.since(self.patience * 4));
-            if is_branch && self.sets.is_some() && net.links[link].end != End::Terminal {
+            if is_branch && self.detours.is_some() && !net.links[link].faces_host() {
                 continue;
             }
             let packets = net.waiting_for(channel).map(|id| &net.packets[id]);
             let bound = packets.filter(|packet| packet.kind == Kind::Data && net.output(packet) == link);
-            let lids = bound.map(|packet| packet.dlid).sorted_unstable().collect_vec();
-            let least = net.model.settings.arn.share * lids.len() as f64;
-            culprits.extend(
-                lids.into_iter().dedup_with_count().filter(|lid| lid.0 as f64 >= least).map(|lid| lid.1),
-            );
+            let by_destination = bound.sorted_by_key(|packet| packet.dlid).collect_vec();
+            let bytes =
+                |packets: &[&Packet]| packets.iter().map(|packet| f64::from(packet.bytes)).sum::<f64>();
+            let host_cable = limiting_host_cable(net, link, &by_destination);
+            // Adaptive routing evens out the inner links, and isolation would pin flows to one of them.
+            if self.is_adaptive && host_cable.is_none() && !is_branch
+                || !overloads(net, link, &by_destination)
+            {
+                continue;
+            }
+            let least = match net.model.settings.arn.share {
+                Some(share) => share * bytes(&by_destination),
+                None if self.is_adaptive => DOMINANT * bytes(&by_destination),
+                None => (DOMINANT * bytes(&by_destination)).min(self.threshold as f64 / 2.0),
+            };
+            let heavy =
+                by_destination.chunk_by(|a, b| a.dlid == b.dlid).filter(|packets| bytes(packets) >= least);
+            found.extend(heavy.map(|packets| (packets[0].dlid, host_cable.unwrap_or(link))));
         }
-        (!long.is_empty()).then_some(culprits)
+        (!long.is_empty()).then_some(found)
     }
 
     /// A switch learns that `dlid` congests `root`.
@@ -147,11 +165,11 @@ impl<'a> Arn<'a> {
             return;
         }
         entry.expires = now + lifetime;
-        let Some(sets) = self.sets else { return };
+        let Some(detours) = &mut self.detours else { return };
         entry.roots.retain(|&(known, heard)| known != root && heard + lifetime > now);
         entry.roots.drain(..entry.roots.len().saturating_sub(ROOTS - 1));
         entry.roots.push((root, now));
-        let way_around = way_around(net, sets, switch, dlid, entry);
+        let way_around = detours.find(net, (switch, dlid), &entry.roots, entry.detour);
         // One of several flows that meet at a root can stay; and where no port helps, a detour
         // that ends would only move the root back.
         (entry.relays, entry.detour) = (way_around.is_none(), way_around.or(entry.detour));
@@ -169,29 +187,26 @@ impl<'a> Arn<'a> {
     }
 }
 
-/// A port from which the tables lead to `dlid` past none of the entry's roots: the one in use
-/// if it still does, or else the one with the shortest queues.
-fn way_around(net: &mut Net, sets: &PortSets, switch: SwitchId, dlid: Lid, entry: &Entry) -> Option<Port> {
-    let (model, table) = (net.model, net.model.routing.lft.get(switch, dlid));
-    let output = |port| model.wiring.links[model.wiring.port_zero[switch.index()]].output(port);
-    let avoids = |port: &Port| {
-        !model.route(output(*port), dlid).any(|link| entry.roots.iter().any(|root| root.0 == link))
-    };
-    let mut ports = sets.choices(switch, dlid, table).to_vec();
-    ports.shuffle(&mut net.rng);
-    let load = |port: &Port| {
-        net.channels_of(output(*port))
-            .map(|id| u64::from(net.backlog(output(*port), net.link_and_vl(id).1)))
-            .sum::<u64>()
-    };
-    entry.detour.filter(avoids).or_else(|| ports.into_iter().filter(avoids).min_by_key(load))
+/// Whether the sources of these packets can send more than `link` carries. A lone flow at the
+/// link's own rate cannot: its queue is only left over from an earlier delay.
+fn overloads(net: &Net, link: LinkId, packets: &[&Packet]) -> bool {
+    let sources = packets.iter().map(|packet| net.model.adapter_link(net.flows[packet.flow].source)).unique();
+    sources.map(|cable| net.links[cable].pace.rate().0).sum::<f64>() > net.links[link].pace.rate().0
+}
+
+/// The cable to the one host for which all these packets are bound, if it is no faster than
+/// `link`. A way around `link` would only make that cable the root.
+fn limiting_host_cable(net: &Net, link: LinkId, packets: &[&Packet]) -> Option<LinkId> {
+    let mut hosts = packets.iter().map(|packet| net.model.adapter_link(net.flows[packet.flow].destination));
+    let cable = net.model.wiring.reverse[hosts.all_equal_value().ok()?];
+    (net.links[cable].pace >= net.links[link].pace).then_some(cable)
 }
 
 /// Sends a notice against the direction of `input`, and returns how many it sent.
 fn notify(net: &mut Net, input: LinkId, dlid: Lid, root: LinkId, lane: Option<Lane>) -> u64 {
     let link = net.model.wiring.reverse[input];
     // All that a source can do is isolate.
-    if lane.is_none() && net.links[link].end == End::Terminal {
+    if lane.is_none() && net.links[link].faces_host() {
         return 0;
     }
     let notice = net.control(Kind::Notice, FlowId::NONE, dlid, Sl(0));
@@ -203,6 +218,9 @@ fn notify(net: &mut Net, input: LinkId, dlid: Lid, root: LinkId, lane: Option<La
 
 impl Admission for Arn<'_> {
     fn admit(&mut self, net: &mut Net, switch: SwitchId, id: PacketId, table: Port) -> Option<Port> {
+        if let Some(detours) = &mut self.detours {
+            detours.observe(net, switch);
+        }
         let Packet { dlid, input, lane, .. } = net.packets[id];
         let entries = &mut self.entries[switch.index()];
         let Some(entry) = entries.get_mut(&dlid).filter(|entry| entry.expires > net.now) else {
@@ -225,6 +243,12 @@ impl Admission for Arn<'_> {
         Some(entry.detour.unwrap_or(table))
     }
 
+    fn pins(&self, net: &Net, switch: SwitchId, id: PacketId) -> bool {
+        let Packet { dlid, lane, .. } = net.packets[id];
+        let entry = self.entries[switch.index()].get(&dlid).filter(|entry| entry.expires > net.now);
+        Some(lane) == self.lane || entry.is_some_and(|entry| entry.detour.is_some())
+    }
+
     fn queued(&mut self, net: &mut Net, link: LinkId, packet: PacketId) {
         if u64::from(net.channel(link, net.packets[packet].out_vl).queued) > self.threshold
             && !self.watched[link]
@@ -236,8 +260,9 @@ impl Admission for Arn<'_> {
 
     fn steer(&mut self, net: &mut Net, flow: FlowId) {
         let flow = &mut net.flows[flow];
-        let is_isolated =
-            self.sources[flow.source.index()].get(&flow.dlid).is_some_and(|&until| until > net.now);
+        let is_isolated = self.sources[net.model.host_index(flow.source)]
+            .get(&flow.dlid)
+            .is_some_and(|&until| until > net.now);
         flow.lane = self.lane.filter(|_| is_isolated).unwrap_or(Lane::ROUTED);
     }
 
@@ -254,14 +279,13 @@ impl Admission for Arn<'_> {
 
     fn timer(&mut self, net: &mut Net, token: u32) {
         let link = LinkId(token);
-        let (Some(culprits), Some(at)) = (self.culprits(net, link), net.model.wiring.position(link)) else {
+        let (Some(found), Some(at)) = (self.congesting(net, link), net.model.wiring.position(link)) else {
             self.watched[link] = false;
             return;
         };
-        let pause =
-            if culprits.is_empty() { self.patience * 4 } else { self.lifetime.times(1.0 / REFRESHES) };
+        let pause = if found.is_empty() { self.patience * 4 } else { self.lifetime.times(1.0 / REFRESHES) };
         net.set_timer(net.now + pause, Slot::Admission, (token, 0));
-        culprits.into_iter().for_each(|dlid| self.learn(net, at.switch, dlid, link));
+        found.into_iter().for_each(|(dlid, root)| self.learn(net, at.switch, dlid, root));
     }
 
     fn report(&self, counters: &mut Counters) {

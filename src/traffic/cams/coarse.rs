@@ -9,18 +9,16 @@ use std::collections::{BinaryHeap, VecDeque};
 
 use itertools::Itertools;
 
+use super::Conditions;
 use super::routes::Routes;
 
 /// The chunks of the mean transfer, unless that would make more than `MAX_CHUNKS` in all.
 const CHUNKS_EACH: usize = 48;
 const MAX_CHUNKS: usize = 56_000;
 /// With more transfers than this, the chunks would be too coarse to tell anything.
-pub(super) const MAX_CAST: usize = 5_000;
-const PACKET_BYTES: f32 = 4096.0;
-/// Per input and VL, on current switches.
-const BUFFER_BYTES: f32 = 131_072.0;
+pub(super) const MAX_SAMPLE: usize = 5_000;
 /// Fewer chunks would leave links idle for want of anything to send.
-const LEAST_ROOM: f32 = 4.0;
+const LEAST_CREDITS: f32 = 4.0;
 const NO_BUFFER: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
@@ -43,16 +41,18 @@ struct Channel {
     busy: bool,
 }
 
-/// The transfers that are rehearsed. Of a large batch, those are all transfers of the sources that
+/// The transfers that are simulated. Of a large batch, those are all transfers of the sources that
 /// use the busiest links.
-pub(super) struct Cast {
+pub(super) struct Sample {
     /// Their places in the batch, ascending.
     members: Vec<usize>,
     routes: Routes,
+    packet_bytes: f32,
+    buffer_bytes: f32,
 }
 
-impl Cast {
-    pub fn new(routes: &Routes, crowding: &[f32]) -> Cast {
+impl Sample {
+    pub fn new(routes: &Routes, crowding: &[f32], conditions: &Conditions) -> Sample {
         let source = |transfer: usize| routes.of(transfer).next().map(|hop| hop.0);
         let mut travelling: Vec<(usize, usize)> =
             (0..crowding.len()).filter_map(|t| Some((source(t)?, t))).collect();
@@ -60,12 +60,13 @@ impl Cast {
         travelling
             .iter()
             .for_each(|&(source, transfer)| worst[source] = worst[source].max(crowding[transfer]));
-        if travelling.len() > MAX_CAST {
+        if travelling.len() > MAX_SAMPLE {
             travelling
-                .select_nth_unstable_by_key(MAX_CAST, |&entry| (Reverse(worst[entry.0].to_bits()), entry));
+                .select_nth_unstable_by_key(MAX_SAMPLE, |&entry| (Reverse(worst[entry.0].to_bits()), entry));
         }
-        let members = travelling.iter().take(MAX_CAST).map(|entry| entry.1).sorted_unstable().collect_vec();
-        Cast { routes: routes.select(&members), members }
+        let members = travelling.iter().take(MAX_SAMPLE).map(|entry| entry.1).sorted_unstable().collect_vec();
+        let (packet_bytes, buffer_bytes) = (conditions.mtu.0 as f32, conditions.buffer.0 as f32);
+        Sample { routes: routes.select(&members), members, packet_bytes, buffer_bytes }
     }
 
     /// The nanoseconds that its members among `group`, which is ascending, take together.
@@ -73,14 +74,16 @@ impl Cast {
         let own = self.members.iter().positions(|member| group.binary_search(member).is_ok()).collect_vec();
         let total: f64 = self.routes.bytes.iter().copied().map(f64::from).sum();
         let chunks = (self.members.len() * CHUNKS_EACH).clamp(1, MAX_CHUNKS);
-        Rehearsal::new(&self.routes.select(&own), ((total / chunks as f64) as f32).max(PACKET_BYTES)).time()
+        let chunk_bytes = ((total / chunks as f64) as f32).max(self.packet_bytes);
+        CoarseSimulation::new(&self.routes.select(&own), chunk_bytes, self.buffer_bytes).time()
     }
 }
 
-struct Rehearsal<'a> {
+struct CoarseSimulation<'a> {
     routes: &'a Routes,
     chunk_bytes: f32,
-    room: u32,
+    /// The chunks that a buffer holds.
+    credits: u32,
     vls: u32,
     channels: Vec<Channel>,
     /// By channel and VL, the chunks in the buffer at its far end.
@@ -90,13 +93,13 @@ struct Rehearsal<'a> {
     now: f32,
 }
 
-impl<'a> Rehearsal<'a> {
-    fn new(routes: &'a Routes, chunk_bytes: f32) -> Rehearsal<'a> {
+impl<'a> CoarseSimulation<'a> {
+    fn new(routes: &'a Routes, chunk_bytes: f32, buffer_bytes: f32) -> CoarseSimulation<'a> {
         let vls = routes.hops.iter().map(|hop| u32::from(hop.vl.0) + 1).max().unwrap_or(1);
-        Rehearsal {
+        CoarseSimulation {
             routes,
             chunk_bytes,
-            room: (BUFFER_BYTES / chunk_bytes).max(LEAST_ROOM) as u32,
+            credits: (buffer_bytes / chunk_bytes).max(LEAST_CREDITS) as u32,
             vls,
             channels: vec![Channel::default(); routes.ns_per_byte.len()],
             held: vec![0; routes.ns_per_byte.len() * vls as usize],
@@ -139,7 +142,7 @@ impl<'a> Rehearsal<'a> {
                 return;
             }
             let buffer = |chunk: &Chunk| index * self.vls + u32::from(hops[chunk.hop as usize].vl.0);
-            let able = |(_, chunk): &(usize, &Chunk)| self.held[buffer(chunk) as usize] < self.room;
+            let able = |(_, chunk): &(usize, &Chunk)| self.held[buffer(chunk) as usize] < self.credits;
             let waiting = channel.waiting.iter().enumerate();
             let chosen = match channel.waiting.front().map(|chunk| chunk.buffer) {
                 Some(NO_BUFFER) => waiting.take(4 * self.vls as usize).find(able),
