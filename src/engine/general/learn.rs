@@ -40,7 +40,10 @@ pub(super) fn orders(task: &Task, shape: &Shape, may_fall: bool) -> Vec<Order> {
     let safe = guess::up_down(links, may_fall);
     let rounds = (EFFORT / (links.switch_count() * links.len()).max(1)).min(*ROUNDS.end());
     let shaped = guess::by_shape(links, shape, may_fall);
-    if rounds < *ROUNDS.start() {
+    // On a whole KNS the learner finds pure dimension order, whose host routes are ideal. But that
+    // leaves the crossbars without routes, and their detours then displace those of the hosts.
+    let is_whole_kns = matches!(shape, Shape::Kns(kns) if kns.flaws.is_empty());
+    if rounds < *ROUNDS.start() || (is_whole_kns && shaped.is_some() && !may_fall) {
         return shaped.into_iter().chain([safe]).collect();
     }
     let scattered = |seed: u64| {
