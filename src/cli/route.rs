@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{Answer, Console, built_in};
-use crate::engine::{Engine, Preset, Scheme};
+use crate::engine::{EngineChoice, Preset, Scheme};
 use crate::error::{Error, Result};
 use crate::job::route::{PRESETS, Plan, Request};
 use crate::job::summary::SCHEMA;
@@ -117,7 +117,7 @@ impl Args {
 
     /// Flags override the preset, which is the old routing's unless one is named.
     fn preset(&self, inherited: &str) -> Result<Preset> {
-        let mut preset = match self.engine.as_deref().map(|name| (name.parse::<Engine>(), name)) {
+        let mut preset = match self.engine.as_deref().map(|name| (name.parse::<EngineChoice>(), name)) {
             None => Preset::from_toml(inherited)?,
             Some((Ok(engine), _)) => Preset { engine, ..Preset::from_toml(inherited)? },
             Some((Err(_), path)) => Preset::read(path)?,

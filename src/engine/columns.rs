@@ -1,4 +1,6 @@
-//! The columns of a forwarding table, dealt out by the switch that their LIDs hang on.
+//! The columns of the forwarding tables, grouped by the switch at which their routes end.
+//!
+//! A column holds every switch's port for one LID. Threads can fill different groups at once.
 
 use crate::fabric::{EndpointId, Fabric, Node, Port, SwitchId};
 use crate::routing::Lft;
@@ -6,7 +8,7 @@ use crate::routing::Lft;
 pub(super) struct Column<'a> {
     /// The host whose LID this is. Other LIDs carry no load.
     pub host: Option<EndpointId>,
-    /// Which of the node's LIDs.
+    /// Which of the node's LIDs it is, counted from 0.
     pub offset: usize,
     /// The port on the last switch.
     pub port: Port,
@@ -22,7 +24,7 @@ pub(super) struct Target<'a> {
     pub others: Vec<Column<'a>>,
 }
 
-/// By switch.
+/// One target for each switch. The entry of a LID's own switch is filled in already.
 pub(super) fn targets<'a>(fabric: &Fabric, lft: &'a mut Lft) -> Vec<Target<'a>> {
     let mut columns = lft.columns_mut();
     let target = |switch: SwitchId| {

@@ -19,57 +19,57 @@ use itertools::Itertools;
 
 use super::paths::{PathDag, Paths};
 use super::up_down::UpDown;
-use crate::fabric::{Links, SwitchId};
+use crate::fabric::{Links, PerSwitch, SwitchId};
 
 /// The minimal routes between leaves, with up/down routes to and from the spines added.
 pub(super) struct WithSpines<'a, P> {
     minimal: P,
-    levels: &'a [u8],
+    levels: &'a PerSwitch<u8>,
     up_down: UpDown,
 }
 
 impl<'a, P> WithSpines<'a, P> {
-    pub fn new(minimal: P, links: &Links, groups: &[u32], levels: &'a [u8]) -> Self {
+    pub fn new(minimal: P, links: &Links, groups: &PerSwitch<u32>, levels: &'a PerSwitch<u8>) -> Self {
         WithSpines { minimal, levels, up_down: UpDown::new(links, order(links, groups, levels), |_| 1) }
     }
 }
 
 impl<P: Paths> Paths for WithSpines<'_, P> {
     fn towards(&self, target: SwitchId, dag: &mut PathDag) {
-        if self.levels[target.index()] > 0 {
+        if self.levels[target] > 0 {
             return self.up_down.towards(target, dag);
         }
         self.minimal.towards(target, dag);
         // A leaf without a minimal route needs a detour that is balanced. The spines then wait
         // for that detour, since their own routes would draw it through the pivots.
-        if self.levels.iter().zip(0..).all(|(&level, switch)| level > 0 || dag.is_routed(switch)) {
+        if self.levels.entries().all(|(switch, &level)| level > 0 || dag.is_routed(switch)) {
             self.up_down.climb_to_routes(target, dag);
         }
     }
 }
 
-fn order(links: &Links, groups: &[u32], levels: &[u8]) -> Vec<SwitchId> {
-    let switches = || (0..groups.len()).map(SwitchId::new);
-    let group = |switch: SwitchId| groups[switch.index()] as usize;
+/// The order that the module's comment draws, from the root down.
+fn order(links: &Links, groups: &PerSwitch<u32>, levels: &PerSwitch<u8>) -> Vec<SwitchId> {
+    let group = |switch: SwitchId| groups[switch] as usize;
     let neighbours = |switch: SwitchId| links.leaving(switch).iter().map(|link| link.to);
-    let leaves = switches().filter(|leaf| levels[leaf.index()] == 0);
+    let leaves = links.switches().filter(|&leaf| levels[leaf] == 0);
     let best_cabled_first = leaves.sorted_by_cached_key(|&leaf| Reverse(neighbours(leaf).unique().count()));
     let pivots = best_cabled_first.unique_by(|&leaf| group(leaf)).collect_vec();
 
     // Groups come by their distance from the root, so each has a cable to an earlier one.
-    let distances = links.distances(pivots.first().copied());
-    let mut place = vec![0; switches().map(group).max().map_or(0, |last| last + 1)];
-    let nearest_first = switches().sorted_by_key(|switch| distances[switch.index()]).map(group).unique();
+    let distances: PerSwitch<u32> = links.distances(pivots.first().copied()).into();
+    let mut place = vec![0; links.switches().map(group).max().map_or(0, |last| last + 1)];
+    let nearest_first = links.switches().sorted_by_key(|&switch| distances[switch]).map(group).unique();
     nearest_first.enumerate().for_each(|(nth, group)| place[group] = nth);
 
     let key = |&switch: &SwitchId| {
         let own = place[group(switch)];
-        match levels[switch.index()] {
+        match levels[switch] {
             0 if pivots.contains(&switch) => (own, 1),
             0 => (usize::MAX, 0),
             _ if neighbours(switch).any(|other| place[group(other)] < own) => (own, 0),
             _ => (own, 2),
         }
     };
-    switches().sorted_by_cached_key(key).collect()
+    links.switches().sorted_by_cached_key(key).collect()
 }

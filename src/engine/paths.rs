@@ -1,94 +1,96 @@
 //! The paths that an engine allows towards one switch, for the balancer to choose among.
 
-use crate::fabric::{Links, SwitchId};
+use crate::fabric::{LinkId, Links, PerSwitch, SwitchId};
+
+/// An engine's rule for which paths are allowed. Any mix of them must be free of credit loops.
+pub(super) trait Paths: Sync {
+    /// Adds the allowed exits of each switch to `dag`, which holds only `target` so far.
+    /// A switch that is left out gets a detour later.
+    fn towards(&self, target: SwitchId, dag: &mut PathDag);
+}
 
 /// A way out of a switch.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Exit {
-    pub link: u32,
-    pub to: u32,
+    pub link: LinkId,
+    pub to: SwitchId,
 }
 
-/// Every other switch with its allowed exits, each after the switches that they lead to.
-/// Any combination of exits is free of deadlock.
-#[derive(Default)]
+impl Exit {
+    #[inline]
+    pub fn of(links: &Links, link: LinkId) -> Exit {
+        Exit { link, to: links[link].to }
+    }
+}
+
+/// The allowed exits of each switch towards one target. They form a directed acyclic graph,
+/// because a switch is added only after those that its exits lead to.
 pub(super) struct PathDag {
-    /// Each switch, and where its exits end.
-    switches: Vec<(u32, u32)>,
+    /// Each switch, and the index in `exits` at which its own end.
+    switches: Vec<(SwitchId, u32)>,
     exits: Vec<Exit>,
-    /// By switch.
-    routed: Vec<bool>,
-}
-
-/// An engine's rule for which paths are allowed.
-pub(super) trait Paths: Sync {
-    fn towards(&self, target: SwitchId, dag: &mut PathDag);
+    routed: PerSwitch<bool>,
 }
 
 impl PathDag {
-    pub fn start(&mut self, switches: usize, target: SwitchId) {
+    pub fn new(links: &Links) -> PathDag {
+        PathDag { switches: Vec::new(), exits: Vec::new(), routed: links.per_switch(false) }
+    }
+
+    /// Replaces the contents with what `paths` allows towards `target`.
+    pub fn build(&mut self, paths: &dyn Paths, target: SwitchId) {
         self.switches.clear();
         self.exits.clear();
-        self.routed.clear();
-        self.routed.resize(switches, false);
-        self.routed[target.index()] = true;
+        self.routed.fill(false);
+        self.routed[target] = true;
+        paths.towards(target, self);
     }
 
     #[inline]
-    pub fn is_routed(&self, switch: u32) -> bool {
-        self.routed[switch as usize]
+    pub fn is_routed(&self, switch: SwitchId) -> bool {
+        self.routed[switch]
     }
 
-    /// Exits to switches that are not in yet are dropped. A switch left with none gets no route.
+    /// Adds a switch with those of `exits` that lead to a routed switch, if there are any.
     #[inline]
     pub fn push(&mut self, switch: SwitchId, exits: impl IntoIterator<Item = Exit>) {
         let before = self.exits.len();
-        exits.into_iter().filter(|exit| self.routed[exit.to as usize]).for_each(|exit| self.exits.push(exit));
+        exits.into_iter().filter(|exit| self.routed[exit.to]).for_each(|exit| self.exits.push(exit));
         if self.exits.len() > before {
-            self.routed[switch.index()] = true;
-            self.switches.push((switch.0, self.exits.len() as u32));
+            self.routed[switch] = true;
+            self.switches.push((switch, self.exits.len() as u32));
         }
     }
 
-    /// The same for many switches, each with its exits side by side.
-    pub fn extend(&mut self, ways: &[(SwitchId, Exit)]) {
-        for &(switch, exit) in ways {
-            if self.routed[exit.to as usize] {
+    /// Does the same for many switches. The exits of one switch must be next to each other.
+    pub fn extend(&mut self, hops: &[(SwitchId, Exit)]) {
+        for &(switch, exit) in hops {
+            if self.routed[exit.to] {
                 self.exits.push(exit);
-                if std::mem::replace(&mut self.routed[switch.index()], true) {
+                if std::mem::replace(&mut self.routed[switch], true) {
                     self.switches.pop();
                 }
-                self.switches.push((switch.0, self.exits.len() as u32));
+                self.switches.push((switch, self.exits.len() as u32));
             }
         }
     }
 
-    /// Nearest first.
+    /// Each switch with its exits, after the switches that they lead to.
     #[inline]
-    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (usize, &[Exit])> {
-        self.switches.iter().enumerate().map(|(nth, &(switch, end))| {
-            let start = nth.checked_sub(1).map_or(0, |before| self.switches[before].1);
-            (switch as usize, &self.exits[start as usize..end as usize])
+    pub fn iter(&self) -> impl Iterator<Item = (SwitchId, &[Exit])> {
+        let mut start = 0;
+        self.switches.iter().map(move |&(switch, end)| {
+            (switch, &self.exits[std::mem::replace(&mut start, end) as usize..end as usize])
         })
     }
 
+    /// Whether some switch has more than one exit.
     pub fn has_choice(&self) -> bool {
         self.exits.len() > self.switches.len()
     }
 
     /// Fills a column with each switch's first exit.
-    pub fn fill(&self, links: &Links, column: &mut [u8]) {
-        let mut first = 0;
-        for &(switch, end) in &self.switches {
-            column[switch as usize] = links[self.exits[first].link as usize].port.0;
-            first = end as usize;
-        }
-    }
-}
-
-impl Exit {
-    #[inline]
-    pub fn of(links: &Links, link: usize) -> Exit {
-        Exit { link: link as u32, to: links[link].to.0 }
+    pub fn write_first_exits(&self, links: &Links, column: &mut [u8]) {
+        self.iter().for_each(|(switch, exits)| column[switch.index()] = links[exits[0].link].port.0);
     }
 }

@@ -7,6 +7,8 @@ use std::str::FromStr;
 use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
+use super::general::GeneralEngine;
+use super::{EngineChoice, Guarantees, Scope};
 use crate::routing::{Restriction, Routing, Sl2Vl};
 use crate::topology::Hints;
 
@@ -15,7 +17,7 @@ use crate::topology::Hints;
 #[serde(default, deny_unknown_fields)]
 pub struct Preset {
     pub(crate) version: Option<u32>,
-    pub(crate) engine: Engine,
+    pub(crate) engine: EngineChoice,
     /// The most VLs that the routing may use.
     pub(crate) vls: Option<u8>,
     /// `None` keeps the dump's.
@@ -59,7 +61,12 @@ impl Preset {
     /// Whether the user has chosen a routing in which traffic of switch LIDs can close a credit
     /// loop. Only the published one-VL routing of a KNS is such a choice.
     pub(crate) fn accepts_switch_lid_loops(&self) -> bool {
-        self.engine == Engine::Kns
+        self.guarantees().scope == Scope::Adapters
+    }
+
+    /// What the chosen engine promises. `auto` promises what the general engine does, since it may turn to it.
+    pub(super) fn guarantees(&self) -> Guarantees {
+        self.engine.named().unwrap_or(&GeneralEngine).guarantees(self)
     }
 
     /// Whether the deployment can load SL2VL tables that depend on the ports.
@@ -68,17 +75,7 @@ impl Preset {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Engine {
-    #[default]
-    Auto,
-    FatTree,
-    Dragonfly,
-    Kns,
-    General,
-}
-
+/// A queuing scheme.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Scheme {
@@ -125,23 +122,17 @@ pub(crate) struct Traffic {
     pub weight: f64,
 }
 
-/// The command line and messages use the names that presets do.
-macro_rules! named_as_in_presets {
-    ($($name:ident),*) => {$(
-        impl FromStr for $name {
-            type Err = serde::de::value::Error;
+// The command line and messages use the names that presets do.
+impl FromStr for Scheme {
+    type Err = serde::de::value::Error;
 
-            fn from_str(text: &str) -> Result<$name, Self::Err> {
-                $name::deserialize(text.into_deserializer())
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.serialize(f)
-            }
-        }
-    )*};
+    fn from_str(text: &str) -> Result<Scheme, Self::Err> {
+        Scheme::deserialize(text.into_deserializer())
+    }
 }
 
-named_as_in_presets!(Engine, Scheme);
+impl fmt::Display for Scheme {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

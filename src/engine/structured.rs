@@ -1,37 +1,46 @@
-//! What the dragonfly and KNS engines share: from a rule for paths to complete tables.
+//! Turns an engine's rule for paths into complete tables.
 
 use rayon::prelude::*;
 
-use super::detour::{self, Rules, Stuck};
+use super::detour::{self, DetourError, DetourRules};
 use super::paths::{PathDag, Paths};
-use super::{Task, balance, columns, multipath};
+use super::{Problem, balance, columns, multipath};
 use crate::routing::Routing;
+use crate::topology::Flaws;
 
-/// Follows the rule where the cables for it exist, and detours where they do not.
+/// Follows the rule where the cables for it exist, balances where it leaves a choice, and takes
+/// detours where cables are missing. `routing` must have its SL2VL and lane width already.
 pub(super) fn route(
-    task: &Task,
+    problem: &Problem,
     paths: &dyn Paths,
-    rules: Rules,
+    rules: DetourRules,
     routing: &mut Routing,
-) -> Result<(), Stuck> {
-    let mut targets = columns::targets(task.fabric, &mut routing.lft);
-    let choices = targets.par_iter_mut().map_init(PathDag::default, |dag, target| {
-        paths.towards(target.switch, dag);
+) -> Result<(), DetourError> {
+    let Problem { fabric, links, .. } = *problem;
+    let mut targets = columns::targets(fabric, &mut routing.lft);
+    let new_dag = || PathDag::new(links);
+    let has_choice = targets.par_iter_mut().map_init(new_dag, |dag, target| {
+        dag.build(paths, target.switch);
         let mut columns = target.hosts.iter_mut().chain(&mut target.others);
         if let Some(first) = columns.next() {
-            dag.fill(task.links, first.entries);
+            dag.write_first_exits(links, first.entries);
             columns.for_each(|column| column.copy(first.entries, target.switch));
         }
         dag.has_choice() && !target.hosts.is_empty()
     });
-    if choices.reduce(|| false, |a, b| a || b) {
-        balance::balance(task, paths, &mut targets, &[]);
-        if task.fabric.lmc() > 0 {
-            targets.par_iter_mut().for_each_init(PathDag::default, |dag, target| {
-                paths.towards(target.switch, dag);
-                multipath::spread_over_dag(task.links, dag, target);
+    if has_choice.reduce(|| false, |a, b| a || b) {
+        balance::balance(problem, paths, &mut targets, &[]);
+        if fabric.lmc() > 0 {
+            targets.par_iter_mut().for_each_init(new_dag, |dag, target| {
+                dag.build(paths, target.switch);
+                multipath::spread_over_dag(links, dag, target);
             });
         }
     }
-    detour::complete(task, routing, rules)
+    detour::complete(problem, routing, rules)
+}
+
+/// The reason to report for a shape that was routed by `method`.
+pub(super) fn describe(method: &str, flaws: &Flaws) -> String {
+    if flaws.is_empty() { method.into() } else { format!("{method}, with detours around its faults") }
 }

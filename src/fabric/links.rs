@@ -2,7 +2,26 @@
 
 use std::ops::{Index, Range};
 
-use super::{Fabric, Port, Position, SwitchId};
+use super::{Fabric, PerLink, PerSwitch, Port, Position, SwitchId};
+
+/// A link's place in `Links`, which is in the order of switches and then of ports.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct LinkId(pub u32);
+
+impl LinkId {
+    /// Stands for "no link" in tables that are too hot for an `Option`.
+    pub const NONE: LinkId = LinkId(u32::MAX);
+
+    #[inline]
+    pub fn new(index: usize) -> LinkId {
+        LinkId(index as u32)
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
 
 /// One direction of a cable between two different switches.
 #[derive(Clone, Copy, Debug)]
@@ -11,8 +30,8 @@ pub(crate) struct Link {
     pub to: SwitchId,
     pub port: Port,
     pub far_port: Port,
-    /// The index of the other direction.
-    pub reverse: u32,
+    /// The other direction of the same cable.
+    pub reverse: LinkId,
 }
 
 impl Link {
@@ -25,16 +44,16 @@ impl Link {
     }
 }
 
-/// All links, numbered by switch and then port.
+/// All links of a fabric.
 #[derive(Clone, Debug)]
 pub(crate) struct Links {
     links: Vec<Link>,
+    /// Where each switch's links start, and where the last one's end.
     first: Vec<u32>,
+    /// The same for each switch's ports in `by_slot`.
     first_slot: Vec<u32>,
-    by_slot: Vec<u32>,
+    by_slot: Vec<LinkId>,
 }
-
-const NO_LINK: u32 = u32::MAX;
 
 impl Links {
     pub const UNREACHED: u32 = u32::MAX;
@@ -42,11 +61,11 @@ impl Links {
     pub fn new(fabric: &Fabric) -> Links {
         let mut links = Vec::new();
         let mut first = vec![0];
-        let mut by_slot = vec![NO_LINK; fabric.slot_count()];
+        let mut by_slot = vec![LinkId::NONE; fabric.slot_count()];
         for from in fabric.switch_ids() {
             for (port, far) in fabric.neighbours(from) {
-                by_slot[fabric.slot(Position { switch: from, port })] = links.len() as u32;
-                links.push(Link { from, to: far.switch, port, far_port: far.port, reverse: NO_LINK });
+                by_slot[fabric.slot(Position { switch: from, port })] = LinkId::new(links.len());
+                links.push(Link { from, to: far.switch, port, far_port: far.port, reverse: LinkId::NONE });
             }
             first.push(links.len() as u32);
         }
@@ -68,7 +87,25 @@ impl Links {
         &self.links
     }
 
-    /// The indices of the links that leave a switch.
+    pub fn ids(&self) -> impl Iterator<Item = LinkId> + Clone + use<> {
+        (0..self.links.len() as u32).map(LinkId)
+    }
+
+    pub fn switches(&self) -> impl Iterator<Item = SwitchId> + Clone + use<> {
+        (0..self.switch_count() as u32).map(SwitchId)
+    }
+
+    /// A copy of `item` for each link.
+    pub fn per_link<T: Clone>(&self, item: T) -> PerLink<T> {
+        PerLink::filled(self.len(), item)
+    }
+
+    /// A copy of `item` for each switch.
+    pub fn per_switch<T: Clone>(&self, item: T) -> PerSwitch<T> {
+        PerSwitch::filled(self.switch_count(), item)
+    }
+
+    /// The places in `all` of the links that leave a switch.
     #[inline]
     pub fn range(&self, switch: SwitchId) -> Range<usize> {
         self.first[switch.index()] as usize..self.first[switch.index() + 1] as usize
@@ -79,12 +116,24 @@ impl Links {
         &self.links[self.range(switch)]
     }
 
+    /// The ids of the links that leave a switch.
+    #[inline]
+    pub fn outgoing(&self, switch: SwitchId) -> impl Iterator<Item = LinkId> + Clone + use<> {
+        (self.first[switch.index()]..self.first[switch.index() + 1]).map(LinkId)
+    }
+
+    /// The ids of the links that enter a switch.
+    #[inline]
+    pub fn incoming(&self, switch: SwitchId) -> impl Iterator<Item = LinkId> + Clone {
+        self.leaving(switch).iter().map(|link| link.reverse)
+    }
+
     /// The link that leaves by a port, if there is one. Any port number may be asked for.
     #[inline]
-    pub fn at(&self, switch: SwitchId, port: Port) -> Option<usize> {
+    pub fn at(&self, switch: SwitchId, port: Port) -> Option<LinkId> {
         let slot = self.first_slot[switch.index()] + u32::from(port.0);
         let link = (slot < self.first_slot[switch.index() + 1]).then(|| self.by_slot[slot as usize])?;
-        (link != NO_LINK).then_some(link as usize)
+        (link != LinkId::NONE).then_some(link)
     }
 
     /// By switch, the hops from the nearest of `origins`, or `UNREACHED`.
@@ -106,6 +155,16 @@ impl Links {
     }
 }
 
+impl Index<LinkId> for Links {
+    type Output = Link;
+
+    #[inline]
+    fn index(&self, link: LinkId) -> &Link {
+        &self.links[link.index()]
+    }
+}
+
+/// By place in `all`.
 impl Index<usize> for Links {
     type Output = Link;
 

@@ -2,6 +2,7 @@
 
 mod builder;
 pub(crate) mod host_list;
+mod id_vec;
 mod ids;
 mod lids;
 mod links;
@@ -15,10 +16,11 @@ use std::ops::Index;
 use itertools::Itertools;
 
 pub(crate) use builder::{Builder, Fault};
+pub(crate) use id_vec::{DenseId, IdVec, PerLink, PerSwitch};
 pub(crate) use ids::{EndpointId, Node, Position, SwitchId};
 pub use ids::{Guid, Lid, Port};
 pub(crate) use lids::LidChange;
-pub(crate) use links::{Link, Links};
+pub(crate) use links::{Link, LinkId, Links};
 pub(crate) use names::{Labels, one_line, server_and_device, short_name};
 pub(crate) use observed::{Observed, vls_of_code};
 pub(crate) use rate::{Gbps, LinkRate, Speed};

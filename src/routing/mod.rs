@@ -14,7 +14,7 @@ pub(crate) use path_sl::PathSl;
 pub(crate) use port_sets::{PortSets, Restriction};
 pub(crate) use sl2vl::{Sl, Sl2Vl, SwitchSl2Vl, Vl, VlMap};
 
-use crate::fabric::{EndpointId, Fabric, Guid, Lid, Links, Node, SwitchId};
+use crate::fabric::{EndpointId, Fabric, Guid, Lid, LinkId, Links, Node, SwitchId};
 
 /// A fabric together with its tables.
 #[derive(Clone, Debug, PartialEq)]
@@ -89,7 +89,12 @@ impl Routing {
 
     /// The links that a packet crosses, in order. It ends where the tables leave the switch
     /// graph, delivered or not, and at the latest after as many links as there are switches.
-    pub fn path<'a>(&'a self, links: &'a Links, from: SwitchId, to: Lid) -> impl Iterator<Item = usize> + 'a {
+    pub fn path<'a>(
+        &'a self,
+        links: &'a Links,
+        from: SwitchId,
+        to: Lid,
+    ) -> impl Iterator<Item = LinkId> + 'a {
         let step = move |switch| links.at(switch, self.lft.get(switch, to));
         std::iter::successors(step(from), move |&link| step(links[link].to)).take(links.switch_count())
     }

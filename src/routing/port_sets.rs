@@ -35,7 +35,7 @@ impl Restriction {
 }
 
 pub(crate) struct PortSets {
-    /// By LID: the row of `set_of` for the switch that the LID hangs on.
+    /// By LID: the row of `set_of` for the switch at which the LID's routes end.
     row_of: Vec<u32>,
     /// By row, then switch: an index into `sets`.
     set_of: Vec<u32>,
@@ -100,7 +100,7 @@ impl PortSets {
         for switch in fabric.switch_ids() {
             let mut set = Vec::new();
             for trunk in trunks(links, routing, switch) {
-                spread(&trunk.iter().map(|link| link.port).collect_vec(), restriction.delta, &mut set);
+                add_subsets(&trunk.iter().map(|link| link.port).collect_vec(), restriction.delta, &mut set);
             }
             self.set_of.push(self.sets.len() as u32);
             self.sets.push(set);
@@ -113,7 +113,7 @@ impl PortSets {
             for trunk in trunks(links, routing, SwitchId::new(switch)) {
                 let below = routing.levels[trunk[0].to.index()];
                 if below <= routing.levels[switch] && restriction.allows_stage(below) {
-                    spread(&trunk.iter().map(|link| link.port).collect_vec(), 1, set);
+                    add_subsets(&trunk.iter().map(|link| link.port).collect_vec(), 1, set);
                 }
             }
         }
@@ -127,14 +127,14 @@ impl PortSets {
         restriction: &Restriction,
         leaves: &[SwitchId],
     ) {
-        let climb = Climb::new(fabric, links, routing);
+        let up_ports = UpPorts::new(fabric, links, routing);
         let mut known: FxHashMap<Vec<Port>, u32> = FxHashMap::default();
         for batch in leaves.chunks(64) {
-            let rows: Vec<_> = batch.par_iter().map(|&leaf| climb.towards(leaf, restriction)).collect();
+            let rows: Vec<_> = batch.par_iter().map(|&leaf| up_ports.towards(leaf, restriction)).collect();
             for ports in rows.into_iter().flatten() {
                 let id = known.entry(ports).or_insert_with_key(|ports| {
                     let mut set = Vec::new();
-                    spread(ports, restriction.delta, &mut set);
+                    add_subsets(ports, restriction.delta, &mut set);
                     self.sets.push(set);
                     self.sets.len() as u32 - 1
                 });
@@ -158,20 +158,20 @@ fn trunks(links: &Links, routing: &Routing, switch: SwitchId) -> Vec<Vec<Link>> 
     sorted.chunk_by(|a, b| kind(a) == kind(b)).map(<[Link]>::to_vec).collect()
 }
 
-/// Deals `ports` into `delta` hands, and gives each port its own hand.
-fn spread(ports: &[Port], delta: u8, set: &mut Vec<Vec<Port>>) {
+/// Splits `ports` into `delta` subsets by their place modulo `delta`, and enters each port's subset in `set`.
+fn add_subsets(ports: &[Port], delta: u8, set: &mut Vec<Vec<Port>>) {
     let delta = usize::from(delta.max(1));
     for (i, port) in ports.iter().enumerate() {
-        let hand: Vec<Port> = ports.iter().copied().skip(i % delta).step_by(delta).collect();
-        if hand.len() > 1 {
+        let subset: Vec<Port> = ports.iter().copied().skip(i % delta).step_by(delta).collect();
+        if subset.len() > 1 {
             set.resize(set.len().max(port.index() + 1), Vec::new());
-            set[port.index()] = hand;
+            set[port.index()] = subset;
         }
     }
 }
 
 /// The up ports of a tree, in an order that is the same for all switches of a level.
-struct Climb<'a> {
+struct UpPorts<'a> {
     fabric: &'a Fabric,
     links: &'a Links,
     routing: &'a Routing,
@@ -180,11 +180,12 @@ struct Climb<'a> {
     top_down: Vec<SwitchId>,
 }
 
-impl<'a> Climb<'a> {
-    fn new(fabric: &'a Fabric, links: &'a Links, routing: &'a Routing) -> Climb<'a> {
+impl<'a> UpPorts<'a> {
+    fn new(fabric: &'a Fabric, links: &'a Links, routing: &'a Routing) -> UpPorts<'a> {
         let level = |s: SwitchId| routing.levels[s.index()];
         let top_down = fabric.switch_ids().sorted_by_key(|&s| std::cmp::Reverse(level(s))).collect_vec();
-        // A switch's lowest-numbered summit names its plane, so equal hands mean equal planes.
+        // A plane is named by its lowest-numbered top switch. With ports in the order of their
+        // planes, the same subset of ports leads to the same planes at every switch.
         let mut plane: Vec<SwitchId> = fabric.switch_ids().collect();
         let mut up = vec![Vec::new(); plane.len()];
         for &switch in &top_down {
@@ -197,15 +198,15 @@ impl<'a> Climb<'a> {
             plane[switch.index()] = ports.first().map_or(switch, |&(_, to)| plane[to.index()]);
             up[switch.index()] = ports;
         }
-        Climb { fabric, links, routing, up, top_down }
+        UpPorts { fabric, links, routing, up, top_down }
     }
 
     /// By switch, the up ports from which every table and every further choice leads to `leaf`
     /// by a shortest climb and descent.
     fn towards(&self, leaf: SwitchId, restriction: &Restriction) -> Vec<Vec<Port>> {
-        const FAR: u32 = u32::MAX / 2;
+        const UNREACHED: u32 = u32::MAX / 2;
         let rank = |s: SwitchId| self.routing.ranks[s.index()];
-        let mut hops = vec![FAR; self.up.len()];
+        let mut hops = vec![UNREACHED; self.up.len()];
         // A packet that has descended the order must never climb it. So a choice goes the same
         // way in that order as the table's port, and downwards only where the tables go on down.
         let lids = self.fabric.hosts_of(leaf).flat_map(|host| self.fabric.lids(Node::Endpoint(host)));
@@ -216,7 +217,7 @@ impl<'a> Climb<'a> {
         };
         hops[leaf.index()] = 0;
         for &switch in self.top_down.iter().rev() {
-            if hops[switch.index()] < FAR {
+            if hops[switch.index()] < UNREACHED {
                 for &(_, to) in &self.up[switch.index()] {
                     hops[to.index()] = hops[switch.index()] + 1;
                 }
@@ -224,13 +225,13 @@ impl<'a> Climb<'a> {
         }
         let mut choices = vec![Vec::new(); self.up.len()];
         for &switch in &self.top_down {
-            if hops[switch.index()] < FAR {
+            if hops[switch.index()] < UNREACHED {
                 continue;
             }
             let legal = |&&(_, to): &&(Port, SwitchId)| rank(to) < rank(switch) || descends(to);
             let up = &self.up[switch.index()];
             let nearest = up.iter().filter(legal).map(|&(_, to)| hops[to.index()]).min();
-            let Some(nearest) = nearest.filter(|&hops| hops < FAR) else { continue };
+            let Some(nearest) = nearest.filter(|&hops| hops < UNREACHED) else { continue };
             let mut best =
                 up.iter().filter(legal).filter(|&&(_, to)| hops[to.index()] == nearest).collect_vec();
             if best.iter().any(|&&(_, to)| rank(to) < rank(switch)) {

@@ -31,7 +31,7 @@ impl Cuts {
                     clock += 1;
                     (found[next], low[next]) = (clock, clock);
                     stack.push((next, Some(link), leaving(next)));
-                } else if entry != Some(graph.links[link].reverse as usize) {
+                } else if entry != Some(graph.links[link].reverse.index()) {
                     low[switch] = low[switch].min(found[next]);
                 }
                 continue;
@@ -46,7 +46,7 @@ impl Cuts {
                 largest[parent] = hosts.max(largest[parent]);
             }
             if low[switch] > found[parent] {
-                let back = graph.links[entry].reverse as usize;
+                let back = graph.links[entry].reverse.index();
                 bridges.push(if 2 * hosts <= total { (entry, hosts) } else { (back, total - hosts) });
             }
         }

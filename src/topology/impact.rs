@@ -82,7 +82,7 @@ pub(crate) fn single_failures(fabric: &Fabric, links: &Links, progress: Progress
 
     let (cuts, labels) = (Cuts::new(&graph), Labels::new(fabric));
     let behind: FxHashMap<_, _> =
-        cuts.bridges.iter().map(|&(link, hosts)| (link.min(links[link].reverse as usize), hosts)).collect();
+        cuts.bridges.iter().map(|&(link, hosts)| (link.min(links[link].reverse.index()), hosts)).collect();
     let impact = |part, name, target, hosts_cut_off, failure| {
         let [load_added, max_load] = effects[&failure].map(rounded);
         Impact { part, name, target, hosts_cut_off, load_added, max_load }
@@ -236,7 +236,7 @@ impl<'a> Trial<'a> {
             Failure::Switch(switch) => graph.links.range(SwitchId::new(switch)),
             Failure::Cable(link) => link..link + 1,
         };
-        let dead = leaving.flat_map(|link| [link, graph.links[link].reverse as usize]).collect_vec();
+        let dead = leaving.flat_map(|link| [link, graph.links[link].reverse.index()]).collect_vec();
         dead.iter().for_each(|&link| self.is_dead[link] = true);
         for column in columns {
             self.find_rerouted(column, &dead);

@@ -22,6 +22,7 @@ mod unanswered;
 
 pub(crate) use dragonfly::{Dragonfly, DragonflyPlus};
 pub(crate) use findings::{Finding, Kind, Plan, Severity, examine, findings, server_adapters};
+pub(crate) use flaws::Flaws;
 pub(crate) use generate::generate;
 #[cfg(any(test, feature = "cli"))]
 pub(crate) use generate::spec;

@@ -5,13 +5,12 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
-use super::Subject;
+use super::Context;
 use super::delivery::discards;
-use super::route_tree::NO_LINK;
-use crate::fabric::{Lid, Node, Port, Position, SwitchId};
+use crate::fabric::{Lid, LinkId, Node, PerLink, Port, Position, SwitchId};
 use crate::routing::Vl;
 
-/// Enough for a standard error near 0.001 at any size.
+/// This many flows give a standard error near 0.001 at any size.
 const FLOWS: usize = 100_000;
 const ROUNDS: std::ops::RangeInclusive<usize> = 4..=1000;
 
@@ -23,112 +22,111 @@ struct Host {
 }
 
 /// No host is more than `max_hops` links from another that it reaches.
-pub(super) fn effective(subject: &Subject, max_hops: u32) -> f64 {
-    let fabric = subject.fabric;
+pub(super) fn effective(context: &Context, max_hops: u32) -> f64 {
+    let fabric = context.fabric;
     let host = |id| Host { node: Node::Endpoint(id), position: fabric[id].position, lid: fabric[id].lid };
     let hosts: Vec<Host> = fabric.hosts().map(host).collect();
     let flows = hosts.len() / 2 * 2;
     if flows == 0 {
         return 0.0;
     }
-    let may_drop = super::planes::may_drop(subject);
+    let may_drop = super::sl_classes::may_drop(context);
     let rounds = (FLOWS / flows).clamp(*ROUNDS.start(), *ROUNDS.end());
-    let new_round = || Round {
-        subject,
+    let new_round = || Pairing {
+        context,
         may_drop,
         max_hops,
         hosts: hosts.clone(),
-        sharing: vec![0; subject.links.len()],
+        sharing: context.links.per_link(0),
         walking: Vec::new(),
         crossed: Vec::new(),
         worst: vec![0; flows],
     };
     let shares: Vec<f64> = (0..rounds)
         .into_par_iter()
-        .map_init(new_round, |round, seed| round.play(&hosts, seed as u64))
+        .map_init(new_round, |round, seed| round.shares(&hosts, seed as u64))
         .collect();
     shares.iter().sum::<f64>() / (flows * rounds) as f64
 }
 
 /// A flow on its way. Flow n goes from host n of the round to host n ^ 1.
-struct Walker {
+struct Flow {
     flow: u32,
     at: SwitchId,
     lid: Lid,
     port: Port,
 }
 
-struct Round<'a> {
-    subject: &'a Subject<'a>,
+/// One random pairing of all hosts.
+struct Pairing<'a> {
+    context: &'a Context<'a>,
     may_drop: bool,
     max_hops: u32,
     hosts: Vec<Host>,
-    /// By link: the flows on it.
-    sharing: Vec<u16>,
-    walking: Vec<Walker>,
+    /// The number of flows on each link.
+    sharing: PerLink<u16>,
+    walking: Vec<Flow>,
     /// Each flow with each of its links.
-    crossed: Vec<(u32, u32)>,
+    crossed: Vec<(u32, LinkId)>,
     /// By flow: the most flows on any of its links, or 0 if it does not arrive.
     worst: Vec<u16>,
 }
 
-impl Round<'_> {
+impl Pairing<'_> {
     /// The sum over all flows of 1 / (the most flows on any link of the path).
-    fn play(&mut self, hosts: &[Host], seed: u64) -> f64 {
+    fn shares(&mut self, hosts: &[Host], seed: u64) -> f64 {
         self.hosts.copy_from_slice(hosts);
         self.hosts.shuffle(&mut Pcg64Mcg::seed_from_u64(seed));
         self.walk();
         self.crossed.retain(|&(flow, _)| self.worst[flow as usize] > 0);
         self.sharing.fill(0);
-        self.crossed.iter().for_each(|&(_, link)| self.sharing[link as usize] += 1);
+        self.crossed.iter().for_each(|&(_, link)| self.sharing[link] += 1);
         for &(flow, link) in &self.crossed {
-            self.worst[flow as usize] = self.worst[flow as usize].max(self.sharing[link as usize]);
+            self.worst[flow as usize] = self.worst[flow as usize].max(self.sharing[link]);
         }
         self.worst.iter().filter(|&&worst| worst > 0).map(|&worst| 1.0 / f64::from(worst)).sum()
     }
 
     /// All flows take a step at a time, so that their cache misses overlap.
     fn walk(&mut self) {
-        let Round { subject, hosts, walking, crossed, worst, .. } = self;
-        let start = |flow: usize| Walker {
+        let Pairing { context, hosts, walking, crossed, worst, .. } = self;
+        let start = |flow: usize| Flow {
             flow: flow as u32,
             at: hosts[flow].position.switch,
             lid: hosts[flow ^ 1].lid,
             port: Port::NO_ROUTE,
         };
         walking.clear();
-        walking.extend((0..worst.len()).map(start).filter(|walker| walker.lid.is_unicast()));
+        walking.extend((0..worst.len()).map(start).filter(|flow| flow.lid.is_unicast()));
         crossed.clear();
         worst.fill(0);
         for _ in 0..=self.max_hops {
-            walking
-                .iter_mut()
-                .for_each(|walker| walker.port = subject.routing.lft.get(walker.at, walker.lid));
-            walking.retain_mut(|Walker { flow, at, lid, port }| {
-                let step = subject.exits.step(at.0, port.0);
-                if step.link != NO_LINK {
+            walking.iter_mut().for_each(|flow| flow.port = context.routing.lft.get(flow.at, flow.lid));
+            walking.retain_mut(|Flow { flow, at, lid, port }| {
+                let step = context.exits.step(*at, port.0);
+                if step.link != LinkId::NONE {
                     crossed.push((*flow, step.link));
-                    *at = SwitchId(step.to);
+                    *at = step.to;
                     return true;
                 }
                 let flow = *flow as usize;
                 let arrives = hosts[flow ^ 1].position == Position { switch: *at, port: *port };
                 worst[flow] =
-                    u16::from(arrives && !(self.may_drop && is_dropped(subject, hosts[flow], *lid)));
+                    u16::from(arrives && !(self.may_drop && is_dropped(context, hosts[flow], *lid)));
                 false
             });
         }
     }
 }
 
-/// For a flow that the forwarding tables deliver.
-fn is_dropped(subject: &Subject, source: Host, lid: Lid) -> bool {
-    let Subject { fabric, routing, links, senders, .. } = subject;
+/// Whether SL2VL discards a flow that the forwarding tables deliver.
+fn is_dropped(context: &Context, source: Host, lid: Lid) -> bool {
+    let Context { fabric, routing, links, senders, .. } = context;
     let sl = routing.sl(fabric, source.node, lid);
     let sender = &senders.groups[senders.group_of[fabric.node_index(source.node)] as usize];
     let port = |input: Position| routing.lft.get(input.switch, lid);
     let next = |&input: &Position| Some(links[links.at(input.switch, port(input))?].far());
     sender.own_row.vl(sl) == Vl::DROP
         || std::iter::successors(Some(source.position), next)
-            .any(|input| discards(subject, input, port(input), sl))
+            .any(|input| discards(context, input, port(input), sl))
 }

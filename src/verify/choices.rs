@@ -2,32 +2,33 @@
 
 use rayon::prelude::*;
 
-use super::planes::{Plane, Planes, SlChoice};
-use super::senders::Kind;
+use super::senders::SenderKind;
+use super::sl_classes::{SlChoice, SlClass, SlClasses};
 use super::witness::{self, Witness};
-use super::{Channel, CreditLoop, Dependencies, Subject};
-use crate::fabric::{Lid, Node, Port, SwitchId};
+use super::{Cdg, Channel, Context, CreditLoop};
+use crate::fabric::{Lid, LinkId, Node, Port, SwitchId};
 use crate::routing::{PortSets, Sl, Vl};
 
 /// The links that each switch may use towards one LID.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Choices {
+    /// Where each switch's links start, and where the last one's end.
     first: Vec<u32>,
-    links: Vec<u32>,
+    links: Vec<LinkId>,
 }
 
 impl Choices {
     pub fn fill<P: IntoIterator<Item = Port>>(
         &mut self,
-        subject: &Subject,
+        context: &Context,
         mut ports: impl FnMut(SwitchId) -> P,
     ) {
         self.first.clear();
         self.links.clear();
         self.first.push(0);
-        for switch in subject.fabric.switch_ids() {
-            let links = ports(switch).into_iter().filter_map(|port| subject.links.at(switch, port));
-            self.links.extend(links.map(|link| link as u32));
+        for switch in context.fabric.switch_ids() {
+            let links = ports(switch).into_iter().filter_map(|port| context.links.at(switch, port));
+            self.links.extend(links);
             self.first.push(self.links.len() as u32);
         }
     }
@@ -37,64 +38,67 @@ impl Choices {
     }
 
     /// Whether some sequence of choices comes back to a switch.
-    pub fn has_forwarding_loop(&self, subject: &Subject) -> bool {
-        let mut feeders = vec![0u32; self.first.len() - 1];
-        self.links.iter().for_each(|&link| feeders[subject.links[link as usize].to.index()] += 1);
+    pub fn has_forwarding_loop(&self, context: &Context) -> bool {
+        let mut in_degree = vec![0u32; self.first.len() - 1];
+        self.links.iter().for_each(|&link| in_degree[context.links[link].to.index()] += 1);
         let mut free: Vec<SwitchId> =
-            subject.fabric.switch_ids().filter(|s| feeders[s.index()] == 0).collect();
+            context.fabric.switch_ids().filter(|s| in_degree[s.index()] == 0).collect();
         while let Some(switch) = free.pop() {
             for &link in &self.links[self.range(switch)] {
-                let to = subject.links[link as usize].to;
-                feeders[to.index()] -= 1;
-                free.extend((feeders[to.index()] == 0).then_some(to));
+                let to = context.links[link].to;
+                in_degree[to.index()] -= 1;
+                free.extend((in_degree[to.index()] == 0).then_some(to));
             }
         }
-        feeders.iter().any(|&count| count > 0)
+        in_degree.iter().any(|&count| count > 0)
     }
 
     /// Adds what adapters' packets for `lid` of `target` can wait for.
     pub fn add_to(
         &self,
-        graph: &Dependencies,
-        subject: &Subject,
-        planes: &Planes,
+        graph: &Cdg,
+        context: &Context,
+        sl_classes: &SlClasses,
         flat: bool,
         target: Node,
         lid: Lid,
     ) {
         if flat {
-            self.add_turns(graph, subject);
+            self.add_turns(graph, context);
         } else {
-            planes.planes.iter().for_each(|plane| self.add_plane(graph, subject, planes, plane, target, lid));
+            sl_classes
+                .classes
+                .iter()
+                .for_each(|class| self.add_sl_class(graph, context, sl_classes, class, target, lid));
         }
     }
 
-    fn add_turns(&self, graph: &Dependencies, subject: &Subject) {
+    fn add_turns(&self, graph: &Cdg, context: &Context) {
         let mut ports = vec![[0u64; 4]; self.first.len() - 1];
-        for link in self.links.iter().map(|&link| subject.links[link as usize]) {
+        for link in self.links.iter().map(|&link| context.links[link]) {
             ports[link.from.index()][link.port.index() / 64] |= 1 << (link.port.0 % 64);
         }
         let mut reached = vec![false; ports.len()];
-        let adapters = subject.senders.groups.iter().filter(|sender| sender.kind != Kind::Switch);
+        let adapters = context.senders.groups.iter().filter(|sender| sender.kind != SenderKind::Switch);
         let mut pending: Vec<SwitchId> = adapters.map(|sender| sender.position.switch).collect();
         while let Some(switch) = pending.pop() {
             if std::mem::replace(&mut reached[switch.index()], true) {
                 continue;
             }
             for &link in &self.links[self.range(switch)] {
-                let to = subject.links[link as usize].to;
+                let to = context.links[link].to;
                 graph.add_ports(link, &ports[to.index()]);
                 pending.extend((!reached[to.index()]).then_some(to));
             }
         }
     }
 
-    fn add_plane(
+    fn add_sl_class(
         &self,
-        graph: &Dependencies,
-        subject: &Subject,
-        planes: &Planes,
-        plane: &Plane,
+        graph: &Cdg,
+        context: &Context,
+        sl_classes: &SlClasses,
+        class: &SlClass,
         target: Node,
         lid: Lid,
     ) {
@@ -103,13 +107,15 @@ impl Choices {
         let mut pending: Vec<(usize, u8)> = Vec::new();
         let onward = |row: u32, switch: SwitchId| {
             let vl = move |choice: usize| {
-                plane.vls[row as usize + usize::from(planes.column[self.links[choice] as usize])]
+                class.vls[row as usize + usize::from(sl_classes.column[self.links[choice]])]
             };
             self.range(switch).map(move |choice| (choice, vl(choice))).filter(|&(_, vl)| vl != Vl::DROP.0)
         };
-        for (group, sender, _) in subject.senders.towards(subject.fabric, target) {
-            if sender.kind != Kind::Switch && planes.sls_of(subject, sender, target, lid) & plane.sls != 0 {
-                pending.extend(onward(planes.sender_row[group], sender.position.switch));
+        for (group, sender, _) in context.senders.towards(context.fabric, target) {
+            if sender.kind != SenderKind::Switch
+                && sl_classes.sls_of(context, sender, target, lid) & class.sls != 0
+            {
+                pending.extend(onward(sl_classes.sender_row[group], sender.position.switch));
             }
         }
         while let Some((choice, vl)) = pending.pop() {
@@ -118,8 +124,8 @@ impl Choices {
             }
             seen[choice] |= 1 << vl;
             let link = self.links[choice];
-            for (next, next_vl) in onward(planes.row[link as usize], subject.links[link as usize].to) {
-                graph.add(link, vl, subject.links[self.links[next] as usize].port.0, next_vl);
+            for (next, next_vl) in onward(sl_classes.row[link], context.links[link].to) {
+                graph.add(link, vl, context.links[self.links[next]].port.0, next_vl);
                 pending.push((next, next_vl));
             }
         }
@@ -127,12 +133,12 @@ impl Choices {
 }
 
 /// A credit loop among adapters when every switch may take any port of its set.
-pub(super) fn adaptive_loop(subject: &Subject, sets: &PortSets, any_sl: bool) -> Option<CreditLoop> {
-    let fabric = subject.fabric;
-    let planes = Planes::new(subject, if any_sl { SlChoice::Any } else { SlChoice::Path });
-    let (graph, flat) = (Dependencies::new(&subject.links, planes.vls), planes.is_flat(subject));
+pub(super) fn adaptive_loop(context: &Context, sets: &PortSets, any_sl: bool) -> Option<CreditLoop> {
+    let fabric = context.fabric;
+    let sl_classes = SlClasses::new(context, if any_sl { SlChoice::Any } else { SlChoice::Path });
+    let (graph, flat) = (Cdg::new(&context.links, sl_classes.vls), sl_classes.is_flat(context));
     let allowed = |switch: SwitchId, lid: Lid| {
-        let port = Port(subject.column(lid)[switch.index()]);
+        let port = Port(context.column(lid)[switch.index()]);
         let others = sets.choices(switch, lid, port);
         others.iter().copied().chain(others.is_empty().then_some(port))
     };
@@ -143,23 +149,23 @@ pub(super) fn adaptive_loop(subject: &Subject, sets: &PortSets, any_sl: bool) ->
     (0..fabric.switch_count()).into_par_iter().for_each(|switch| {
         let (mut choices, mut last) = (Choices::default(), Choices::default());
         for (target, lid) in lids_at(SwitchId::new(switch)) {
-            choices.fill(subject, |at| allowed(at, lid));
+            choices.fill(context, |at| allowed(at, lid));
             // With free choice, the hosts of one leaf are reached by the same paths.
-            if choices != last || planes.choice == SlChoice::Path {
-                choices.add_to(&graph, subject, &planes, flat, target, lid);
+            if choices != last || sl_classes.choice == SlChoice::Path {
+                choices.add_to(&graph, context, &sl_classes, flat, target, lid);
             }
             std::mem::swap(&mut choices, &mut last);
         }
     });
-    let cycle = graph.cycle(&subject.links)?;
+    let cycle = graph.cycle(&context.links)?;
     let explain = |held: Channel, wanted: Channel| {
         let takes = |lid, channel: Channel| {
-            allowed(subject.links[channel.link].from, lid)
-                .any(|port| port == subject.links[channel.link].port)
+            allowed(context.links[channel.link].from, lid)
+                .any(|port| port == context.links[channel.link].port)
         };
         let (target, _) =
             fabric.switch_ids().flat_map(lids_at).find(|&(_, lid)| takes(lid, held) && takes(lid, wanted))?;
         Some(Witness { source: "an adaptive flow".into(), destination: fabric.label(target), sl: Sl(0) })
     };
-    Some(witness::name_with(subject, &planes, &cycle, false, explain))
+    Some(witness::name_with(context, &sl_classes, &cycle, false, explain))
 }

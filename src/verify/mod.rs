@@ -1,30 +1,38 @@
 //! Judges tables from the fabric and the tables alone, so ours and anyone else's fare alike.
 //!
-//! A routing cannot deadlock if its channel dependency graph has no cycle (Dally and Seitz). A
+//! A routing cannot deadlock if its channel dependency graph (CDG) has no cycle (Dally and Seitz). A
 //! channel is a link and a VL. The graph is built one destination at a time, following packets
 //! from their sources, so that only dependencies that some packet really makes are in it.
+//!
+//! | Part | Modules |
+//! |---|---|
+//! | The pass over all LIDs | `sweep`, `route_tree`, `senders`, `sl_classes` |
+//! | Its fast path for trees | `column_batch`, `invariant_leaves` |
+//! | Proofs | `cdg`, `delivery`, `choices`, `multicast`, `transition`, `witness` |
+//! | Measurements | `bisection`, `separation` |
 
-mod abreast;
 mod bisection;
+mod cdg;
 mod choices;
+mod column_batch;
 mod delivery;
-mod dependencies;
-mod feeders;
+mod invariant_leaves;
 mod multicast;
-mod planes;
 mod route_tree;
 mod senders;
 mod separation;
-mod survey;
+mod sl_classes;
+mod sweep;
 #[cfg(test)]
 mod tests;
 mod transition;
 mod verdict;
 mod witness;
 
-pub(crate) use dependencies::{Channel, Dependencies};
+pub(crate) use cdg::{Cdg, Channel};
+pub(crate) use multicast::multicast_loops_by_sl;
 pub(crate) use separation::{Separation, separation};
-pub(crate) use survey::loads_between;
+pub(crate) use sweep::loads_between;
 pub(crate) use transition::{Transition, transition};
 pub(crate) use verdict::{Analysis, Cause, CreditLoop, Hop, Loss};
 pub use verdict::{Load, Verdict};
@@ -32,13 +40,14 @@ pub use verdict::{Load, Verdict};
 use crate::fabric::{Fabric, Lid, Links, Node, Port};
 use crate::progress::{Progress, SILENT};
 use crate::routing::{PortSets, Routing};
-use planes::{Planes, SlChoice};
+use delivery::Lost;
 use route_tree::Exits;
 use senders::Senders;
-use survey::Graphs;
+use sl_classes::{SlChoice, SlClasses};
+use sweep::Graphs;
 
 /// What every pass over the tables needs.
-struct Subject<'a> {
+struct Context<'a> {
     fabric: &'a Fabric,
     routing: &'a Routing,
     links: Links,
@@ -47,12 +56,12 @@ struct Subject<'a> {
     no_routes: Vec<u8>,
 }
 
-impl<'a> Subject<'a> {
-    fn new(fabric: &'a Fabric, routing: &'a Routing) -> Subject<'a> {
+impl<'a> Context<'a> {
+    fn new(fabric: &'a Fabric, routing: &'a Routing) -> Context<'a> {
         let links = Links::new(fabric);
         let (exits, senders) = (Exits::new(fabric, &links), Senders::new(fabric, routing));
         let no_routes = vec![Port::NO_ROUTE.0; fabric.switch_count()];
-        Subject { fabric, routing, links, exits, senders, no_routes }
+        Context { fabric, routing, links, exits, senders, no_routes }
     }
 
     fn column(&self, lid: Lid) -> &[u8] {
@@ -68,74 +77,96 @@ impl<'a> Subject<'a> {
         matches!(node, Node::Endpoint(endpoint) if self.fabric[endpoint].is_host())
     }
 
+    /// `graphs` holds the dependencies when each pair may pick any of `sl_classes`. What is safe on
+    /// every SL is safe on the path SLs, so those are followed only if it has a cycle.
+    fn verdict(
+        &self,
+        sl_classes: &SlClasses,
+        graphs: &Graphs,
+        lost: &Lost,
+        port_sets: Option<&PortSets>,
+        progress: Progress,
+    ) -> Verdict {
+        let (mut cycle, mut switch_lids_cycle) = self.loops(graphs, sl_classes);
+        let any_sl = cycle.is_none();
+        if switch_lids_cycle.is_some() && !sl_classes.is_trivial() {
+            let path_sls = SlClasses::new(self, SlChoice::Path);
+            (cycle, switch_lids_cycle) = self.loops(&sweep::run(self, &path_sls, progress).0, &path_sls);
+        }
+        let multicast_cycle = (!self.routing.multicast.is_empty()).then(|| multicast::credit_loop(self));
+        let adaptive_cycle = port_sets.map(|sets| choices::adaptive_loop(self, sets, any_sl));
+        Verdict {
+            deadlock_free: cycle.is_none(),
+            any_sl,
+            undelivered_pairs: lost.pairs,
+            undelivered_management_pairs: lost.management_pairs,
+            cycle,
+            switch_lids_deadlock_free: switch_lids_cycle.is_none(),
+            switch_lids_cycle,
+            multicast_deadlock_free: multicast_cycle.as_ref().map(Option::is_none),
+            multicast_cycle: multicast_cycle.flatten(),
+            adaptive_deadlock_free: adaptive_cycle.as_ref().map(Option::is_none),
+            adaptive_cycle: adaptive_cycle.flatten(),
+        }
+    }
+
     /// The credit loop among adapters, and the one with the switches' own traffic added.
-    fn loops(&self, graphs: &Graphs, planes: &Planes) -> (Option<CreditLoop>, Option<CreditLoop>) {
+    fn loops(&self, graphs: &Graphs, sl_classes: &SlClasses) -> (Option<CreditLoop>, Option<CreditLoop>) {
         let Some(with_switches) = graphs.management.union(&graphs.adapters).cycle(&self.links) else {
             return (None, None);
         };
         match graphs.adapters.cycle(&self.links) {
             Some(cycle) => {
-                let named = witness::name(self, planes, &cycle, false);
+                let named = witness::name(self, sl_classes, &cycle, false);
                 (Some(named.clone()), Some(named))
             }
-            None => (None, Some(witness::name(self, planes, &with_switches, true))),
+            None => (None, Some(witness::name(self, sl_classes, &with_switches, true))),
         }
     }
 }
 
-/// Checks delivery and deadlock freedom, over `port_sets` too if given, and measures the load.
+/// Checks delivery and deadlock freedom, over `port_sets` too if given. It measures nothing.
+pub(crate) fn prove(fabric: &Fabric, routing: &Routing, port_sets: Option<&PortSets>) -> Verdict {
+    let context = Context::new(fabric, routing);
+    let any_sl = SlClasses::new(&context, SlChoice::Any);
+    let (graphs, totals) = sweep::run(&context, &any_sl, SILENT);
+    context.verdict(&any_sl, &graphs, &totals.lost, port_sets, SILENT)
+}
+
+/// Proves the tables as `prove` does, and measures their load and bisection too.
 pub(crate) fn analyse(
     fabric: &Fabric,
     routing: &Routing,
     port_sets: Option<&PortSets>,
     progress: Progress,
 ) -> Analysis {
-    let subject = Subject::new(fabric, routing);
-    // What is safe on every SL is safe on the path SLs, and is cheaper to show.
-    let mut planes = Planes::new(&subject, SlChoice::Any);
-    let (graphs, tally) = survey::run(&subject, &planes, progress);
-    let ((mut cycle, mut switch_lids_cycle), bisection) =
-        rayon::join(|| subject.loops(&graphs, &planes), || bisection::effective(&subject, tally.max_hops));
-    let any_sl = cycle.is_none();
-    if switch_lids_cycle.is_some() && !planes.is_trivial() {
-        planes = Planes::new(&subject, SlChoice::Path);
-        (cycle, switch_lids_cycle) = subject.loops(&survey::run(&subject, &planes, progress).0, &planes);
-    }
-    let multicast_cycle = (!routing.multicast.is_empty()).then(|| multicast::credit_loop(&subject));
-    let adaptive_cycle = port_sets.map(|sets| choices::adaptive_loop(&subject, sets, any_sl));
-    let verdict = Verdict {
-        deadlock_free: cycle.is_none(),
-        any_sl,
-        undelivered_pairs: tally.lost.pairs,
-        undelivered_management_pairs: tally.lost.management_pairs,
-        cycle,
-        switch_lids_deadlock_free: switch_lids_cycle.is_none(),
-        switch_lids_cycle,
-        multicast_deadlock_free: multicast_cycle.as_ref().map(Option::is_none),
-        multicast_cycle: multicast_cycle.flatten(),
-        adaptive_deadlock_free: adaptive_cycle.as_ref().map(Option::is_none),
-        adaptive_cycle: adaptive_cycle.flatten(),
-    };
-    let link_loads: Vec<u64> = tally.loads.iter().map(|&load| u64::from(load)).collect();
+    let context = Context::new(fabric, routing);
+    let any_sl = SlClasses::new(&context, SlChoice::Any);
+    let (graphs, totals) = sweep::run(&context, &any_sl, progress);
+    let (verdict, bisection) = rayon::join(
+        || context.verdict(&any_sl, &graphs, &totals.lost, port_sets, progress),
+        || bisection::effective(&context, totals.max_hops),
+    );
+    let link_loads: Vec<u64> = totals.loads.iter().map(|&load| u64::from(load)).collect();
     let load = Load {
         max_load: link_loads.iter().copied().max().unwrap_or(0),
         bisection: rounded(bisection),
-        mean_hops: rounded(link_loads.iter().sum::<u64>() as f64 / tally.delivered.max(1) as f64),
-        max_hops: tally.max_hops,
+        mean_hops: rounded(link_loads.iter().sum::<u64>() as f64 / totals.delivered.max(1) as f64),
+        max_hops: totals.max_hops,
     };
     Analysis {
         verdict,
         load,
-        losses: tally.lost.into_losses(),
+        losses: totals.lost.into_losses(),
         link_loads,
-        vls: planes::vls_in_use(&subject),
+        vls: sl_classes::vls_in_use(&context),
     }
 }
 
 /// The channel dependencies of traffic between adapters on its path SLs.
-pub(crate) fn dependencies(fabric: &Fabric, routing: &Routing) -> Dependencies {
-    let subject = Subject::new(fabric, routing);
-    survey::run(&subject, &Planes::new(&subject, SlChoice::Path), SILENT).0.adapters
+pub(crate) fn dependencies(fabric: &Fabric, routing: &Routing) -> Cdg {
+    let context = Context::new(fabric, routing);
+    sweep::run(&context, &SlClasses::new(&context, SlChoice::Path), SILENT).0.adapters
 }
 
 fn rounded(figure: f64) -> f64 {

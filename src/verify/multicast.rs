@@ -2,44 +2,80 @@
 
 use itertools::Itertools;
 
-use super::planes::{Planes, SlChoice};
+use super::sl_classes::{SlChoice, SlClasses};
 use super::witness::{self, Witness};
-use super::{Channel, CreditLoop, Subject, survey};
-use crate::fabric::{Port, Position, SwitchId};
+use super::{Cdg, Channel, Context, CreditLoop, sweep};
+use crate::fabric::{Fabric, Lid, Port, Position, SwitchId};
 use crate::progress::SILENT;
-use crate::routing::{MulticastGroup, Sl, Vl};
+use crate::routing::{MulticastGroup, Routing, Sl, Vl};
 
-pub(super) fn credit_loop(subject: &Subject) -> Option<CreditLoop> {
-    let mut planes = Planes::new(subject, SlChoice::Path);
-    planes.vls = usize::from(subject.routing.sl2vl.vls());
-    let graph = survey::run(subject, &planes, SILENT).0.adapters;
-    let groups = || subject.routing.multicast.iter().unique_by(|group| (group.sl, &group.ports));
+/// For each SL, the credit loop that a multicast tree over `ports` can close on it.
+pub(crate) fn multicast_loops_by_sl(
+    fabric: &Fabric,
+    routing: &Routing,
+    mlid: Lid,
+    ports: Vec<Position>,
+) -> Vec<Option<CreditLoop>> {
+    let context = Context::new(fabric, routing);
+    let (sl_classes, unicast) = unicast_cdg(&context);
+    let on = |sl| {
+        let group = MulticastGroup { mlid, sl, ports: ports.clone() };
+        loop_with(&context, &sl_classes, unicast.copy(), &[group])
+    };
+    // What is safe on all SLs together is safe on each, and on one VL they cannot differ.
+    match on(None) {
+        Some(_) if sl_classes.vls > 1 => Sl::all().map(Some).map(on).collect(),
+        for_all => vec![for_all; Sl::COUNT],
+    }
+}
+
+/// The credit loop that the routing's own multicast groups can close.
+pub(super) fn credit_loop(context: &Context) -> Option<CreditLoop> {
+    let (sl_classes, unicast) = unicast_cdg(context);
+    loop_with(context, &sl_classes, unicast, &context.routing.multicast)
+}
+
+/// The dependencies of unicast traffic, in a graph with room for the VLs of every SL.
+fn unicast_cdg(context: &Context) -> (SlClasses, Cdg) {
+    let mut sl_classes = SlClasses::new(context, SlChoice::Path);
+    sl_classes.vls = usize::from(context.routing.sl2vl.vls());
+    let graph = sweep::run(context, &sl_classes, SILENT).0.adapters;
+    (sl_classes, graph)
+}
+
+fn loop_with(
+    context: &Context,
+    sl_classes: &SlClasses,
+    graph: Cdg,
+    groups: &[MulticastGroup],
+) -> Option<CreditLoop> {
+    let groups = || groups.iter().unique_by(|group| (group.sl, &group.ports));
     for group in groups() {
-        dependencies(subject, group, |held, wanted, _| {
-            graph.add(held.link as u32, held.vl.0, subject.links[wanted.link].port.0, wanted.vl.0);
+        dependencies(context, group, |held, wanted, _| {
+            graph.add(held.link, held.vl.0, context.links[wanted.link].port.0, wanted.vl.0);
         });
     }
-    let cycle = graph.cycle(&subject.links)?;
+    let cycle = graph.cycle(&context.links)?;
     let explain = |held, wanted| {
         groups().find_map(|group| {
             let mut found = None;
-            dependencies(subject, group, |a, b, sl| {
+            dependencies(context, group, |a, b, sl| {
                 found = found.or(((a, b) == (held, wanted)).then_some(sl))
             });
             let destination = format!("multicast group {:#06x}", group.mlid.0);
             found.map(|sl| Witness { source: "a member".into(), destination, sl })
         })
     };
-    Some(witness::name_with(subject, &planes, &cycle, false, explain))
+    Some(witness::name_with(context, sl_classes, &cycle, false, explain))
 }
 
 /// Any adapter on a switch of the tree may send: a send-only member is not in the tables.
 pub(super) fn dependencies(
-    subject: &Subject,
+    context: &Context,
     group: &MulticastGroup,
     mut visit: impl FnMut(Channel, Channel, Sl),
 ) {
-    let Subject { fabric, routing, links, .. } = subject;
+    let Context { fabric, routing, links, .. } = context;
     let listed = |switch: SwitchId| {
         let rest = &group.ports[group.ports.partition_point(|at| at.switch < switch)..];
         rest.iter().take_while(move |at| at.switch == switch).map(|at| at.port)

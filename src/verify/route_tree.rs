@@ -1,43 +1,46 @@
 //! All routes to one LID, in an order in which traffic can be pushed along them.
+//!
+//! Unlike an engine's own route tree, this one takes any table, with its forwarding loops and dead ends.
 
-use crate::fabric::{Fabric, Links, Position};
+use crate::fabric::{Fabric, LinkId, Links, Position, SwitchId};
 
-pub(super) const NO_LINK: u32 = u32::MAX;
+const NO_EXIT: (SwitchId, LinkId) = (SwitchId(0), LinkId::NONE);
 
 /// Where each port of each switch leads, for any byte that a table may hold.
 pub(super) struct Exits {
     stride: usize,
     /// The next switch and the link to it.
-    exits: Vec<(u32, u32)>,
+    exits: Vec<(SwitchId, LinkId)>,
 }
 
 impl Exits {
     pub fn new(fabric: &Fabric, links: &Links) -> Exits {
         // The last entry of each row stands for all ports that the switch does not have.
         let stride = fabric.switches().iter().map(|s| usize::from(s.ports)).max().unwrap_or(0) + 2;
-        let mut exits = vec![(0, NO_LINK); fabric.switch_count() * stride];
+        let mut exits = vec![NO_EXIT; fabric.switch_count() * stride];
         for (index, link) in links.all().iter().enumerate() {
-            exits[link.from.index() * stride + link.port.index()] = (link.to.0, index as u32);
+            exits[link.from.index() * stride + link.port.index()] = (link.to, LinkId::new(index));
         }
         Exits { stride, exits }
     }
 
     #[inline]
-    pub fn step(&self, from: u32, port: u8) -> Step {
-        let (to, link) = self.exits[from as usize * self.stride + usize::from(port).min(self.stride - 1)];
+    pub fn step(&self, from: SwitchId, port: u8) -> Step {
+        let (to, link) = self.exits[from.index() * self.stride + usize::from(port).min(self.stride - 1)];
         Step { from, to, link }
     }
 }
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Step {
-    pub from: u32,
-    pub to: u32,
-    pub link: u32,
+    pub from: SwitchId,
+    pub to: SwitchId,
+    pub link: LinkId,
 }
 
 /// Hop counts from here up mean that packets do not arrive.
 const LOST: u32 = 1 << 30;
+/// The switch is on the walk in progress, so reaching it again closes a forwarding loop.
 const WALKING: u32 = u32::MAX - 1;
 const UNKNOWN: u32 = u32::MAX;
 
@@ -45,13 +48,13 @@ pub(super) struct RouteTree {
     /// The switches that forward to another, each after its next hop unless it is in a loop.
     pub steps: Vec<Step>,
     /// The switches at which packets leave the switch graph, delivered or not.
-    pub ends: Vec<u32>,
+    pub ends: Vec<SwitchId>,
     /// The steps of each forwarding loop, in the direction of travel.
     pub loops: Vec<Vec<Step>>,
     /// By switch: the links to the destination.
     hops: Vec<u32>,
     /// By switch: the next one, and the link to it.
-    pub next: Vec<(u32, u32)>,
+    pub next: Vec<(SwitchId, LinkId)>,
     previous: Vec<Step>,
     trail: Vec<Step>,
 }
@@ -60,10 +63,10 @@ impl RouteTree {
     pub fn new(switches: usize) -> RouteTree {
         RouteTree {
             steps: Vec::new(),
-            ends: (0..switches as u32).collect(),
+            ends: (0..switches).map(SwitchId::new).collect(),
             loops: Vec::new(),
             hops: vec![UNKNOWN; switches],
-            next: vec![(0, NO_LINK); switches],
+            next: vec![NO_EXIT; switches],
             previous: Vec::new(),
             trail: Vec::new(),
         }
@@ -75,7 +78,7 @@ impl RouteTree {
         self.steps.clear();
         self.loops.clear();
         self.hops.fill(UNKNOWN);
-        // In a loop of their own, these cache misses overlap.
+        // All entries are looked up first, so that their cache misses overlap.
         for ((next, exits), &port) in
             self.next.iter_mut().zip(exits.exits.chunks_exact(exits.stride)).zip(column)
         {
@@ -87,12 +90,12 @@ impl RouteTree {
         // The last destination's order nearly always suits this one, so few switches need a walk.
         for &Step { from, .. } in &previous {
             let step = self.step(from);
-            let beyond = self.hops[step.to as usize];
-            if self.hops[from as usize] != UNKNOWN {
+            let beyond = self.hops[step.to.index()];
+            if self.hops[from.index()] != UNKNOWN {
                 continue;
             }
-            if step.link != NO_LINK && beyond != UNKNOWN {
-                self.hops[from as usize] = beyond + 1;
+            if step.link != LinkId::NONE && beyond != UNKNOWN {
+                self.hops[from.index()] = beyond + 1;
                 self.steps.push(step);
             } else {
                 self.walk(column, target, from);
@@ -103,32 +106,33 @@ impl RouteTree {
     }
 
     #[inline]
-    fn step(&self, from: u32) -> Step {
-        let (to, link) = self.next[from as usize];
+    fn step(&self, from: SwitchId) -> Step {
+        let (to, link) = self.next[from.index()];
         Step { from, to, link }
     }
 
-    fn walk(&mut self, column: &[u8], target: Position, mut at: u32) {
-        while self.hops[at as usize] == UNKNOWN {
+    /// Follows the route from a switch until it meets a known one, and enters its steps.
+    fn walk(&mut self, column: &[u8], target: Position, mut at: SwitchId) {
+        while self.hops[at.index()] == UNKNOWN {
             let step = self.step(at);
-            if step.link == NO_LINK {
-                let arrives = at == target.switch.0 && column[at as usize] == target.port.0;
-                self.hops[at as usize] = if arrives { 0 } else { LOST };
+            if step.link == LinkId::NONE {
+                let arrives = at == target.switch && column[at.index()] == target.port.0;
+                self.hops[at.index()] = if arrives { 0 } else { LOST };
                 self.ends.push(at);
             } else {
-                self.hops[at as usize] = WALKING;
+                self.hops[at.index()] = WALKING;
                 self.trail.push(step);
                 at = step.to;
             }
         }
-        let mut hops = self.hops[at as usize];
+        let mut hops = self.hops[at.index()];
         if hops == WALKING {
             hops = LOST;
             self.loops.push(self.trail.iter().copied().skip_while(|step| step.from != at).collect());
         }
         while let Some(step) = self.trail.pop() {
             hops += 1;
-            self.hops[step.from as usize] = hops;
+            self.hops[step.from.index()] = hops;
             self.steps.push(step);
         }
     }
@@ -138,13 +142,13 @@ impl RouteTree {
         Some(self.hops[switch]).filter(|&hops| hops < LOST)
     }
 
-    /// By switch, when all deliver.
+    /// The hops of each switch. They mean something only if all deliver.
     pub fn all_hops(&self) -> &[u32] {
         &self.hops
     }
 
     pub fn delivers_all(&self) -> bool {
-        self.loops.is_empty() && matches!(self.ends[..], [end] if self.hops[end as usize] == 0)
+        self.loops.is_empty() && matches!(self.ends[..], [end] if self.hops[end.index()] == 0)
     }
 
     /// The most hops from any switch whose weight is not zero. Those must all deliver.

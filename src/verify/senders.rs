@@ -6,7 +6,7 @@ use crate::fabric::{Fabric, Lid, Node, Position};
 use crate::routing::{Routing, Sl, Sl2Vl, VlMap};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Kind {
+pub(super) enum SenderKind {
     Host,
     /// An aggregation node or a router.
     OtherAdapter,
@@ -14,7 +14,7 @@ pub(super) enum Kind {
 }
 
 pub(super) struct Sender {
-    pub kind: Kind,
+    pub kind: SenderKind,
     /// One member, which stands for all.
     pub node: Node,
     pub position: Position,
@@ -44,9 +44,9 @@ impl Senders {
         for node in fabric.nodes() {
             let position = fabric.position(node);
             let (kind, own_row) = match node {
-                Node::Switch(_) => (Kind::Switch, VlMap::ZERO),
-                Node::Endpoint(e) if fabric[e].is_host() => (Kind::Host, routing.sl2vl.endpoint_row(e)),
-                Node::Endpoint(e) => (Kind::OtherAdapter, routing.sl2vl.endpoint_row(e)),
+                Node::Switch(_) => (SenderKind::Switch, VlMap::ZERO),
+                Node::Endpoint(e) if fabric[e].is_host() => (SenderKind::Host, routing.sl2vl.endpoint_row(e)),
+                Node::Endpoint(e) => (SenderKind::OtherAdapter, routing.sl2vl.endpoint_row(e)),
             };
             let port_class = match &routing.sl2vl {
                 Sl2Vl::Uniform(_) => 0,
@@ -67,7 +67,7 @@ impl Senders {
                 });
             senders.groups[group].members += 1;
             senders.group_of.push(group as u32);
-            senders.hosts[position.switch.index()] += u32::from(kind == Kind::Host);
+            senders.hosts[position.switch.index()] += u32::from(kind == SenderKind::Host);
         }
         senders
     }

@@ -1,14 +1,15 @@
-//! How well a routing keeps destinations apart in the queues, each a VL of a link.
+//! How well a routing keeps destinations apart in the queues, against head-of-line blocking.
+//! A queue is one VL of a link.
 
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::senders::Kind;
-use super::{Subject, rounded};
-use crate::fabric::{EndpointId, Fabric, Lid, Node, Port, Position};
+use super::senders::SenderKind;
+use super::{Context, rounded};
+use crate::fabric::{EndpointId, Fabric, Lid, LinkId, Node, PerLink, Port, Position};
 use crate::routing::{PortSets, Routing, Sl, Vl};
 
-/// Over traffic between hosts, on links between switches.
+/// It counts the traffic between hosts, on links between switches.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct Separation {
     /// Of the queues in use. The fewer, the fewer victims a congested destination has.
@@ -34,19 +35,19 @@ impl Spread {
 
 /// Counts every LID of a host, and with `port_sets` every path that they allow.
 pub(crate) fn separation(fabric: &Fabric, routing: &Routing, port_sets: Option<&PortSets>) -> Separation {
-    let subject = Subject::new(fabric, routing);
+    let context = Context::new(fabric, routing);
     let vls = usize::from(routing.sl2vl.vls());
     let hosts: Vec<EndpointId> = fabric.switch_ids().flat_map(|s| fabric.hosts_of(s)).collect();
-    let survey = |hosts: &[EndpointId]| {
-        let mut footprint = Footprint::new(&subject, port_sets);
-        let mut sharing = vec![0u32; subject.links.len() * vls];
+    let count = |hosts: &[EndpointId]| {
+        let mut footprint = Footprint::new(&context, port_sets);
+        let mut sharing = vec![0u32; context.links.len() * vls];
         let sizes = hosts.iter().map(|&host| {
             let (mut links, mut queues) = (0, 0);
             footprint.trace(host, |link, mut used| {
                 links += 1;
                 queues += used.count_ones();
                 while used != 0 {
-                    sharing[link * vls + used.trailing_zeros() as usize] += 1;
+                    sharing[link.index() * vls + used.trailing_zeros() as usize] += 1;
                     used &= used - 1;
                 }
             });
@@ -54,7 +55,7 @@ pub(crate) fn separation(fabric: &Fabric, routing: &Routing, port_sets: Option<&
         });
         (sizes.collect::<Vec<(u32, u32)>>(), sharing)
     };
-    let parts = hosts.par_chunks(hosts.len().div_ceil(rayon::current_num_threads()).max(1)).map(survey);
+    let parts = hosts.par_chunks(hosts.len().div_ceil(rayon::current_num_threads()).max(1)).map(count);
     let whole = parts.reduce_with(|mut a, b| {
         a.0.extend(b.0);
         a.1.iter_mut().zip(b.1).for_each(|(count, more)| *count += more);
@@ -70,33 +71,33 @@ pub(crate) fn separation(fabric: &Fabric, routing: &Routing, port_sets: Option<&
 
 /// The queues that one host's traffic touches.
 struct Footprint<'a> {
-    subject: &'a Subject<'a>,
+    context: &'a Context<'a>,
     port_sets: Option<&'a PortSets>,
-    /// By link: the VLs touched for this host, and the SLs seen for this LID.
-    vls: Vec<u16>,
-    sls: Vec<u16>,
-    touched: Vec<usize>,
+    /// The VLs of each link that this host's traffic touches, one bit each.
+    vls: PerLink<u16>,
+    /// The SLs that have crossed each link towards the LID in hand.
+    sls: PerLink<u16>,
+    touched: Vec<LinkId>,
     pending: Vec<Position>,
 }
 
 impl<'a> Footprint<'a> {
-    fn new(subject: &'a Subject, port_sets: Option<&'a PortSets>) -> Footprint<'a> {
-        let links = subject.links.len();
+    fn new(context: &'a Context, port_sets: Option<&'a PortSets>) -> Footprint<'a> {
         Footprint {
-            subject,
+            context,
             port_sets,
-            vls: vec![0; links],
-            sls: vec![0; links],
+            vls: context.links.per_link(0),
+            sls: context.links.per_link(0),
             touched: Vec::new(),
             pending: Vec::new(),
         }
     }
 
-    fn trace(&mut self, host: EndpointId, mut visit: impl FnMut(usize, u16)) {
-        let Subject { fabric, routing, senders, .. } = self.subject;
+    fn trace(&mut self, host: EndpointId, mut visit: impl FnMut(LinkId, u16)) {
+        let Context { fabric, routing, senders, .. } = self.context;
         for lid in fabric.lids(Node::Endpoint(host)) {
             for (_, sender, _) in
-                senders.towards(fabric, Node::Endpoint(host)).filter(|group| group.1.kind == Kind::Host)
+                senders.towards(fabric, Node::Endpoint(host)).filter(|group| group.1.kind == SenderKind::Host)
             {
                 let sl = routing.sl(fabric, sender.node, lid);
                 self.pending.push(sender.position);
@@ -110,8 +111,8 @@ impl<'a> Footprint<'a> {
     }
 
     fn forward(&mut self, input: Position, sl: Sl, lid: Lid) {
-        let Subject { routing, links, .. } = self.subject;
-        let table = [Port(self.subject.column(lid)[input.switch.index()])];
+        let Context { routing, links, .. } = self.context;
+        let table = [Port(self.context.column(lid)[input.switch.index()])];
         let choices = self.port_sets.map_or(&[][..], |sets| sets.choices(input.switch, lid, table[0]));
         for &port in if choices.is_empty() { &table } else { choices } {
             let Some(link) = links.at(input.switch, port) else { continue };

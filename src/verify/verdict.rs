@@ -124,9 +124,9 @@ pub(crate) struct Loss {
 pub(crate) struct Analysis {
     pub verdict: Verdict,
     pub load: Load,
-    /// Most pairs first.
+    /// The loss that affects the most pairs comes first.
     pub losses: Vec<Loss>,
-    /// By index in `Links`: the ordered host pairs that cross it.
+    /// The ordered host pairs that cross each link, in the order of `Links::all`.
     pub link_loads: Vec<u64>,
     /// One more than the highest VL that traffic on its path SLs uses.
     pub vls: u8,

@@ -1,8 +1,8 @@
 //! Names a credit loop, and for each step finds traffic that causes it.
 
-use super::planes::Planes;
-use super::senders::{Kind, Sender};
-use super::{Channel, CreditLoop, Hop, Subject};
+use super::senders::{Sender, SenderKind};
+use super::sl_classes::SlClasses;
+use super::{Channel, Context, CreditLoop, Hop};
 use crate::fabric::{Lid, Node, Port, Position, SwitchId};
 use crate::routing::{Sl, Vl};
 
@@ -12,30 +12,36 @@ pub(super) struct Witness {
     pub sl: Sl,
 }
 
-pub(super) fn name(subject: &Subject, planes: &Planes, cycle: &[Channel], with_switches: bool) -> CreditLoop {
-    name_with(subject, planes, cycle, with_switches, |_, _| None)
+pub(super) fn name(
+    context: &Context,
+    sl_classes: &SlClasses,
+    cycle: &[Channel],
+    with_switches: bool,
+) -> CreditLoop {
+    name_with(context, sl_classes, cycle, with_switches, |_, _| None)
 }
 
 /// `other` explains the steps that the forwarding tables alone do not.
 pub(super) fn name_with(
-    subject: &Subject,
-    planes: &Planes,
+    context: &Context,
+    sl_classes: &SlClasses,
     cycle: &[Channel],
     with_switches: bool,
     other: impl Fn(Channel, Channel) -> Option<Witness>,
 ) -> CreditLoop {
-    let fabric = subject.fabric;
+    let fabric = context.fabric;
     let mut groups_at = vec![Vec::new(); fabric.switch_count()];
-    for sender in subject.senders.groups.iter().filter(|sender| with_switches || sender.kind != Kind::Switch)
+    for sender in
+        context.senders.groups.iter().filter(|sender| with_switches || sender.kind != SenderKind::Switch)
     {
         groups_at[sender.position.switch.index()].push(sender);
     }
-    let mut targets = subject.destinations();
+    let mut targets = context.destinations();
     targets.retain(|target| with_switches || matches!(target, Node::Endpoint(_)));
-    targets.sort_by_key(|&target| !subject.is_host(target));
-    let search = Search { subject, planes, groups_at, targets };
+    targets.sort_by_key(|&target| !context.is_host(target));
+    let search = Search { context, sl_classes, groups_at, targets };
     let hop = |(&held, &wanted): (&Channel, &Channel)| {
-        let position = subject.links[held.link].near();
+        let position = context.links[held.link].near();
         let unknown = || Witness { source: "any host".into(), destination: "any host".into(), sl: Sl(0) };
         let found = search.find(held, wanted).or_else(|| other(held, wanted));
         let Witness { source, destination, sl } = found.unwrap_or_else(unknown);
@@ -46,17 +52,17 @@ pub(super) fn name_with(
 }
 
 struct Search<'a> {
-    subject: &'a Subject<'a>,
-    planes: &'a Planes,
+    context: &'a Context<'a>,
+    sl_classes: &'a SlClasses,
     groups_at: Vec<Vec<&'a Sender>>,
     targets: Vec<Node>,
 }
 
 impl Search<'_> {
     fn find(&self, held: Channel, wanted: Channel) -> Option<Witness> {
-        let Subject { fabric, links, .. } = self.subject;
+        let Context { fabric, links, .. } = self.context;
         let uses = |lid: Lid, channel: Channel| {
-            self.subject.column(lid)[links[channel.link].from.index()] == links[channel.link].port.0
+            self.context.column(lid)[links[channel.link].from.index()] == links[channel.link].port.0
         };
         let lids = self.targets.iter().flat_map(|&target| fabric.lids(target).map(move |lid| (target, lid)));
         lids.filter(|&(_, lid)| uses(lid, held) && uses(lid, wanted)).find_map(|(target, lid)| {
@@ -67,13 +73,13 @@ impl Search<'_> {
 
     /// The nearest sender upstream of `held` whose packets take both channels.
     fn source(&self, target: Node, lid: Lid, held: Channel, wanted: Channel) -> Option<(Node, Sl)> {
-        let (links, column) = (&self.subject.links, self.subject.column(lid));
+        let (links, column) = (&self.context.links, self.context.column(lid));
         let start = links[held.link].from;
         let (mut upstream, mut next) = (vec![start], 0);
         while let Some(&switch) = upstream.get(next) {
             next += 1;
             for sender in self.groups_at[switch.index()].iter().filter(|sender| sender.node != target) {
-                let offered = self.planes.sls_of(self.subject, sender, target, lid);
+                let offered = self.sl_classes.sls_of(self.context, sender, target, lid);
                 let mut sls = Sl::all().filter(|sl| offered >> sl.0 & 1 == 1);
                 if let Some(sl) = sls.find(|&sl| self.takes(sender.position, lid, sl, held, wanted)) {
                     return Some((sender.node, sl));
@@ -86,11 +92,11 @@ impl Search<'_> {
     }
 
     fn takes(&self, mut input: Position, lid: Lid, sl: Sl, held: Channel, wanted: Channel) -> bool {
-        let Subject { routing, links, .. } = self.subject;
+        let Context { routing, links, .. } = self.context;
         let mut last = None;
         // Twice the switches, because a packet in a forwarding loop may need a second round.
         for _ in 0..=2 * links.switch_count() {
-            let port = Port(self.subject.column(lid)[input.switch.index()]);
+            let port = Port(self.context.column(lid)[input.switch.index()]);
             let Some(link) = links.at(input.switch, port) else { break };
             let channel = Channel { link, vl: routing.sl2vl.row(input.switch, input.port, port).vl(sl) };
             if channel.vl == Vl::DROP {

@@ -1,229 +1,242 @@
-//! Routes one destination against the load of all others.
+//! Routes one destination at a time against the load of all others.
 
-use super::Claim;
-use crate::engine::Task;
-use crate::engine::columns::{Column, Target};
+use super::Reservation;
+use crate::engine::Problem;
+use crate::engine::columns::Target;
+use crate::engine::link_loads::LinkLoads;
 use crate::engine::paths::{Exit, PathDag, Paths};
-use crate::fabric::{Port, SwitchId};
+use crate::engine::route_tree::RouteTree;
+use crate::engine::tuning::balance::CONTENTION_WEIGHT;
+use crate::fabric::{EndpointId, LinkId, PerLink, PerSwitch, Port, SwitchId};
 
 #[derive(Clone, Copy)]
 pub(super) enum Pass<'a> {
-    /// Nothing is routed yet, but for these claims.
-    First(&'a [Claim]),
-    Settle,
-    /// Moves flows off the links that are busier than this.
-    Shave(f32),
+    /// Replaces each host's reservation by its cheapest routes.
+    First(&'a [Reservation]),
+    /// Rips up each host's routes and takes the cheapest ones again.
+    Reroute,
+    /// Moves flows off the links whose busy time is above this limit.
+    ReducePeak(f32),
     /// Spreads the entries that no flow uses, and changes no load.
     SpreadIdle,
 }
 
-/// When shaving, what meeting other flows counts for beside load above the limit.
-const MEETING: f32 = 0.02;
+/// One thread's view of the loads, and what a flow pays to cross each link.
+struct Prices<'a> {
+    loads: LinkLoads<'a>,
+    prices: PerLink<f32>,
+    /// Every link is priced as if it had this much more load, so that an idle slow link is not free.
+    base_load: f32,
+}
 
-/// One thread's view of the loads, and its scratch space.
+impl Prices<'_> {
+    #[inline]
+    fn add(&mut self, link: LinkId, amount: i64) {
+        self.loads.add(link, amount);
+        self.prices[link] = (self.loads[link] as f32 + self.base_load) * self.loads.inverse_rate(link);
+    }
+
+    /// What it costs to add `flow` to a link on which the destination already has `own`: the growth
+    /// in the squared excess over `limit`, and a little for the other destinations' flows there.
+    fn marginal_cost(&self, link: LinkId, own: i64, flow: i64, limit: f32) -> f32 {
+        let inverse_rate = self.loads.inverse_rate(link);
+        let (before, more) = (self.loads.busy_time(link), flow as f32 * inverse_rate);
+        let excess = |time: f32| (time - limit).max(0.0).powi(2);
+        let others = before + (self.base_load - own as f32) * inverse_rate;
+        excess(before + more) - excess(before) + CONTENTION_WEIGHT * flow as f32 * others
+    }
+}
+
+/// The share of the balancing that one thread does.
 pub(super) struct Shard<'a> {
-    task: &'a Task<'a>,
+    problem: &'a Problem<'a>,
     paths: &'a dyn Paths,
-    pub loads: Vec<i64>,
-    /// By link: what a flow pays to cross it.
-    prices: Vec<f32>,
-    /// Load that a link is priced as if it had, so that an idle slow link is not free.
-    surcharge: f32,
-    /// By switch: the exit whose turn it is to take an idle entry.
-    turn: Vec<usize>,
-    /// By link: the part of an idle entry that it has been offered and has not yet taken.
-    deficit: Vec<f32>,
+    links: Prices<'a>,
+    /// The allowed exits towards the destination in hand, and those that are taken.
     dag: PathDag,
-    /// By switch, for the present destination.
-    exits: Vec<Exit>,
-    flow: Vec<i64>,
-    cost: Vec<f32>,
+    tree: RouteTree,
+    /// The traffic for that destination that leaves each switch, and the cost from there on.
+    flow: PerSwitch<i64>,
+    cost: PerSwitch<f32>,
+    /// The state of the round robin that spreads idle entries.
+    last_exit: PerSwitch<usize>,
+    deficit: PerLink<f32>,
 }
 
 impl<'a> Shard<'a> {
-    pub fn new(task: &'a Task, paths: &'a dyn Paths, loads: &[i64]) -> Shard<'a> {
-        let switches = task.fabric.switch_count();
-        let sent = task.fabric.hosts().map(|host| task.demand.total(host)).min().unwrap_or(0);
+    pub fn new(problem: &'a Problem, paths: &'a dyn Paths, loads: &LinkLoads<'a>) -> Shard<'a> {
+        let Problem { fabric, links, traffic, .. } = problem;
+        let lightest = fabric.hosts().map(|host| traffic.total_towards(host)).min().unwrap_or(0);
         let mut shard = Shard {
-            task,
+            problem,
             paths,
-            loads: loads.to_vec(),
-            prices: vec![0.0; loads.len()],
-            surcharge: sent as f32 / 4.0,
-            turn: vec![0; switches],
-            deficit: vec![0.0; loads.len()],
-            dag: PathDag::default(),
-            exits: vec![Exit::default(); switches],
-            flow: vec![0; switches],
-            cost: vec![0.0; switches],
+            links: Prices {
+                loads: loads.clone(),
+                prices: links.per_link(0.0),
+                base_load: lightest as f32 / 4.0,
+            },
+            dag: PathDag::new(links),
+            tree: RouteTree::new(links),
+            flow: links.per_switch(0),
+            cost: links.per_switch(0.0),
+            last_exit: links.per_switch(0),
+            deficit: links.per_link(0.0),
         };
-        shard.catch_up(loads, 0..loads.len() as u32);
+        shard.catch_up(loads, links.ids());
         shard
     }
 
-    pub fn catch_up(&mut self, loads: &[i64], links: impl Iterator<Item = u32>) {
-        links.for_each(|link| self.add(link, loads[link as usize] - self.loads[link as usize]));
+    /// Takes over the shared load of some links.
+    pub fn catch_up(&mut self, shared: &LinkLoads, links: impl Iterator<Item = LinkId>) {
+        links.for_each(|link| self.links.add(link, shared[link] - self.links.loads[link]));
     }
 
-    /// Gives the links whose load now differs from `shared`, each with the difference.
-    pub fn route(&mut self, target: &mut Target, pass: Pass, shared: &[i64]) -> Vec<(u32, i64)> {
-        let mut dag = std::mem::take(&mut self.dag);
-        self.paths.towards(target.switch, &mut dag);
+    /// Routes the hosts of one switch. Returns the links whose load now differs from `shared`.
+    pub fn route(&mut self, target: &mut Target, pass: Pass, shared: &LinkLoads) -> Vec<(LinkId, i64)> {
+        self.dag.build(self.paths, target.switch);
+        self.tree.reset(target.switch);
+        self.dag.iter().for_each(|(switch, exits)| self.tree.attach(switch, exits[0]));
+        self.cost[target.switch] = 0.0;
         for column in &mut target.hosts {
             let Some(host) = column.host else { continue };
-            let sent = self.task.demand.towards(host);
-            if let Pass::First(claims) = pass {
-                let claim = claims.get(host.index());
-                claim
-                    .into_iter()
-                    .for_each(|claim| claim.links.iter().for_each(|&link| self.add(link, -claim.weight)));
-            } else {
-                self.read(&dag, column);
-                self.push(&dag, sent, if matches!(pass, Pass::Settle) { -1 } else { 0 });
-            }
             match pass {
-                Pass::Shave(limit) if self.shave(&dag, target.switch, limit) => {}
-                Pass::Shave(_) => continue,
-                Pass::SpreadIdle => self.spread_idle(&dag),
-                Pass::First(_) | Pass::Settle => {
-                    self.cheapest(&dag, target.switch);
-                    self.push(&dag, sent, 1);
+                Pass::First(reservations) => {
+                    if let Some(Reservation { links, load }) = reservations.get(host.index()) {
+                        links.iter().for_each(|&link| self.links.add(link, -load));
+                    }
+                    self.take_cheapest_routes(host);
+                }
+                Pass::Reroute => {
+                    self.read(column.entries);
+                    self.send(host, -1);
+                    self.take_cheapest_routes(host);
+                }
+                Pass::ReducePeak(limit) => {
+                    self.read(column.entries);
+                    self.send(host, 0);
+                    if !self
+                        .tree
+                        .hops()
+                        .any(|(switch, exit)| self.flow[switch] > 0 && self.exceeds(exit, limit))
+                    {
+                        continue;
+                    }
+                    self.aim_idle_switches(limit);
+                    self.move_flows_below(limit);
+                }
+                Pass::SpreadIdle => {
+                    self.read(column.entries);
+                    self.send(host, 0);
+                    self.spread_idle_entries();
                 }
             }
-            for (switch, _) in dag.iter() {
-                column.entries[switch] = self.task.links[self.exits[switch].link as usize].port.0;
+            self.tree.write(self.problem.links, column.entries);
+        }
+        self.links.loads.changes_since(shared)
+    }
+
+    /// Takes the exits from a column. The DAG's order of the switches suits any choice of its exits.
+    fn read(&mut self, column: &[u8]) {
+        let links = self.problem.links;
+        for (switch, exits) in self.dag.iter() {
+            let link = links.at(switch, Port(column[switch.index()]));
+            self.tree.set_exit(switch, link.map_or(exits[0], |link| Exit::of(links, link)));
+        }
+    }
+
+    /// Finds each switch's flow towards `host`, and adds it to the loads `times` times.
+    fn send(&mut self, host: EndpointId, times: i64) {
+        self.flow.copy_from_slice(self.problem.traffic.towards(host));
+        self.tree.send(&mut self.flow, |link, flow| {
+            if times != 0 {
+                self.links.add(link, flow * times);
             }
-        }
-        self.dag = dag;
-        let differences =
-            self.loads.iter().zip(shared).zip(0..).map(|((own, shared), link)| (link, own - shared));
-        differences.filter(|&(_, difference)| difference != 0).collect()
+        });
     }
 
-    #[inline]
-    fn add(&mut self, link: u32, load: i64) {
-        let link = link as usize;
-        self.loads[link] += load;
-        self.prices[link] = (self.loads[link] as f32 + self.surcharge) * self.task.demand.slowness[link];
-    }
-
-    fn read(&mut self, dag: &PathDag, column: &Column) {
-        for (switch, exits) in dag.iter() {
-            let link = self.task.links.at(SwitchId::new(switch), Port(column.entries[switch]));
-            self.exits[switch] = link.map_or(exits[0], |link| Exit::of(self.task.links, link));
-        }
-    }
-
-    /// Finds each switch's flow, and adds it to the loads `sign` times.
-    fn push(&mut self, dag: &PathDag, sent: &[i64], sign: i64) {
-        self.flow.copy_from_slice(sent);
-        for (switch, _) in dag.iter().rev() {
-            let (exit, flow) = (self.exits[switch], self.flow[switch]);
-            self.flow[exit.to as usize] += flow;
-            if flow * sign != 0 {
-                self.add(exit.link, flow * sign);
-            }
-        }
-    }
-
-    fn cheapest(&mut self, dag: &PathDag, target: SwitchId) {
-        self.cost[target.index()] = 0.0;
-        for (switch, exits) in dag.iter() {
+    fn take_cheapest_routes(&mut self, host: EndpointId) {
+        for (switch, exits) in self.dag.iter() {
             // Positive floats order as their bits do, so one minimum finds cost and exit together.
             let key = |(nth, exit): (usize, &Exit)| {
-                let cost = self.prices[exit.link as usize] + self.cost[exit.to as usize];
+                let cost = self.links.prices[exit.link] + self.cost[exit.to];
                 u64::from(cost.to_bits()) << 32 | nth as u64
             };
             let best = exits.iter().enumerate().map(key).fold(u64::MAX, u64::min);
             self.cost[switch] = f32::from_bits((best >> 32) as u32);
-            self.exits[switch] = exits[best as u32 as usize];
+            self.tree.set_exit(switch, exits[best as u32 as usize]);
+        }
+        self.send(host, 1);
+    }
+
+    fn exceeds(&self, exit: Exit, limit: f32) -> bool {
+        self.links.loads.busy_time(exit.link) > limit
+    }
+
+    /// Points the switches that carry no flow to where there is room, so that moved flows go there.
+    fn aim_idle_switches(&mut self, limit: f32) {
+        for (switch, exits) in self.dag.iter() {
+            let (flow, present) = (self.flow[switch], self.tree.exit(switch));
+            let via = |exit: Exit| self.links.marginal_cost(exit.link, flow, 1, limit) + self.cost[exit.to];
+            let choices = if flow == 0 { exits } else { present.as_slice() };
+            let best = choices.iter().map(|&exit| (via(exit), exit)).min_by_key(|(cost, _)| cost.to_bits());
+            if let Some((cost, exit)) = best {
+                self.cost[switch] = cost;
+                self.tree.set_exit(switch, exit);
+            }
+        }
+    }
+
+    /// Moves each flow that crosses a link above the limit to its switch's cheapest exit.
+    fn move_flows_below(&mut self, limit: f32) {
+        let add_along = |tree: &RouteTree, from, amount, flows: &mut PerSwitch<i64>, links: &mut Prices| {
+            for (switch, exit) in tree.path(from) {
+                flows[switch] += amount;
+                links.add(exit.link, amount);
+            }
+        };
+        for (switch, exits) in self.dag.iter() {
+            let flow = self.flow[switch];
+            if flow == 0
+                || exits.len() == 1
+                || !self.tree.path(switch).any(|(_, exit)| self.exceeds(exit, limit))
+            {
+                continue;
+            }
+            add_along(&self.tree, switch, -flow, &mut self.flow, &mut self.links);
+            let cost_at = |(at, exit): (SwitchId, Exit)| {
+                self.links.marginal_cost(exit.link, self.flow[at], flow, limit)
+            };
+            let total = |exit: &Exit| {
+                let onward: f32 = self.tree.path(exit.to).map(cost_at).sum();
+                (self.links.marginal_cost(exit.link, 0, flow, limit) + onward).to_bits()
+            };
+            // The present exit comes first, and so wins a tie.
+            if let Some(best) =
+                self.tree.exit(switch).into_iter().chain(exits.iter().copied()).min_by_key(total)
+            {
+                self.tree.set_exit(switch, best);
+            }
+            add_along(&self.tree, switch, flow, &mut self.flow, &mut self.links);
         }
     }
 
     /// Deals the entries of switches that carry no flow to their exits by deficit round robin, so
     /// that each link gets a share in proportion to its rate.
-    fn spread_idle(&mut self, dag: &PathDag) {
-        for (switch, exits) in dag.iter().filter(|&(switch, exits)| self.flow[switch] == 0 && exits.len() > 1)
+    fn spread_idle_entries(&mut self) {
+        for (switch, exits) in
+            self.dag.iter().filter(|&(switch, exits)| self.flow[switch] == 0 && exits.len() > 1)
         {
-            self.exits[switch] = loop {
-                self.turn[switch] = (self.turn[switch] + 1) % exits.len();
-                let exit = exits[self.turn[switch]];
-                let deficit = &mut self.deficit[exit.link as usize];
-                *deficit += self.task.demand.slowness[exit.link as usize].recip();
+            let exit = loop {
+                self.last_exit[switch] = (self.last_exit[switch] + 1) % exits.len();
+                let exit = exits[self.last_exit[switch]];
+                let deficit = &mut self.deficit[exit.link];
+                *deficit += self.problem.inverse_rate[exit.link].recip();
                 if *deficit >= 1.0 {
                     *deficit -= 1.0;
                     break exit;
                 }
             };
-        }
-    }
-
-    fn busy(&self, link: u32) -> f32 {
-        self.loads[link as usize] as f32 * self.task.demand.slowness[link as usize]
-    }
-
-    /// What it costs to add `flow` to a link on which the destination already has `own`.
-    fn toll(&self, link: u32, own: i64, flow: i64, limit: f32) -> f32 {
-        let slowness = self.task.demand.slowness[link as usize];
-        let (before, more) = (self.busy(link), flow as f32 * slowness);
-        let excess = |busy: f32| (busy - limit).max(0.0).powi(2);
-        let others = before + (self.surcharge - own as f32) * slowness;
-        excess(before + more) - excess(before) + MEETING * flow as f32 * others
-    }
-
-    /// The exits of the present route from a switch, each with the switch that it leaves.
-    fn path(&self, from: usize, target: SwitchId) -> impl Iterator<Item = (usize, Exit)> {
-        let step = move |at: usize| (at != target.index()).then(|| (at, self.exits[at]));
-        std::iter::successors(step(from), move |&(_, exit)| step(exit.to as usize))
-    }
-
-    /// Moves each flow that crosses a link above the limit to its cheapest exit. False if none does.
-    fn shave(&mut self, dag: &PathDag, target: SwitchId, limit: f32) -> bool {
-        if !dag.iter().any(|(switch, _)| self.flow[switch] > 0 && self.busy(self.exits[switch].link) > limit)
-        {
-            return false;
-        }
-        self.aim_idle(dag, target, limit);
-        for (switch, exits) in dag.iter() {
-            let (flow, own) = (self.flow[switch], self.exits[switch]);
-            if flow == 0
-                || exits.len() == 1
-                || self.path(switch, target).all(|(_, exit)| self.busy(exit.link) <= limit)
-            {
-                continue;
-            }
-            self.carry(switch, target, -flow);
-            let total = |exit: &&Exit| {
-                let onward = self
-                    .path(exit.to as usize, target)
-                    .map(|(at, exit)| self.toll(exit.link, self.flow[at], flow, limit));
-                (self.toll(exit.link, 0, flow, limit) + onward.sum::<f32>()).to_bits()
-            };
-            self.exits[switch] = *std::iter::once(&own).chain(exits).min_by_key(total).unwrap_or(&own);
-            self.carry(switch, target, flow);
-        }
-        true
-    }
-
-    /// Points the switches that carry nothing to where there is room.
-    fn aim_idle(&mut self, dag: &PathDag, target: SwitchId, limit: f32) {
-        self.cost[target.index()] = 0.0;
-        for (switch, exits) in dag.iter() {
-            let via =
-                |exit: Exit| self.toll(exit.link, self.flow[switch], 1, limit) + self.cost[exit.to as usize];
-            let choices = if self.flow[switch] == 0 { exits } else { &self.exits[switch..=switch] };
-            let best = choices.iter().map(|&exit| (via(exit), exit)).min_by_key(|(cost, _)| cost.to_bits());
-            (self.cost[switch], self.exits[switch]) = best.unwrap_or_default();
-        }
-    }
-
-    /// Adds a flow along the present route from a switch.
-    fn carry(&mut self, mut at: usize, target: SwitchId, flow: i64) {
-        while at != target.index() {
-            let exit = self.exits[at];
-            self.flow[at] += flow;
-            self.add(exit.link, flow);
-            at = exit.to as usize;
+            self.tree.set_exit(switch, exit);
         }
     }
 }

@@ -1,80 +1,80 @@
-//! Makes room for a path that every cycle-free choice has failed.
+//! Makes room in the CDG for a path when every path closes a cycle.
 //!
 //! A cycle through one of the path's turns must leave the path after that turn and come back
-//! before it. Removing either all such ways off or all such ways back opens every one.
+//! before it. Removing either all such turns off the path, or all such turns back onto it, breaks
+//! every one of those cycles.
 
 use itertools::Itertools;
 
-use super::Detour;
-use crate::engine::turns::{State, Turn};
+use super::{Destination, Detours};
+use crate::engine::cdg::{Direction, Turn, TurnState};
+use crate::fabric::SwitchId;
 
-/// Past this many attempts, routing anew is both quicker and better.
-pub(super) const LIMIT: usize = 400;
-
-impl Detour<'_> {
-    /// Makes the turns of a path present for good. False, with the hopeless turn forbidden and
-    /// nothing evicted, if that takes a protected turn.
-    pub(super) fn force(&mut self, turns: &[Turn]) -> bool {
-        let backup = self.turns.clone();
+impl Detours<'_> {
+    /// Makes the turns of a path present for good, and rips up the routes that stood in their way.
+    ///
+    /// If that would evict a protected turn, it changes nothing but to forbid the turn that does
+    /// not fit, and returns false.
+    pub(super) fn insert_by_eviction(&mut self, turns: &[Turn]) -> bool {
+        let backup = self.cdg.clone();
         let mut evicted = Vec::new();
         for (index, &turn) in turns.iter().enumerate() {
-            if self.turns.state(turn) >= State::Present {
+            if self.cdg.state(turn).is_present() {
                 continue;
             }
-            if !self.turns.insert(turn) {
+            if !self.cdg.insert(turn) {
                 let cut = self.cheaper_cut(turns, index).unwrap_or_default();
-                cut.iter().for_each(|&turn| self.turns.set(turn, State::Untried));
+                cut.iter().for_each(|&turn| self.cdg.set(turn, TurnState::Untried));
                 evicted.extend(cut);
-                if !self.turns.insert(turn) {
-                    self.turns = backup;
-                    self.turns.set(turn, State::Forbidden);
+                if !self.cdg.insert(turn) {
+                    self.cdg = backup;
+                    self.cdg.set(turn, TurnState::Forbidden);
                     return false;
                 }
             }
-            self.turns.set(turn, State::Protected);
+            self.cdg.set(turn, TurnState::Protected);
         }
-        self.turns.unblock();
-        self.release_users(&evicted);
+        self.cdg.unblock();
+        self.rip_up_users(&evicted);
         true
     }
 
+    /// Of the two sets of turns that break the cycles through `path[index]`, the one that fewer
+    /// destinations use.
     fn cheaper_cut(&mut self, path: &[Turn], index: usize) -> Option<Vec<Turn>> {
-        let after = self.turns.reach(self.turns.to(path[index]), true);
-        let before = self.turns.reach(path[index].from, false);
-        let turns = &self.turns;
-        let ways_back = path[..=index]
+        let after = self.cdg.reachable(self.cdg.to(path[index]), Direction::Downstream);
+        let before = self.cdg.reachable(path[index].from, Direction::Upstream);
+        let cdg = &self.cdg;
+        let onto =
+            path[..=index].iter().flat_map(|own| cdg.entering(own.from)).filter(|turn| after[turn.from]);
+        let off = path[index..]
             .iter()
-            .flat_map(|own| turns.entering(own.from))
-            .filter(|way| after[way.from as usize]);
-        let ways_off = path[index..]
-            .iter()
-            .flat_map(|&own| turns.leaving(turns.to(own)))
-            .filter(|&way| before[turns.to(way) as usize]);
-        let cuts = [ways_back.collect_vec(), ways_off.collect_vec()]
-            .map(|cut| cut.into_iter().filter(|way| !path.contains(way)).collect_vec());
+            .flat_map(|&own| cdg.leaving(cdg.to(own)))
+            .filter(|&turn| before[cdg.to(turn)]);
+        let cuts = [onto.collect_vec(), off.collect_vec()]
+            .map(|cut| cut.into_iter().filter(|turn| !path.contains(turn)).collect_vec());
         let allowed =
-            cuts.into_iter().filter(|cut| cut.iter().all(|&way| turns.state(way) != State::Protected));
+            cuts.into_iter().filter(|cut| cut.iter().all(|&turn| cdg.state(turn) != TurnState::Protected));
         allowed.min_by_key(|cut| {
-            (0..self.destinations.len())
-                .filter(|&d| cut.iter().any(|&way| self.user(d, way).is_some()))
-                .count()
+            let uses_cut =
+                |&&destination: &&Destination| cut.iter().any(|&turn| self.user(destination, turn).is_some());
+            self.traffic.destinations.iter().filter(uses_cut).count()
         })
     }
 
     /// The switch whose route to a destination starts with the turn, on whichever VL.
-    fn user(&self, destination: usize, turn: Turn) -> Option<usize> {
-        let destination = self.destinations[destination];
-        let links = [self.turns.link_of(turn.from), turn.link].map(|link| self.task.links[link as usize]);
+    fn user(&self, destination: Destination, turn: Turn) -> Option<SwitchId> {
+        let links = [self.cdg.link_of(turn.from), turn.link].map(|link| self.problem.links[link]);
         let uses = links.iter().all(|link| self.lft.get(link.from, destination.lid) == link.port);
-        (uses && destination.protected).then_some(links[0].from.index())
+        (uses && destination.is_protected).then_some(links[0].from)
     }
 
-    fn release_users(&mut self, evicted: &[Turn]) {
-        for index in 0..self.destinations.len() {
-            let users = evicted.iter().filter_map(|&turn| self.user(index, turn)).collect_vec();
+    fn rip_up_users(&mut self, evicted: &[Turn]) {
+        for &destination in &self.traffic.destinations {
+            let users = evicted.iter().filter_map(|&turn| self.user(destination, turn)).collect_vec();
             if !users.is_empty() {
-                self.cut(self.destinations[index], users);
-                self.pending.push_back(index);
+                self.rip_up(destination, users);
+                self.pending.push_back(destination);
             }
         }
     }

@@ -1,55 +1,54 @@
 //! Spends a budget of changed entries on the busiest links.
 
-use super::{Destination, Detour};
-use crate::engine::Task;
+use super::connect::OtherRoutes;
+use super::{Destination, Detours};
+use crate::engine::tuning::detour::NEAR_PEAK;
+use crate::fabric::LinkId;
 
-/// A link that is this close to the busiest is no place to move load to.
-const NEARLY: f32 = 0.9;
-
-impl Detour<'_> {
-    /// Routes again what crosses the busiest link, for as long as that helps and `spare` lasts.
-    pub(super) fn rebalance(&mut self, mut spare: usize) {
-        let Task { links, demand, .. } = self.task;
-        let busyness = |loads: &[i64], link: usize| loads[link] as f32 * demand.slowness[link];
-        let mut hopeless = vec![false; links.len()];
-        while spare > 0 {
+impl Detours<'_> {
+    /// Reroutes what crosses the busiest link, for as long as that helps and the budget lasts.
+    pub(super) fn rebalance(&mut self, mut change_budget: usize) {
+        let (links, destinations) = (self.problem.links, &self.traffic.destinations);
+        let mut is_given_up = links.per_link(false);
+        self.evictions_left = 0;
+        while change_budget > 0 {
             let busiest =
-                (0..links.len()).max_by_key(|&link| (busyness(&self.loads, link).to_bits(), !hopeless[link]));
-            let Some(link) = busiest.filter(|&link| !hopeless[link]) else { break };
-            let (worst, at) = (busyness(&self.loads, link), links[link].near());
-            hopeless[link] = true;
-            self.ceiling = NEARLY * worst;
-            for index in 0..self.destinations.len() {
-                let destination = self.destinations[index];
-                if destination.host.is_none() || self.lft.get(at.switch, destination.lid) != at.port {
-                    continue;
-                }
-                let (entries, loads) = (self.lft.column(destination.lid).to_vec(), self.loads.clone());
-                self.cut(destination, [at.switch.index()]);
-                let mended = self.mend_gently(destination);
-                let now = self.lft.column(destination.lid);
-                let changed = entries.iter().zip(now).filter(|(old, new)| old != new).count();
-                let is_better =
-                    |other: usize| self.loads[other] <= loads[other] || busyness(&self.loads, other) < worst;
-                if mended
-                    && changed <= spare
-                    && self.loads[link] < loads[link]
-                    && (0..links.len()).all(is_better)
-                {
-                    spare -= changed;
-                    hopeless[link] = false;
-                    break;
-                }
-                self.lft.column_mut(destination.lid).copy_from_slice(&entries);
-                self.loads = loads;
+                links.ids().max_by_key(|&link| (self.loads.busy_time(link).to_bits(), !is_given_up[link]));
+            let Some(link) = busiest.filter(|&link| !is_given_up[link]) else { break };
+            match destinations.iter().find_map(|&destination| self.move_off(link, destination, change_budget))
+            {
+                Some(changed) => change_budget -= changed,
+                None => is_given_up[link] = true,
             }
         }
     }
 
-    /// Like `mend`, but gives up where that would evict.
-    fn mend_gently(&mut self, destination: Destination) -> bool {
-        self.evictions_left = 0;
-        self.pinned = vec![false; self.task.links.switch_count()];
-        matches!(self.mend(destination), Ok(true))
+    /// Reroutes one destination's traffic on the busiest link, and returns how many entries changed.
+    /// It keeps the old routes unless the link gets lighter and no other gets as busy as it was.
+    fn move_off(&mut self, link: LinkId, destination: Destination, change_budget: usize) -> Option<usize> {
+        let links = self.problem.links;
+        if destination.host.is_none() || self.lft.get(links[link].from, destination.lid) != links[link].port {
+            return None;
+        }
+        let (entries, loads) = (self.lft.column(destination.lid).to_vec(), self.loads.clone());
+        let peak = loads.busy_time(link);
+        self.near_peak = NEAR_PEAK * peak;
+        self.rip_up(destination, [links[link].from]);
+        self.is_pinned.fill(false);
+        let is_connected = matches!(self.connect_senders(destination), Ok(OtherRoutes::Intact));
+        let changed =
+            entries.iter().zip(self.lft.column(destination.lid)).filter(|(old, new)| old != new).count();
+        let is_no_worse =
+            |other: LinkId| self.loads[other] <= loads[other] || self.loads.busy_time(other) < peak;
+        if is_connected
+            && changed <= change_budget
+            && self.loads[link] < loads[link]
+            && links.ids().all(is_no_worse)
+        {
+            return Some(changed);
+        }
+        self.lft.column_mut(destination.lid).copy_from_slice(&entries);
+        self.loads = loads;
+        None
     }
 }

@@ -1,123 +1,139 @@
-//! The cheapest path from a switch without a route, searched over channels.
+//! The cheapest path from a switch without a route, found by A* over the channels.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::{Destination, Detour};
-use crate::engine::forest::NO_LINK;
-use crate::engine::turns::{Channel, State, Turn};
-use crate::fabric::SwitchId;
+use super::{Destination, Detours};
+use crate::engine::cdg::{Cdg, Channel, PerChannel, Turn, TurnState};
+use crate::engine::tuning::detour::{
+    EVICT, NEAR_PEAK_PRICE, NEW_PORT, NEW_TURN, PER_MEAN_LOAD, REDIRECT_BUSY, REDIRECT_IDLE,
+};
+use crate::fabric::{LinkId, SwitchId};
 
+/// What a path may change.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Reach {
-    /// Only through switches without a route and idle ones, and by no blocked turn.
-    Holes,
-    Anything,
+pub(super) enum Freedom {
+    /// It may set the entries of switches that have no route or are idle, and take no blocked turn.
+    IdleSwitchesOnly,
+    /// It may also redirect busy switches, and take turns that fit only after an eviction.
+    MayDisplace,
 }
 
-// Prices, in hops.
-const PER_USUAL_LOAD: f32 = 0.4;
-const NEW_PORT: f32 = 0.1;
-const NEW_TURN: f32 = 0.2;
-const REDIRECT_IDLE: f32 = 0.3;
-const ABOVE_CEILING: f32 = 1.5;
-const REDIRECT: f32 = 6.0;
-const EVICT: f32 = 100.0;
+/// A channel that the search can go on from. Costs are the bits of positive floats, which order alike.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate {
+    /// The cost so far, plus the hops that remain at least.
+    estimate: u32,
+    cost: u32,
+    channel: Channel,
+    previous: Option<Channel>,
+}
 
-const START: Channel = Channel::MAX;
-
+/// Scratch space that all searches share.
 pub(super) struct Search {
-    /// By channel: the search that last reached it, and from where.
-    reached: Vec<(u32, Channel)>,
-    count: u32,
-    /// The estimate of the whole cost, the cost so far, the channel, and the one before.
-    heap: BinaryHeap<Reverse<(u32, u32, Channel, Channel)>>,
+    /// Counts the searches, so that `reached` need not be cleared.
+    number: u32,
+    /// The last search that reached each channel, and the channel from which it did.
+    reached: PerChannel<(u32, Option<Channel>)>,
+    heap: BinaryHeap<Reverse<Candidate>>,
 }
 
 impl Search {
-    pub fn new(channels: usize) -> Search {
-        Search { reached: vec![(0, START); channels], count: 0, heap: BinaryHeap::new() }
+    pub fn new(cdg: &Cdg) -> Search {
+        Search { number: 0, reached: cdg.per_channel((0, None)), heap: BinaryHeap::new() }
     }
 
-    /// The channels that lead to one that was reached, from it backwards.
-    fn trail(&self, last: Channel) -> impl Iterator<Item = Channel> {
-        let known = |channel: Channel| Some(channel).filter(|&channel| channel != START);
-        std::iter::successors(known(last), move |&channel| known(self.reached[channel as usize].1))
+    /// The channels of the path to `last`, from it backwards.
+    fn trail(&self, last: Option<Channel>) -> impl Iterator<Item = Channel> {
+        std::iter::successors(last, |&channel| self.reached[channel].1)
     }
 }
 
-impl Detour<'_> {
-    /// A* to the target. The path is given as links, and passes no switch twice.
-    pub(super) fn cheapest(
+impl Detours<'_> {
+    /// The links of the cheapest path that passes no switch twice.
+    pub(super) fn cheapest_path(
         &mut self,
         destination: Destination,
         source: SwitchId,
-        reach: Reach,
-    ) -> Option<Vec<u32>> {
-        let links = self.task.links;
-        self.search.count += 1;
+        freedom: Freedom,
+    ) -> Option<Vec<LinkId>> {
+        let links = self.problem.links;
+        self.search.number += 1;
         self.search.heap.clear();
-        self.expand(destination, source, START, 0.0, reach);
-        while let Some(Reverse((_, cost, channel, before))) = self.search.heap.pop() {
-            let at = links[self.turns.link_of(channel) as usize].to;
-            let passed = |earlier: Channel| links[self.turns.link_of(earlier) as usize].from == at;
-            if self.search.reached[channel as usize].0 == self.search.count
-                || self.search.trail(before).any(passed)
+        self.expand(destination, source, None, 0.0, freedom);
+        while let Some(Reverse(Candidate { cost, channel, previous, .. })) = self.search.heap.pop() {
+            let at = links[self.cdg.link_of(channel)].to;
+            let left_here = |earlier: Channel| links[self.cdg.link_of(earlier)].from == at;
+            if self.search.reached[channel].0 == self.search.number
+                || self.search.trail(previous).any(left_here)
             {
                 continue;
             }
-            self.search.reached[channel as usize] = (self.search.count, before);
+            self.search.reached[channel] = (self.search.number, previous);
             if at == destination.switch {
-                let mut path: Vec<u32> =
-                    self.search.trail(channel).map(|channel| self.turns.link_of(channel)).collect();
+                let mut path: Vec<LinkId> =
+                    self.search.trail(Some(channel)).map(|channel| self.cdg.link_of(channel)).collect();
                 path.reverse();
                 return Some(path);
             }
-            self.expand(destination, at, channel, f32::from_bits(cost), reach);
+            self.expand(destination, at, Some(channel), f32::from_bits(cost), freedom);
         }
         None
     }
 
-    fn expand(&mut self, destination: Destination, at: SwitchId, from: Channel, cost: f32, reach: Reach) {
-        let links = self.task.links;
-        let own = self.forest.link[at.index()];
-        let redirect = match (own, self.busy[at.index()]) {
-            (NO_LINK, _) => Some(0.0),
-            _ if self.pinned[at.index()] => None,
-            (_, false) => Some(REDIRECT_IDLE),
-            (_, true) => (reach == Reach::Anything).then_some(REDIRECT),
+    /// Adds a candidate for each link by which a path may leave the switch `at`.
+    fn expand(
+        &mut self,
+        destination: Destination,
+        at: SwitchId,
+        previous: Option<Channel>,
+        cost: f32,
+        freedom: Freedom,
+    ) {
+        let links = self.problem.links;
+        let own = self.tree.exit(at).map(|exit| exit.link);
+        let redirect_price = match own {
+            None => Some(0.0),
+            Some(_) if self.is_pinned[at] => None,
+            Some(_) if !self.is_busy[at] => Some(REDIRECT_IDLE),
+            Some(_) => (freedom == Freedom::MayDisplace).then_some(REDIRECT_BUSY),
         };
-        let exits = if redirect.is_some() { links.range(at) } else { own as usize..own as usize + 1 };
-        let old = self.old.map(|old| old.get(at, destination.lid));
-        for link in exits.map(|link| link as u32) {
-            let Some((channel, turn)) = self.turn_price(from, link, reach) else { continue };
-            let busy = self.loads[link as usize] as f32 * self.task.demand.slowness[link as usize];
-            let load = PER_USUAL_LOAD * busy / self.usual_load
-                + if busy < self.ceiling { 0.0 } else { ABOVE_CEILING };
-            let moved = if link == own { 0.0 } else { redirect.unwrap_or(0.0) };
-            let changed =
-                if old.is_some_and(|old| old != links[link as usize].port) { NEW_PORT } else { 0.0 };
-            let cost = cost + 1.0 + load + turn + moved + changed;
-            let estimate = cost + self.distance[links[link as usize].to.index()] as f32;
-            self.search.heap.push(Reverse((estimate.to_bits(), cost.to_bits(), channel, from)));
+        let old_port = self.old.map(|old| old.get(at, destination.lid));
+        for link in links.outgoing(at) {
+            let Some(redirect) = (if Some(link) == own { Some(0.0) } else { redirect_price }) else {
+                continue;
+            };
+            let Some((channel, turns)) = self.turn_price(previous, link, freedom) else { continue };
+            let busy_time = self.loads.busy_time(link);
+            let load = PER_MEAN_LOAD * busy_time / self.mean_load
+                + if busy_time < self.near_peak { 0.0 } else { NEAR_PEAK_PRICE };
+            let change = if old_port.is_some_and(|old| old != links[link].port) { NEW_PORT } else { 0.0 };
+            let cost = cost + 1.0 + load + turns + redirect + change;
+            let estimate = (cost + self.distance[links[link].to] as f32).to_bits();
+            self.search.heap.push(Reverse(Candidate { estimate, cost: cost.to_bits(), channel, previous }));
         }
     }
 
     /// The channel that packets enter on `link`, and the price of the turns that this takes:
     /// theirs, and those of the packets that joined them at the last switch.
-    fn turn_price(&self, from: Channel, link: u32, reach: Reach) -> Option<(Channel, f32)> {
-        if from == START {
-            return Some((self.senders.channels(&self.turns, link).next()?, 0.0));
-        }
+    fn turn_price(
+        &self,
+        previous: Option<Channel>,
+        link: LinkId,
+        freedom: Freedom,
+    ) -> Option<(Channel, f32)> {
+        let Some(from) = previous else {
+            return Some((self.traffic.first_channels(&self.cdg, link).next()?, 0.0));
+        };
         let joined =
-            self.senders.channels(&self.turns, self.turns.link_of(from)).filter(|&channel| channel != from);
-        let price = |from: Channel| match self.turns.state(Turn { from, link }) {
-            State::Present | State::Protected => Some(0.0),
-            State::Untried => Some(NEW_TURN),
-            State::Blocked if reach == Reach::Anything => Some(EVICT),
-            State::Blocked | State::Forbidden => None,
+            self.traffic.first_channels(&self.cdg, self.cdg.link_of(from)).filter(|&other| other != from);
+        let price = |from: Channel| match self.cdg.state(Turn { from, link }) {
+            TurnState::Present | TurnState::Protected => Some(0.0),
+            TurnState::Untried => Some(NEW_TURN),
+            TurnState::Blocked if freedom == Freedom::MayDisplace => Some(EVICT),
+            TurnState::Blocked | TurnState::Forbidden => None,
         };
         let total: Option<f32> = joined.chain([from]).map(price).sum();
-        Some((self.turns.to(Turn { from, link }), total?))
+        Some((self.cdg.to(Turn { from, link }), total?))
     }
 }

@@ -9,13 +9,13 @@ use rayon::prelude::*;
 
 use super::pods::Pods;
 use crate::engine::columns::Target;
-use crate::fabric::{Fabric, Link, Links, SwitchId};
+use crate::fabric::{Fabric, Link, Links, PerSwitch, SwitchId};
 
 pub(super) struct RegularTree {
     /// From the leaves up.
     stages: Vec<Stage>,
-    /// By switch: a leaf's place among the leaves.
-    leaf_number: Vec<usize>,
+    /// Each leaf's place among the leaves.
+    leaf_number: PerSwitch<usize>,
     hosts_per_leaf: usize,
 }
 
@@ -35,8 +35,13 @@ struct Stage {
 }
 
 impl RegularTree {
-    pub fn recognise(fabric: &Fabric, links: &Links, levels: &[u8], pods: &Pods) -> Option<RegularTree> {
-        let level = |switch: SwitchId| usize::from(levels[switch.index()]);
+    pub fn recognise(
+        fabric: &Fabric,
+        links: &Links,
+        levels: &PerSwitch<u8>,
+        pods: &Pods,
+    ) -> Option<RegularTree> {
+        let level = |switch: SwitchId| usize::from(levels[switch]);
         let mut rows = vec![Vec::new(); fabric.switch_ids().map(level).max()? + 1];
         pods.switches_in_order().into_iter().for_each(|switch| rows[level(switch)].push(switch));
         let hosts_per_leaf = fabric.hosts_of(*rows[0].first()?).count();
@@ -63,8 +68,8 @@ impl RegularTree {
             stages.push(Stage { parents, children, planes, hosts, up, down, upper: upper.clone() });
             (planes, hosts) = (planes * parents, hosts * children);
         }
-        let mut leaf_number = vec![0; levels.len()];
-        rows[0].iter().enumerate().for_each(|(number, leaf)| leaf_number[leaf.index()] = number);
+        let mut leaf_number = links.per_switch(0);
+        rows[0].iter().enumerate().for_each(|(number, &leaf)| leaf_number[leaf] = number);
         (hosts == rows[0].len() * hosts_per_leaf).then_some(RegularTree {
             stages,
             leaf_number,
@@ -74,7 +79,7 @@ impl RegularTree {
 
     pub fn route(&self, targets: &mut [Target]) {
         targets.par_iter_mut().for_each(|target| {
-            let first = self.leaf_number[target.switch.index()] * self.hosts_per_leaf;
+            let first = self.leaf_number[target.switch] * self.hosts_per_leaf;
             for (host, column) in (first..).zip(&mut target.hosts) {
                 self.fill(host, column.entries);
                 column.entries[target.switch.index()] = column.port.0;
@@ -82,6 +87,7 @@ impl RegularTree {
         });
     }
 
+    /// Every switch first gets its port up, and the ancestors of the host then their port down.
     fn fill(&self, host: usize, entries: &mut [u8]) {
         let up = |stage: &Stage| host / stage.planes % stage.up.len();
         entries.fill(0);

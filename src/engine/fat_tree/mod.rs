@@ -1,6 +1,6 @@
 //! The fat-tree engine: shortest up/down routes on one VL.
 //!
-//! A regular tree gets D-mod-K. On any other, each host first claims the least used way down to
+//! A regular tree gets D-mod-K. On any other, each host first reserves the least used way down to
 //! it, and the balancer then settles all routes around those.
 //!
 //! It cannot deadlock because all routes, to switches too, obey one total order (`up_down`).
@@ -11,93 +11,97 @@ mod d_mod_k;
 mod pivot;
 mod pods;
 
-use itertools::Itertools;
-
-use super::balance::{self, Claim};
-use super::columns;
+use super::balance::{self, Reservation};
 use super::up_down::{self, UpDown};
-use super::{Engine, Task, multipath};
+use super::{Engine, Problem, Routed, columns, multipath};
 use crate::error::Result;
-use crate::fabric::{EndpointId, SwitchId};
-use crate::routing::Routing;
+use crate::fabric::{EndpointId, LinkId, PerSwitch, SwitchId};
+use crate::topology::{Shape, Tree};
 use d_mod_k::RegularTree;
+use itertools::Itertools;
 use pods::Pods;
 
-/// The routing, and how it was made.
-pub(super) fn route(task: &Task, levels: &[u8]) -> Result<(Routing, String)> {
-    let Task { fabric, links, .. } = *task;
-    let pods = Pods::new(links, levels);
-    let by_pod = pods.switches_in_order();
-    // A cable between equals must be no shortcut, or it would draw all traffic between its ends.
-    let length = |link: usize| match levels[links[link].from.index()].abs_diff(levels[links[link].to.index()])
-    {
-        0 => 2,
-        apart => u16::from(apart),
-    };
-    let up_down = UpDown::new(links, pivot::order(fabric, links, levels, None), length);
-    let mut routing = task.blank()?;
-    routing.host_order = by_pod.iter().flat_map(|&switch| fabric.hosts_of(switch)).collect();
-    let mut targets = columns::targets(fabric, &mut routing.lft);
-    up_down.route_unloaded(&mut targets);
-    let regular =
-        task.demand.is_even().then(|| RegularTree::recognise(fabric, links, levels, &pods)).flatten();
-    let method = match regular {
-        Some(tree) => {
+pub(super) struct FatTreeEngine;
+
+impl Engine for FatTreeEngine {
+    fn name(&self) -> &'static str {
+        "fat-tree"
+    }
+
+    fn suits(&self, shape: &Shape) -> bool {
+        matches!(shape, Shape::FatTree(_))
+    }
+
+    fn route(&self, problem: &Problem, shape: &Shape, _vls: u8) -> Result<Routed> {
+        let Problem { fabric, links, .. } = *problem;
+        let levels: PerSwitch<u8> = match shape {
+            Shape::FatTree(tree) => tree.levels.clone().into(),
+            _ => Tree::recognise(fabric, links).map_err(|reason| self.unfit(reason))?.levels.into(),
+        };
+        let pods = Pods::new(links, &levels);
+        let by_pod = pods.switches_in_order();
+        // A cable within a level must be no shortcut, or it would draw all traffic between its ends.
+        let length = |link: LinkId| match levels[links[link].from].abs_diff(levels[links[link].to]) {
+            0 => 2,
+            apart => u16::from(apart),
+        };
+        let up_down = UpDown::new(links, pivot::order(fabric, links, &levels, None), length);
+        let mut routing = self.blank_routing(problem)?;
+        routing.host_order = by_pod.iter().flat_map(|&switch| fabric.hosts_of(switch)).collect();
+        let mut targets = columns::targets(fabric, &mut routing.lft);
+        up_down.route_unloaded(&mut targets);
+        let regular = problem.is_uniform().then(|| RegularTree::recognise(fabric, links, &levels, &pods));
+        let reason = if let Some(tree) = regular.flatten() {
             tree.route(&mut targets);
-            "a regular fat-tree: D-mod-K"
-        }
-        None => {
-            let place = by_pod
-                .iter()
-                .enumerate()
-                .sorted_by_key(|&(_, switch)| switch)
-                .map(|(place, _)| place)
-                .collect_vec();
-            targets.sort_by_key(|target| place[target.switch.index()]);
-            let claims = claim_ways_down(task, levels, &routing.host_order);
-            balance::balance(task, &up_down, &mut targets, &claims);
-            "a fat-tree, but not a regular one: balanced up/down routes"
-        }
-    };
-    (routing.levels, routing.ranks, routing.groups) = (levels.to_vec(), up_down.ranks(), pods.groups());
-    multipath::spread_over_port_sets(task, &mut routing);
-    routing.engine = Engine::FatTree.to_string();
-    Ok((routing, format!("the fabric is {method}")))
+            "the fabric is a regular fat-tree: D-mod-K"
+        } else {
+            let place = up_down::ranks(&by_pod);
+            targets.sort_by_key(|target| place[target.switch]);
+            let reservations = reserve_ways_down(problem, &levels, &routing.host_order);
+            balance::balance(problem, &up_down, &mut targets, &reservations);
+            "the fabric is a fat-tree, but not a regular one: balanced up/down routes"
+        };
+        (routing.levels, routing.ranks, routing.groups) =
+            (levels.to_vec(), up_down.ranks().to_vec(), pods.groups());
+        multipath::spread_over_port_sets(fabric, &mut routing);
+        Ok(Routed { routing, reason: reason.into() })
+    }
 }
 
 /// The ranks and the groups of a tree. With the same pivot, a failure changes the order only nearby.
-pub(super) fn ranks_and_groups(task: &Task, levels: &[u8], pivot: Option<SwitchId>) -> (Vec<u32>, Vec<u32>) {
-    let order = pivot::order(task.fabric, task.links, levels, pivot);
-    (up_down::ranks(&order), Pods::new(task.links, levels).groups())
+pub(super) fn ranks_and_groups(
+    problem: &Problem,
+    levels: &PerSwitch<u8>,
+    pivot: Option<SwitchId>,
+) -> (PerSwitch<u32>, Vec<u32>) {
+    let order = pivot::order(problem.fabric, problem.links, levels, pivot);
+    (up_down::ranks(&order), Pods::new(problem.links, levels).groups())
 }
 
-/// By endpoint, the links from a top switch down to each host.
+/// Reserves for each host the links from a top switch down to it. The result is by endpoint.
 ///
 /// Flows to one host never compete in a permutation, so a way down that serves few hosts is
 /// what keeps the bisection high. The balancer would not find that from an empty fabric.
-fn claim_ways_down(task: &Task, levels: &[u8], hosts: &[EndpointId]) -> Vec<Claim> {
-    let Task { fabric, links, demand, .. } = task;
-    let mut claims = vec![Claim::default(); fabric.endpoints().len()];
-    let mut on_link = vec![0i64; links.len()];
-    let mut on_switch = vec![0i64; fabric.switch_count()];
-    let weighed = hosts.iter().map(|&host| (host, demand.total(host)));
-    for (host, weight) in weighed.sorted_by_key(|&(_, weight)| -weight) {
-        let claim = &mut claims[host.index()];
-        claim.weight = weight;
-        let mut at: SwitchId = fabric[host].position.switch;
+fn reserve_ways_down(problem: &Problem, levels: &PerSwitch<u8>, hosts: &[EndpointId]) -> Vec<Reservation> {
+    let Problem { fabric, links, traffic, inverse_rate, .. } = problem;
+    let mut reservations = vec![Reservation::default(); fabric.endpoints().len()];
+    let (mut on_link, mut on_switch) = (links.per_link(0i64), links.per_switch(0i64));
+    for &host in hosts.iter().sorted_by_key(|&&host| -traffic.total_towards(host)) {
+        let (load, mut way) = (traffic.total_towards(host), Vec::new());
+        let mut at = fabric[host].position.switch;
         loop {
-            let up = links.leaving(at).iter().filter(|link| levels[link.to.index()] > levels[at.index()]);
-            let busy = |down: usize| (on_link[down] + weight) as f32 * demand.slowness[down];
-            let key =
-                |down: usize| (busy(down).to_bits(), on_switch[links[down].from.index()], links[down].from);
-            let Some(down) = up.map(|link| link.reverse as usize).min_by_key(|&down| key(down)) else {
-                break;
+            let from_above = links.incoming(at).filter(|&down| levels[links[down].from] > levels[at]);
+            let cost = |&down: &LinkId| {
+                let busy_time = (on_link[down] + load) as f32 * inverse_rate[down];
+                (busy_time.to_bits(), on_switch[links[down].from], links[down].from)
             };
+            let Some(down) = from_above.min_by_key(cost) else { break };
             at = links[down].from;
-            on_link[down] += weight;
-            on_switch[at.index()] += weight;
-            claim.links.push(down as u32);
+            on_link[down] += load;
+            on_switch[at] += load;
+            way.push(down);
         }
+        reservations[host.index()] = Reservation { links: way, load };
     }
-    claims
+    reservations
 }

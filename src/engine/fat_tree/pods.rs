@@ -3,21 +3,22 @@
 use itertools::Itertools;
 use petgraph::unionfind::UnionFind;
 
-use crate::fabric::{Links, SwitchId};
+use crate::fabric::{Links, PerSwitch, SwitchId};
 
 pub(super) struct Pods {
-    /// By level, then switch: the lowest switch that it is joined to by links at or below that level.
-    below: Vec<Vec<u32>>,
-    /// The same by links at or above that level.
-    above: Vec<Vec<u32>>,
+    /// By level: each switch's connected component over the links at or below that level.
+    /// A component is named by the number of its lowest switch.
+    below: Vec<PerSwitch<u32>>,
+    /// The same over the links at or above that level.
+    above: Vec<PerSwitch<u32>>,
 }
 
 impl Pods {
-    pub fn new(links: &Links, levels: &[u8]) -> Pods {
+    pub fn new(links: &Links, levels: &PerSwitch<u8>) -> Pods {
         let top = levels.iter().copied().max().unwrap_or(0);
         let mut stages = vec![Vec::new(); usize::from(top) + 1];
-        for link in links.all().iter().filter(|link| levels[link.from.index()] < levels[link.to.index()]) {
-            stages[usize::from(levels[link.to.index()])].push((link.from.0, link.to.0));
+        for link in links.all().iter().filter(|link| levels[link.from] < levels[link.to]) {
+            stages[usize::from(levels[link.to])].push((link.from.0, link.to.0));
         }
         let below = components(levels.len(), stages.iter());
         let mut above = components(levels.len(), stages[..1].iter().chain(stages[1..].iter().rev()));
@@ -26,17 +27,16 @@ impl Pods {
     }
 
     pub fn pod(&self, level: usize, switch: SwitchId) -> u32 {
-        self.below[level][switch.index()]
+        self.below[level][switch]
     }
 
     pub fn plane(&self, level: usize, switch: SwitchId) -> u32 {
-        self.above[level][switch.index()]
+        self.above[level][switch]
     }
 
     /// All switches, so that each pod's are together.
     pub fn switches_in_order(&self) -> Vec<SwitchId> {
-        let ancestry =
-            |switch: &SwitchId| self.below.iter().rev().map(|pods| pods[switch.index()]).collect_vec();
+        let ancestry = |&switch: &SwitchId| self.below.iter().rev().map(|pods| pods[switch]).collect_vec();
         (0..self.below[0].len()).map(SwitchId::new).sorted_by_cached_key(ancestry).collect()
     }
 
@@ -48,8 +48,8 @@ impl Pods {
     }
 }
 
-/// After each further stage of links: by switch, the lowest switch of its component.
-fn components<'a>(switches: usize, stages: impl Iterator<Item = &'a Vec<(u32, u32)>>) -> Vec<Vec<u32>> {
+/// Adds the links stage by stage, and after each stage names the component of every switch.
+fn components<'a>(switches: usize, stages: impl Iterator<Item = &'a Vec<(u32, u32)>>) -> Vec<PerSwitch<u32>> {
     let mut joined = UnionFind::new(switches);
     let labels = |stage: &Vec<(u32, u32)>| {
         for &(a, b) in stage {

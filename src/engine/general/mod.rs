@@ -4,140 +4,163 @@
 //! VL 0 and may then fall on VL 1, which SL2VL can tell from the two ports alone. Either way
 //! channels are taken in a fixed order, by switches' own packets too, so none wait in a cycle.
 //!
-//! The order is fitted to the traffic (`learn`), starting from several guesses, and up/down is
-//! the guess that always works; `detour` joins the few pairs that another leaves apart. With VLs
-//! to spare, `layers` lets some pairs break the order on path SLs. The cost is one shortest-path search per LID and pass.
+//! The order is fitted to the traffic (`negotiate`) from several initial orders, of which up/down
+//! always works. `detour` joins the few pairs that another order leaves apart. With VLs to spare,
+//! `layers` lets some pairs violate the order on path SLs. The cost is one shortest-path search
+//! per LID and pass.
 
-mod guess;
+mod initial_orders;
 mod layers;
-mod learn;
+mod negotiate;
+mod order;
 mod router;
 
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::columns::{self, Target};
-use super::detour::{self, Protect, Rules};
-use super::{Engine, Task, fat_tree, kns, queuing};
-use crate::error::{Error, Result};
-use crate::fabric::{Links, Port, SwitchId};
+use super::detour::{self, DetourRules};
+use super::fat_tree::FatTreeEngine;
+use super::kns::grid::hub_turns;
+use super::tuning::general::{BALANCING_EFFORT, BALANCING_PASSES, LAYERS_MARGIN, REBALANCED_UP_TO};
+use super::{Engine, Guarantees, Preset, Problem, Routed, Scope, queuing};
+use crate::error::Result;
+use crate::fabric::{Port, SwitchId};
 use crate::routing::{Routing, Sl2Vl, SwitchSl2Vl, Vl, VlMap};
 use crate::topology::Shape;
-use router::{Order, Router};
+use order::LinkOrder;
+use router::Router;
 
-/// The link visits that balancing may take, and the passes that are worth making.
-const EFFORT: usize = 150_000_000;
-const PASSES: std::ops::RangeInclusive<usize> = 1..=5;
+pub(super) struct GeneralEngine;
 
-/// On one VL the order leaves a few links far busier than the rest. In tables of up to this many
-/// entries, one in a hundred may take further turns to relieve them.
-const POLISHED_UP_TO: usize = 1_000_000;
+impl Engine for GeneralEngine {
+    fn name(&self) -> &'static str {
+        "general"
+    }
 
-/// Routes that depend on path SLs must be this much better to be worth their risk.
-const LAYERS_MARGIN: f64 = 0.98;
+    /// It is made for no shape: `auto` turns to it after the others.
+    fn suits(&self, _shape: &Shape) -> bool {
+        false
+    }
 
-/// `width` is the most VLs that it may use; `why` says why this engine runs.
-pub(super) fn route(task: &Task, shape: &Shape, width: u8, why: &str) -> Result<(Routing, String)> {
-    let (mut routing, method) = match shape {
-        Shape::FatTree(tree) => {
-            (fat_tree::route(task, &tree.levels)?.0, "up/down routes along its levels".into())
-        }
-        // More VLs need the plugin or path SLs, so they are used only when offered.
-        _ => best(
-            task,
-            shape,
-            if task.preset.vls.is_some() && task.preset.allows_per_port() { width } else { 1 },
-        )?,
-    };
-    routing.engine = Engine::General.to_string();
-    Ok((routing, format!("{why}: {method}")))
+    /// A third VL is used for layers on path SLs, unless queues or reserved lanes need the SLs.
+    fn guarantees(&self, preset: &Preset) -> Guarantees {
+        Guarantees { any_sl: offered_vls(preset) < 3 || queuing::lane_count(preset) > 1, ..Guarantees::FULL }
+    }
+
+    fn route(&self, problem: &Problem, shape: &Shape, vls: u8) -> Result<Routed> {
+        route(problem, shape, vls, "as asked")
+    }
 }
 
-fn best(task: &Task, shape: &Shape, width: u8) -> Result<(Routing, String)> {
-    let welcome = if let Shape::Kns(shape) = shape { kns::hub_turns(task.links, shape) } else { Vec::new() };
-    let entries = task.fabric.switch_count() * task.fabric.host_count();
-    let spare = if width == 1 && entries <= POLISHED_UP_TO { entries / 100 } else { 0 };
-    let rules = Rules { spare, welcome: &welcome, ..Rules::new(Protect::Everything) };
-    for order in learn::orders(task, shape, width > 1) {
-        let (mut routing, strain) = tables(task, &order, None)?;
-        if detour::complete(task, &mut routing, rules).is_err() {
+/// More than one VL needs the plugin or path SLs, so this engine uses them only when a preset offers them.
+fn offered_vls(preset: &Preset) -> u8 {
+    let offered = preset.vls.unwrap_or(1);
+    preset.ceiling.map_or(offered, |ceiling| if ceiling.per_port { offered.min(ceiling.vls) } else { 1 })
+}
+
+/// Routes on at most `vls` VLs. `why` tells the user why this engine runs.
+pub(super) fn route(problem: &Problem, shape: &Shape, vls: u8, why: &str) -> Result<Routed> {
+    let (routing, method) = if FatTreeEngine.suits(shape) {
+        let routing = FatTreeEngine.route(problem, shape, vls)?.routing;
+        (Routing { engine: GeneralEngine.name().into(), ..routing }, "up/down routes along its levels")
+    } else {
+        route_by_order(problem, shape, vls.min(offered_vls(problem.preset)))?
+    };
+    Ok(Routed { routing, reason: format!("{why}: {method}") })
+}
+
+/// Takes the most promising order whose tables can be completed. Also says how they route.
+fn route_by_order(problem: &Problem, shape: &Shape, vls: u8) -> Result<(Routing, &'static str)> {
+    let preferred_turns =
+        &if let Shape::Kns(kns) = shape { hub_turns(problem.links, kns) } else { Vec::new() };
+    let entries = problem.fabric.switch_count() * problem.fabric.host_count();
+    let change_budget = if vls == 1 && entries <= REBALANCED_UP_TO { entries / 100 } else { 0 };
+    let rules = DetourRules { change_budget, preferred_turns, ..DetourRules::new(Scope::AllLids) };
+    for order in negotiate::orders(problem, shape, vls > 1) {
+        let (mut routing, cost) = balanced_tables(problem, &order, None)?;
+        if detour::complete(problem, &mut routing, rules).is_err() {
             continue;
         }
-        if width > 2 && queuing::lane_count(task.preset) == 1 {
-            let layered =
-                layers::route(task, &order, width)?.filter(|(_, own)| *own < strain * LAYERS_MARGIN);
-            if let Some((routing, _)) = layered {
-                return Ok((routing, "short routes, some kept apart by path SLs".into()));
-            }
+        if !GeneralEngine.guarantees(problem.preset).any_sl
+            && let Some((layered, own_cost)) = layers::route(problem, &order, vls)?
+            && own_cost < cost * LAYERS_MARGIN
+        {
+            return Ok((layered, "short routes, some kept apart by path SLs"));
         }
-        let fall = if order.may_fall { ", then fall on a second VL" } else { "" };
-        return Ok((routing, format!("routes that rise in an order of the links{fall}")));
+        return Ok(match order.may_fall {
+            true => (routing, "routes that rise in an order of the links, then fall on a second VL"),
+            false => (routing, "routes that rise in an order of the links"),
+        });
     }
-    Err(Error::Unfit { engine: Engine::General.to_string(), reason: "the fabric is in pieces".into() })
+    Err(GeneralEngine.unfit("the fabric is in pieces".into()))
 }
 
-fn falling_on_vl_1(task: &Task, order: &Order) -> Sl2Vl {
-    let table = |switch: SwitchId| {
-        let link = |port: Port| task.links.at(switch, port);
-        SwitchSl2Vl::from_fn(task.fabric[switch].ports, |input, output| {
-            let falls = link(input)
-                .zip(link(output))
-                .is_some_and(|(back, out)| order.place[out] < order.place[task.links[back].reverse as usize]);
-            if falls { VlMap::from_fn(|_| Vl(1)) } else { VlMap::ZERO }
-        })
+/// Tables balanced by rip-up and reroute, and their `Router::congestion`.
+///
+/// With a `penalty`, routes may violate the order at that price. Without one, a switch that cannot
+/// keep to the order gets no route.
+fn balanced_tables(problem: &Problem, order: &LinkOrder, penalty: Option<f32>) -> Result<(Routing, f64)> {
+    let route = |router: &mut Router, target: SwitchId| match penalty {
+        Some(penalty) => router.route(order, target, penalty),
+        None => router.route_within(order, target),
     };
-    let switches = task.fabric.switch_ids().map(table).collect();
-    Sl2Vl::PerPort { switches, endpoints: vec![VlMap::ZERO; task.fabric.endpoints().len()] }
-}
-
-/// Balanced tables, and the strain on their links. Routes break the order only if there is a
-/// `fine` for it; without one, a switch that cannot keep to it gets no route.
-fn tables(task: &Task, order: &Order, fine: Option<f32>) -> Result<(Routing, f64)> {
-    let route = |router: &mut Router, target: SwitchId| match fine {
-        Some(fine) => router.route(order, target, fine),
-        None => router.route_safely(order, target),
-    };
-    let mut routing = task.blank()?;
-    let mut targets = columns::targets(task.fabric, &mut routing.lft);
-    let mut router = Router::new(task);
-    let passes =
-        (EFFORT / (routing.host_order.len() * task.links.len()).max(1)).clamp(*PASSES.start(), *PASSES.end());
+    let mut routing = GeneralEngine.blank_routing(problem)?;
+    let mut targets = columns::targets(problem.fabric, &mut routing.lft);
+    let mut router = Router::new(problem);
+    let affordable = BALANCING_EFFORT / (routing.host_order.len() * problem.links.len()).max(1);
+    let passes = affordable.clamp(*BALANCING_PASSES.start(), *BALANCING_PASSES.end());
     let most_hosts = targets.iter().map(|target| target.hosts.len()).max().unwrap_or(0);
-    // One host of each switch at a time, so that no part of the fabric takes the best links first.
-    for (round, nth) in (0..passes).cartesian_product(0..most_hosts).map(|(_, nth)| nth).enumerate() {
-        (task.progress)("balancing", round, passes * most_hosts);
+    // A round takes one host of each switch, so that no part of the fabric gets the best links first.
+    for (round, (_, nth)) in (0..passes).cartesian_product(0..most_hosts).enumerate() {
+        (problem.progress)("balancing", round, passes * most_hosts);
         for target in &mut targets {
             let Some(column) = target.hosts.get_mut(nth) else { continue };
-            let sent = column.host.map_or(&[][..], |host| task.demand.towards(host));
-            router.lift(column.entries, target.switch, sent);
+            let Some(sent) = column.host.map(|host| problem.traffic.towards(host)) else { continue };
+            router.rip_up(column.entries, target.switch, sent);
             route(&mut router, target.switch);
-            router.lay(column.entries, sent);
+            router.commit(column.entries, sent);
         }
     }
     targets
         .par_iter_mut()
-        .for_each_with(router.clone(), |router, target| unloaded(task.links, router, &route, target));
+        .for_each_with(router.clone(), |router, target| route_unloaded(router, &route, target));
     if order.may_fall {
-        (routing.sl2vl, routing.lanes.width) = (falling_on_vl_1(task, order), 2);
+        (routing.sl2vl, routing.lanes.width) = (falling_on_vl_1(problem, order), 2);
     }
-    Ok((routing, router.strain()))
+    Ok((routing, router.congestion()))
 }
 
-/// The LIDs that carry no load: a host's further ones shun the links of those before.
-fn unloaded(links: &Links, router: &mut Router, route: &dyn Fn(&mut Router, SwitchId), target: &mut Target) {
+/// Routes the LIDs that carry no load. A host's further LIDs avoid the links of its earlier ones.
+fn route_unloaded(router: &mut Router, route: &dyn Fn(&mut Router, SwitchId), target: &mut Target) {
     for column in &mut target.others {
         let base = target.hosts.iter().find(|base| column.host.is_none() || base.host == column.host);
         match (base, column.host) {
             (Some(base), None) => column.copy(base.entries, target.switch),
             _ => {
                 if column.offset <= 1 {
-                    router.shun_nothing();
-                    base.into_iter().for_each(|base| router.shun(links, base.entries));
+                    router.clear_surcharges();
+                    base.into_iter().for_each(|base| router.surcharge(base.entries));
                 }
                 route(router, target.switch);
                 router.write(column.entries);
-                router.shun(links, column.entries);
+                router.surcharge(column.entries);
             }
         }
     }
+}
+
+/// VL 1 for each turn that falls in the order, and VL 0 for all others.
+fn falling_on_vl_1(problem: &Problem, order: &LinkOrder) -> Sl2Vl {
+    let Problem { fabric, links, .. } = *problem;
+    let table = |switch: SwitchId| {
+        let link = |port: Port| links.at(switch, port);
+        SwitchSl2Vl::from_fn(fabric[switch].ports, |input, output| {
+            let turn = link(input).zip(link(output));
+            let falls = turn.is_some_and(|(back, out)| order.place[out] < order.place[links[back].reverse]);
+            if falls { VlMap::from_fn(|_| Vl(1)) } else { VlMap::ZERO }
+        })
+    };
+    let switches = fabric.switch_ids().map(table).collect();
+    Sl2Vl::PerPort { switches, endpoints: vec![VlMap::ZERO; fabric.endpoints().len()] }
 }

@@ -7,20 +7,21 @@
 use itertools::Itertools;
 
 use super::{Assignment, refuse};
-use crate::engine::{Scheme, Task, kns};
+use crate::engine::kns::grid;
+use crate::engine::{Problem, Scheme};
 use crate::error::Result;
 use crate::routing::Routing;
 use crate::topology::Shape;
 
 /// `sls` counts the SLs that are not reserved.
 pub(super) fn assign(
-    task: &Task,
+    problem: &Problem,
     shape: &Shape,
     routing: &Routing,
     scheme: Scheme,
     sls: usize,
 ) -> Result<Assignment> {
-    let (fabric, hosts, queues) = (task.fabric, &routing.host_order, usize::from(routing.lanes.queues));
+    let (fabric, hosts, queues) = (problem.fabric, &routing.host_order, usize::from(routing.lanes.queues));
     let digits = match (scheme, shape) {
         (Scheme::Iodet, Shape::Kns(kns)) => kns.dimensions.len() as u32,
         (Scheme::Iodet, _) => {
@@ -43,7 +44,7 @@ pub(super) fn assign(
         for (number, host) in members {
             class_of[host.index()] = match (scheme, shape) {
                 (Scheme::Iodet, Shape::Kns(shape)) => {
-                    kns::coordinates(shape, switch).iter().rev().fold(0, |key, c| key * queues + c % queues)
+                    grid::coordinates(shape, switch).iter().rev().fold(0, |key, c| key * queues + c % queues)
                 }
                 (Scheme::Xordet, _) => digits_of(number, queues).fold(0, |key, digit| key ^ digit),
                 (Scheme::Flow2sl | Scheme::Bbq, _) => number * queues / hosts.len(),
@@ -52,7 +53,7 @@ pub(super) fn assign(
             } as u16;
         }
     }
-    let queue = |(to, from): (usize, usize)| match (scheme, task.preset.one_way_sls) {
+    let queue = |(to, from): (usize, usize)| match (scheme, problem.preset.one_way_sls) {
         (Scheme::Vftree | Scheme::Flow2sl, true) => (to + queues - from) % queues,
         (_, true) => to,
         (Scheme::Xordet, false) => to ^ from,

@@ -1,4 +1,4 @@
-//! Lanes: queues that keep flows apart, and lanes reserved for an SL.
+//! Lanes: queues against head-of-line blocking, and lanes reserved for an SL.
 //!
 //! Each lane is a copy of the engine's VLs, and every SL is mapped to a lane, so the engine's
 //! deadlock argument holds in each and no SL is unsafe.
@@ -6,11 +6,12 @@
 mod auto;
 mod formula;
 mod numbering;
-mod pressure;
+mod oversubscription;
 
 use itertools::Itertools;
 
-use super::{Preset, Scheme, Task, kns};
+use super::kns::grid;
+use super::{Preset, Problem, Scheme};
 use crate::error::{Error, Result};
 use crate::fabric::{Node, Port, SwitchId};
 use crate::routing::{Arbitration, Lanes, PathSl, ReservedLane, Routing, Sl, Sl2Vl, SwitchSl2Vl, Vl, VlMap};
@@ -103,6 +104,7 @@ fn lane_numbers(preset: &Preset, width: u8) -> Result<LaneNumbers> {
     })
 }
 
+/// Refuses a preset whose lanes, of `width` VLs each, exceed its VL budget.
 pub(super) fn check_budget(preset: &Preset, width: u8) -> Result<()> {
     let (budget, needed) = (preset.vls.unwrap_or(USUAL_VLS), lane_count(preset) * usize::from(width));
     if needed <= usize::from(budget) {
@@ -117,8 +119,8 @@ pub(super) fn check_budget(preset: &Preset, width: u8) -> Result<()> {
 }
 
 /// Copies the engine's VLs into every lane. Returns a remark if some queues have to share a lane.
-pub(super) fn apply(task: &Task, shape: &Shape, routing: &mut Routing) -> Result<Option<String>> {
-    let preset = task.preset;
+pub(super) fn apply(problem: &Problem, shape: &Shape, routing: &mut Routing) -> Result<Option<String>> {
+    let preset = problem.preset;
     let reserved = preset.lanes.iter().map(|l| ReservedLane {
         name: l.name.clone(),
         sl: Sl(l.sl),
@@ -135,10 +137,10 @@ pub(super) fn apply(task: &Task, shape: &Shape, routing: &mut Routing) -> Result
     let free = Sl::all().filter(|sl| preset.lanes.iter().all(|lane| lane.sl != sl.0)).collect_vec();
     let assignment = match preset.queuing.filter(|_| queues > 1) {
         None => None,
-        Some(Scheme::Auto) => Some(auto::assign(task, routing)),
-        Some(scheme) => Some(formula::assign(task, shape, routing, scheme, free.len())?),
+        Some(Scheme::Auto) => Some(auto::assign(problem, routing)),
+        Some(scheme) => Some(formula::assign(problem, shape, routing, scheme, free.len())?),
     };
-    routing.path_sl = assignment.map(|assignment| path_sl(task, &assignment, &free));
+    routing.path_sl = assignment.map(|assignment| path_sl(problem, &assignment, &free));
     // IODET reads the queue from the digit of the SL that belongs to the link's dimension.
     let lane = |sl: Sl, digit: u8| match free.iter().position(|&other| other == sl) {
         Some(nth) => numbers.of_queue(nth / usize::from(queues).pow(digit.into()) % usize::from(queues)),
@@ -148,11 +150,11 @@ pub(super) fn apply(task: &Task, shape: &Shape, routing: &mut Routing) -> Result
     let row = |base: VlMap, digit: u8| VlMap::from_fn(|sl| Vl(lane(sl, digit) * width + base.vl(sl).0));
     match (&mut routing.sl2vl, shape) {
         (sl2vl, Shape::Kns(kns)) if preset.queuing == Some(Scheme::Iodet) && queues > 1 => {
-            let table = |switch| by_dimension(task, kns, sl2vl, switch, &row);
-            let switches = task.fabric.switch_ids().map(table).collect();
+            let table = |switch| by_dimension(problem, kns, sl2vl, switch, &row);
+            let switches = problem.fabric.switch_ids().map(table).collect();
             *sl2vl = Sl2Vl::PerPort {
                 switches,
-                endpoints: vec![row(VlMap::ZERO, 0); task.fabric.endpoints().len()],
+                endpoints: vec![row(VlMap::ZERO, 0); problem.fabric.endpoints().len()],
             };
         }
         (sl2vl, _) => sl2vl.rows_mut().for_each(|base| *base = row(*base, 0)),
@@ -163,40 +165,43 @@ pub(super) fn apply(task: &Task, shape: &Shape, routing: &mut Routing) -> Result
     }))
 }
 
+/// One switch's SL2VL under IODET. `row` gives the row for a base row and the output's dimension.
 fn by_dimension(
-    task: &Task,
+    problem: &Problem,
     kns: &Kns,
     base: &Sl2Vl,
     switch: SwitchId,
     row: &dyn Fn(VlMap, u8) -> VlMap,
 ) -> SwitchSl2Vl {
-    let dimension = |switch: SwitchId| kns::dimension(kns, switch).map(|dimension| dimension as u8);
+    let dimension = |switch: SwitchId| grid::dimension(kns, switch).map(|dimension| dimension as u8);
     let of_port = |port: u8| {
-        task.links
+        problem
+            .links
             .at(switch, Port(port))
-            .and_then(|link| dimension(switch).or(dimension(task.links[link].to)))
+            .and_then(|link| dimension(switch).or(dimension(problem.links[link].to)))
     };
-    let digits = (0..=task.fabric[switch].ports).map(|port| of_port(port).unwrap_or(0)).collect_vec();
+    let digits = (0..=problem.fabric[switch].ports).map(|port| of_port(port).unwrap_or(0)).collect_vec();
     match base {
         Sl2Vl::Uniform(base) => {
             SwitchSl2Vl::from_classes(&vec![0; digits.len()], &digits, |_, digit| row(*base, digit))
         }
-        Sl2Vl::PerPort { .. } => SwitchSl2Vl::from_fn(task.fabric[switch].ports, |from, to| {
+        Sl2Vl::PerPort { .. } => SwitchSl2Vl::from_fn(problem.fabric[switch].ports, |from, to| {
             row(base.row(switch, from, to), digits[to.index()])
         }),
     }
 }
 
 /// Switches, and adapters that are no hosts, are in class 0.
-fn path_sl(task: &Task, assignment: &Assignment, free: &[Sl]) -> PathSl {
+fn path_sl(problem: &Problem, assignment: &Assignment, free: &[Sl]) -> PathSl {
     let class = |node: Node| match node {
         Node::Endpoint(endpoint) => assignment.class_of[endpoint.index()],
         Node::Switch(_) => 0,
     };
     let sls = assignment.queues.iter().map(|&queue| free[usize::from(queue)]).collect();
-    PathSl::by_class(task.fabric, class, assignment.classes, sls)
+    PathSl::by_class(problem.fabric, class, assignment.classes, sls)
 }
 
+/// The heaviest lane gets at most the largest weight, 255, and a queue at most one full packet.
 fn arbitration(preset: &Preset, numbers: &LaneNumbers, width: u8) -> Arbitration {
     let queues = numbers.queues.iter().map(|&number| (number, false, 1.0));
     let reserved = numbers.reserved.iter().zip(&preset.lanes);

@@ -1,12 +1,12 @@
 //! What became of each part of a fabric that was routed before.
 
-use crate::fabric::{EndpointId, Fabric, Node, Peer, Port, Position, SwitchId};
+use crate::fabric::{EndpointId, Fabric, Node, Peer, PerSwitch, Port, Position, SwitchId};
 use crate::topology::Matching;
 
 /// For each node of a new fabric, the old node whose routes it takes over.
 pub(crate) struct Lineage {
-    /// By switch: itself, or the one that it replaces.
-    switches: Vec<Option<SwitchId>>,
+    /// Each switch's old self, or the switch that it replaces.
+    switches: PerSwitch<Option<SwitchId>>,
     /// By endpoint: itself if it is on the same switch, or else whichever sat at its position.
     /// That is not `Matching`'s rule: a host that moves stays itself, but its routes stay behind.
     endpoints: Vec<Option<EndpointId>>,
@@ -14,14 +14,14 @@ pub(crate) struct Lineage {
 
 impl Lineage {
     pub fn new(old: &Fabric, new: &Fabric) -> Lineage {
-        let (matching, mut switches) = (Matching::new(old, new), vec![None; new.switch_count()]);
+        let (matching, mut switches) = (Matching::new(old, new), PerSwitch::filled(new.switch_count(), None));
         for before in old.switch_ids() {
-            if let Some(heir) = matching.switch(before) {
-                switches[heir.index()] = Some(before);
+            if let Some(successor) = matching.switch(before) {
+                switches[successor] = Some(before);
             }
         }
         let predecessor = |endpoint: EndpointId| {
-            let switch = switches[new[endpoint].position.switch.index()]?;
+            let switch = switches[new[endpoint].position.switch]?;
             let in_place =
                 old.cable(Position { switch, port: new[endpoint].position.port }).map(|cable| cable.peer);
             match (in_place, old.by_port_guid(new[endpoint].port_guid)) {
@@ -34,7 +34,7 @@ impl Lineage {
     }
 
     pub fn switch(&self, switch: SwitchId) -> Option<SwitchId> {
-        self.switches[switch.index()]
+        self.switches[switch]
     }
 
     pub fn node(&self, node: Node) -> Option<Node> {

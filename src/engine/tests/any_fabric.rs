@@ -6,8 +6,8 @@ use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
 use super::{damaged_fabric, graph, plan, random_fabric, routed};
-use crate::engine::turns::{Turn, Turns};
-use crate::fabric::{EndpointKind, Links, Node};
+use crate::engine::cdg::{Cdg, Turn};
+use crate::fabric::{EndpointKind, LinkId, Links, Node};
 use crate::routing::{Sl2Vl, VlMap};
 use crate::topology::Spec;
 
@@ -85,14 +85,14 @@ fn turns_are_refused_exactly_when_they_close_a_cycle() {
     for seed in 0..30 {
         let random = &mut Pcg64Mcg::seed_from_u64(seed);
         let links = Links::new(&random_fabric(random, 10));
-        let mut turns = Turns::new(&links, &Sl2Vl::uniform(VlMap::ZERO), 1);
-        let mut twin = DiGraphMap::<u32, ()>::new();
+        let mut cdg = Cdg::new(&links, &Sl2Vl::uniform(VlMap::ZERO), 1);
+        let mut twin = DiGraphMap::<LinkId, ()>::new();
         for _ in 0..200 {
-            let from = random.random_range(0..links.len() as u32);
-            let link = random.random_range(links.range(links[from as usize].to)) as u32;
+            let from = LinkId::new(random.random_range(0..links.len()));
+            let link = LinkId::new(random.random_range(links.range(links[from].to)));
             let _ = (twin.add_node(from), twin.add_node(link));
             let fits = !petgraph::algo::has_path_connecting(&twin, link, from, None);
-            assert_eq!(turns.insert(Turn { from, link }), fits);
+            assert_eq!(cdg.insert(Turn { from: cdg.channel(from, 0), link }), fits);
             if fits {
                 twin.add_edge(from, link, ());
             }

@@ -11,19 +11,20 @@ use itertools::Itertools;
 use rand::RngExt;
 use rand_pcg::Pcg64Mcg;
 
-use super::Preset;
+use super::{Preset, Scope};
 use crate::fabric::Fabric;
 use crate::job::route::Plan;
 use crate::routing::Routing;
 use crate::topology::Spec;
 
-/// A plan that passed verification.
+/// A plan that passed verification, and keeps its engine's guarantees.
 #[track_caller]
 pub fn plan(fabric: Fabric, preset: &str) -> Plan {
     let plan = Plan::new(fabric, &Preset::from_toml(preset).unwrap()).unwrap();
     assert!(plan.passes(), "{preset}: {}: {:?}", plan.reason, plan.verdict());
-    let preset = Preset::from_toml(preset).unwrap();
-    assert!(plan.verdict().switch_lids_deadlock_free || preset.accepts_switch_lid_loops(), "{}", plan.reason);
+    let (promised, verdict) = (Preset::from_toml(preset).unwrap().guarantees(), plan.verdict());
+    assert!(verdict.switch_lids_deadlock_free || promised.scope == Scope::Adapters, "{}", plan.reason);
+    assert!(verdict.any_sl || !promised.any_sl, "{}", plan.reason);
     plan
 }
 

@@ -39,7 +39,7 @@ fn only_entries_whose_path_crossed_the_cable_change() {
             let changed =
                 entries.filter(|&(switch, lid)| before.lft.get(switch, lid) != after.lft.get(switch, lid));
             let crossed = |(switch, lid)| {
-                before.path(&links, switch, lid).any(|l| l == index || l == link.reverse as usize)
+                before.path(&links, switch, lid).any(|l| l.index() == index || l == link.reverse)
             };
             let counts = changed.counts_by(crossed);
             assert_eq!((changes.broken, changes.forced), (counts[&true], *counts.get(&false).unwrap_or(&0)));

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::plan;
 use super::repair::{is_kept, repaired};
 use crate::engine::{Ceiling, Preset, multicast};
-use crate::fabric::{Fabric, Links};
+use crate::fabric::{Fabric, LinkId, Links};
 use crate::job::route::{Options, Plan, reroute};
 use crate::progress::SILENT;
 use crate::routing::Vl;
@@ -100,7 +100,7 @@ fn making_room_for_multicast_leaves_no_loop() {
         let (plan, preset) = (plan(shape(random, 8.0), text), Preset::from_toml(text).unwrap());
         let (fabric, routing, links) = (plan.fabric(), &plan.routed.routing, Links::new(plan.fabric()));
         let unicast = verify::dependencies(fabric, routing);
-        let channel = |(link, vl): (usize, Vl)| Channel { link, vl };
+        let channel = |(link, vl): (LinkId, Vl)| Channel { link, vl };
         let depends = |from, to| unicast.contains(&links, channel(from), channel(to));
         let moved = multicast::make_room(fabric, &links, routing, &preset, &depends).take(2);
         let verdicts = moved.map(|(_, moved)| verify::analyse(fabric, &moved, None, SILENT).verdict);

@@ -105,8 +105,7 @@ fn a_slow_cable_gets_its_share_unless_rates_are_ignored() {
     let links = Links::new(&fabric);
     let link = links.at(slow.switch, slow.port).unwrap();
     let on_slow = |preset| {
-        [link, links[link].reverse as usize]
-            .map(|link| plan(fabric.clone(), preset).analysis.link_loads[link])
+        [link, links[link].reverse].map(|link| plan(fabric.clone(), preset).analysis.link_loads[link.index()])
     };
     assert_eq!(on_slow("ignore_rates = true"), [120, 120]);
     // QDR is 32 of a leaf's 732 Gb/s, and so its share of the 960 pairs is 42.

@@ -3,12 +3,12 @@
 use itertools::Itertools;
 
 use crate::engine::multicast::{self, SpanningTree};
-use crate::fabric::{Fabric, Guid, Lid, Links, Node, Port};
+use crate::fabric::{Fabric, Guid, Lid, LinkId, Links, Node, Port};
 use crate::job::RoutedFabric;
 use crate::job::route::{self, Plan};
 use crate::progress::SILENT;
 use crate::routing::{MulticastGroup, Routing, Sl, Vl};
-use crate::verify::{self, Analysis, Channel, CreditLoop, Dependencies};
+use crate::verify::{self, Analysis, Cdg, Channel, CreditLoop};
 
 /// The entries in one block of a VL arbitration table.
 const ARBITRATION_BLOCK: usize = 32;
@@ -50,7 +50,7 @@ impl Tables {
         let links = Links::new(&routed.fabric);
         let unicast = unicast_dependencies(&mut routed, any_sl);
         let RoutedFabric { fabric, routing } = &mut routed;
-        let channel = |(link, vl): (usize, Vl)| Channel { link, vl };
+        let channel = |(link, vl): (LinkId, Vl)| Channel { link, vl };
         let depends = |from, to| unicast.contains(&links, channel(from), channel(to));
         let mut tree = multicast::spanning_tree(fabric, &links, routing, &depends);
         let mut multicast_loops = credit_loops(fabric, routing, &tree);
@@ -60,7 +60,7 @@ impl Tables {
         if may_move && multicast_loops.iter().any(Option::is_some) {
             let room = multicast::make_room(fabric, &links, routing, preset, &depends).find_map(
                 |(tree, mut moved)| {
-                    let Analysis { verdict, load, .. } = analyse(fabric, &mut moved, &tree, None);
+                    let Analysis { verdict, load, .. } = analyse(fabric, &mut moved, &tree);
                     let is_sound = verdict.any_sl && route::passes(&moved, preset, &verdict);
                     (is_sound && verdict.multicast_cycle.is_none()).then_some((tree, moved, load.max_load))
                 },
@@ -158,7 +158,7 @@ impl Tables {
     }
 }
 
-fn unicast_dependencies(RoutedFabric { fabric, routing }: &mut RoutedFabric, any_sl: bool) -> Dependencies {
+fn unicast_dependencies(RoutedFabric { fabric, routing }: &mut RoutedFabric, any_sl: bool) -> Cdg {
     // Lanes are copies of each other, so a tree that is safe beside all routes on SL 0 is safe in each.
     let path_sl = routing.path_sl.take_if(|_| any_sl);
     let dependencies = verify::dependencies(fabric, routing);
@@ -167,17 +167,12 @@ fn unicast_dependencies(RoutedFabric { fabric, routing }: &mut RoutedFabric, any
 }
 
 /// With the whole tree as one group. Every real group is a part of it.
-fn analyse(fabric: &Fabric, routing: &mut Routing, tree: &SpanningTree, sl: Option<Sl>) -> Analysis {
-    routing.multicast = vec![MulticastGroup { mlid: multicast::FIRST_MLID, sl, ports: tree.ports() }];
+fn analyse(fabric: &Fabric, routing: &mut Routing, tree: &SpanningTree) -> Analysis {
+    routing.multicast = vec![MulticastGroup { mlid: multicast::FIRST_MLID, sl: None, ports: tree.ports() }];
     verify::analyse(fabric, routing, None, SILENT)
 }
 
-/// By SL.
-fn credit_loops(fabric: &Fabric, routing: &mut Routing, tree: &SpanningTree) -> Vec<Option<CreditLoop>> {
-    let has_one_vl = routing.sl2vl.vls() == 1;
-    let mut credit_loop = |sl| analyse(fabric, routing, tree, sl).verdict.multicast_cycle;
-    match credit_loop(None) {
-        Some(_) if !has_one_vl => Sl::all().map(Some).map(credit_loop).collect(),
-        for_all => vec![for_all; Sl::COUNT],
-    }
+/// By SL. One pass over the unicast tables serves all sixteen.
+fn credit_loops(fabric: &Fabric, routing: &Routing, tree: &SpanningTree) -> Vec<Option<CreditLoop>> {
+    verify::multicast_loops_by_sl(fabric, routing, multicast::FIRST_MLID, tree.ports())
 }

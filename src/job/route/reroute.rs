@@ -92,7 +92,7 @@ pub(crate) fn reroute(
 /// A note on the cables that have come since the old routing, and that no host's route takes.
 fn idle_cables(old: &Fabric, links: &Links, lineage: &Lineage, loads: &[u64]) -> Option<String> {
     let cables = links.all().iter().zip(loads).filter(|(link, _)| link.from < link.to);
-    let idle = cables.filter(|&(link, &load)| load == 0 && loads[link.reverse as usize] == 0);
+    let idle = cables.filter(|&(link, &load)| load == 0 && loads[link.reverse.index()] == 0);
     let count = idle.filter(|(link, _)| !lineage.leads_as_before(old, link.from, link.port, link.to)).count();
     let cables = counted(count, "new cable");
     (count > 0).then(|| format!("{cables} will carry no traffic between hosts until you ask for --rebalance"))

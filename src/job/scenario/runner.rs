@@ -93,9 +93,9 @@ impl<'a> Bench<'a> {
             let added =
                 model.added_lanes().map(|(name, routing)| (format!("the {name} lane"), Cow::Owned(routing)));
             for (what, seen) in own.into_iter().chain(added) {
-                let verdict = verify::analyse(fabric, &seen, sets, SILENT).verdict;
+                let verdict = verify::prove(fabric, &seen, sets);
                 if let Some(cycle) = verdict.cycle.or(verdict.adaptive_cycle)
-                    && verify::analyse(fabric, routing, None, SILENT).verdict.deadlock_free
+                    && verify::prove(fabric, routing, None).deadlock_free
                 {
                     let hops =
                         cycle.iter().map(|hop| format!("{} port {} VL {}", hop.switch, hop.port, hop.vl.0));

@@ -28,7 +28,7 @@ pub(super) fn json(page: &Page) -> io::Result<String> {
     let switches = fabric.switches().iter().map(|s| json!([one_line(short_name(&s.name)), s.guid, s.lid]));
     let cables =
         links.all().iter().enumerate().filter(|(_, link)| link.from < link.to).map(|(index, link)| {
-            let loads = (load(index), load(link.reverse as usize));
+            let loads = (load(index), load(link.reverse.index()));
             json!([link.from.0, link.port, link.to.0, link.far_port, loads.0, loads.1, rate(link.near())])
         });
     let host_rows = hosts.iter().map(|&host| {

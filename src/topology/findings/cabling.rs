@@ -219,7 +219,7 @@ fn by_suspicion(sheet: &Sheet, strays: &[Stray]) -> Vec<Surplus> {
     };
     let counts = links.all().iter().filter(|_| has_choice).flat_map(habits).counts();
     let custom = |link: &&Link| {
-        let both_ways = [*link, &links[link.reverse as usize]].into_iter().flat_map(habits);
+        let both_ways = [*link, &links[link.reverse.index()]].into_iter().flat_map(habits);
         both_ways.map(|habit| counts.get(&habit).map_or(1, |&count| count as u128)).product::<u128>()
     };
     let cables = |stray: &Stray| {

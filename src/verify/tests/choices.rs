@@ -63,16 +63,16 @@ fn two_ports_at_each_switch_give_the_twins_dependencies() {
             scramble_lanes(&fabric, &mut routing, random);
         }
         let ports = |switch, lid| vec![routing.lft.get(switch, lid), other.lft.get(switch, lid)];
-        let subject = Subject::new(&fabric, &routing);
-        let (planes, mut choices) = (Planes::new(&subject, SlChoice::Path), Choices::default());
-        let found = Dependencies::new(&subject.links, planes.vls);
+        let context = Context::new(&fabric, &routing);
+        let (sl_classes, mut choices) = (SlClasses::new(&context, SlChoice::Path), Choices::default());
+        let found = Cdg::new(&context.links, sl_classes.vls);
         for target in fabric.endpoint_ids().map(Node::Endpoint) {
             for lid in fabric.lids(target) {
-                choices.fill(&subject, |switch| ports(switch, lid));
-                choices.add_to(&found, &subject, &planes, planes.is_flat(&subject), target, lid);
+                choices.fill(&context, |switch| ports(switch, lid));
+                choices.add_to(&found, &context, &sl_classes, sl_classes.is_flat(&context), target, lid);
             }
         }
-        assert_eq!(edges(&found, &subject.links), explore(&fabric, &routing, false, ports), "seed {seed}");
+        assert_eq!(edges(&found, &context.links), explore(&fabric, &routing, false, ports), "seed {seed}");
     }
 }
 

@@ -2,8 +2,8 @@
 
 mod choices;
 mod multicast;
-mod planes;
 mod short_cuts;
+mod sl_classes;
 mod tables;
 mod twin;
 

@@ -43,10 +43,10 @@ fn random_groups_are_judged_as_their_floods_are() {
             }
         };
         routing.multicast = [0xC000, 0xC001].map(group).into();
-        let (subject, mut all) = (Subject::new(&fabric, &routing), twin(&fabric, &routing).adapters);
+        let (context, mut all) = (Context::new(&fabric, &routing), twin(&fabric, &routing).adapters);
         for group in &routing.multicast {
             let (flooded, mut found) = (flood(&fabric, &routing, group), Edges::new());
-            super::super::multicast::dependencies(&subject, group, |held, wanted, _| {
+            super::super::multicast::dependencies(&context, group, |held, wanted, _| {
                 found.insert(((links[held.link].near(), held.vl), (links[wanted.link].near(), wanted.vl)));
             });
             // The verifier does not count on a packet's being dropped on the way.
@@ -81,6 +81,11 @@ fn multicast_is_judged_together_with_unicast() {
                 .all(|cycle| cycle.iter().any(|hop| hop.destination.contains("multicast")))
         );
         verdicts.insert(verdict.multicast_deadlock_free);
+        // Unicast is on SL 0, so the tree is safe on the SLs that get another VL.
+        let apart = Routing { sl2vl: Sl2Vl::uniform(VlMap::from_fn(|sl| Vl(sl.0 % 2))), ..routing.clone() };
+        let loops = multicast_loops_by_sl(&fabric, &apart, Lid(0xC000), routing.multicast[0].ports.clone());
+        let expected = Sl::all().map(|sl| sl.0 % 2 == 0 && verdict.multicast_cycle.is_some());
+        assert!(loops.iter().map(Option::is_some).eq(expected));
     }
     assert!(verdicts.contains(&Some(false)), "some tree must take the turn that unicast avoids");
     routing.sl2vl = Sl2Vl::uniform(VlMap::from_fn(|sl| Vl(u8::from(sl == Sl(1)))));

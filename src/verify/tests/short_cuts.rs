@@ -1,7 +1,7 @@
-//! Batches and feeders must change nothing but the speed, and must be used where they can be.
+//! Batches and invariant leaves must change nothing but the speed, and must be used where they can be.
 
-use super::super::abreast::{Abreast, Lane};
-use super::super::dependencies::Turns;
+use super::super::cdg::TurnSets;
+use super::super::column_batch::{BatchColumn, ColumnBatch};
 use super::super::route_tree::RouteTree;
 use super::*;
 
@@ -45,7 +45,7 @@ fn spread_by_rank(fabric: &Fabric, random: &mut Pcg64Mcg) -> Routing {
     routing
 }
 
-/// Path SLs allow no short cut, and the twin vouches for that survey.
+/// Path SLs allow no short cut, and the twin vouches for that sweep.
 #[test]
 fn they_find_what_a_visit_to_each_destination_finds() {
     for seed in 0..2000 {
@@ -62,40 +62,39 @@ fn they_find_what_a_visit_to_each_destination_finds() {
                 fabric.endpoints_of(home).skip(random.random_range(0..3)).take(random.random_range(1..4));
             some.for_each(|endpoint| routing.lft.set(link.from, fabric[endpoint].lid, port));
         }
-        let subject = Subject::new(&fabric, &routing);
+        let context = Context::new(&fabric, &routing);
         let [fast, plain] = [SlChoice::Any, SlChoice::Path].map(|choice| {
-            let (graphs, tally) = survey::run(&subject, &Planes::new(&subject, choice), SILENT);
+            let (graphs, totals) = sweep::run(&context, &SlClasses::new(&context, choice), SILENT);
             let graphs = [graphs.management.union(&graphs.adapters), graphs.adapters];
-            (graphs.map(|graph| edges(&graph, &links)), tally.loads, tally.delivered, tally.max_hops)
+            (graphs.map(|graph| edges(&graph, &links)), totals.loads, totals.delivered, totals.max_hops)
         });
         assert_eq!(fast, plain, "seed {seed}");
     }
 }
 
 /// The hosts of a leaf as one batch, and the routes to the first of them.
-fn batch<'a>(subject: &'a Subject, leaf: SwitchId) -> (Vec<Lane<'a>>, RouteTree) {
-    let hosts = subject.fabric.hosts_of(leaf).map(|host| &subject.fabric[host]).collect_vec();
-    let mut tree = RouteTree::new(subject.fabric.switch_count());
-    tree.build(&subject.exits, subject.column(hosts[0].lid), hosts[0].position);
-    (hosts.iter().map(|host| Lane { column: subject.column(host.lid), measured: true }).collect(), tree)
+fn columns_of<'a>(context: &'a Context, leaf: SwitchId) -> (Vec<BatchColumn<'a>>, RouteTree) {
+    let hosts = context.fabric.hosts_of(leaf).map(|host| &context.fabric[host]).collect_vec();
+    let mut tree = RouteTree::new(context.fabric.switch_count());
+    tree.build(&context.exits, context.column(hosts[0].lid), hosts[0].position);
+    (hosts.iter().map(|host| BatchColumn { ports: context.column(host.lid), measured: true }).collect(), tree)
 }
 
 #[test]
-fn a_regular_tree_is_taken_in_batches_whose_feeders_are_its_other_leaves() {
+fn a_regular_tree_is_taken_in_batches_whose_invariant_leaves_are_its_other_leaves() {
     let (fabric, routing) = routed(Spec::fat_tree(8, 2).fabric(), "");
-    let subject = Subject::new(&fabric, &routing);
+    let context = Context::new(&fabric, &routing);
     let leaves = fabric.switch_ids().filter(|&switch| fabric.hosts_of(switch).count() > 0).collect_vec();
-    let (homes, others) = leaves.split_at(2);
-    let mut abreast = Abreast::default();
-    abreast.homes = homes.iter().map(|home| home.index()).collect();
-    let (mut turns, mut loads) =
-        (Turns::like(&Dependencies::new(&subject.links, 1)), vec![0; subject.links.len()]);
-    for &home in homes {
-        let (lanes, tree) = batch(&subject, home);
-        assert!(abreast.push(&subject, &tree, (0, &lanes), &mut turns, &mut loads));
+    let (targets, others) = leaves.split_at(2);
+    let mut batch = ColumnBatch::default();
+    batch.targets = targets.iter().map(|home| home.index()).collect();
+    let (mut turns, mut loads) = (TurnSets::like(&Cdg::new(&context.links, 1)), vec![0; context.links.len()]);
+    for &home in targets {
+        let (columns, tree) = columns_of(&context, home);
+        assert!(batch.push(&context, &tree, (0, &columns), &mut turns, &mut loads));
     }
-    let uplinks = || others.iter().flat_map(|&leaf| subject.links.range(leaf));
-    assert!(uplinks().all(|link| loads[link] == 0), "feeders add their load once, at the end");
-    abreast.settle(&subject, &mut turns, &mut loads);
+    let uplinks = || others.iter().flat_map(|&leaf| context.links.range(leaf));
+    assert!(uplinks().all(|link| loads[link] == 0), "invariant leaves add their load once, at the end");
+    batch.flush(&context, &mut turns, &mut loads);
     assert!(uplinks().all(|link| loads[link] == 2 * 4));
 }

@@ -52,7 +52,7 @@ fn the_short_cuts_of_regular_trees_miss_no_changed_entry() {
             for _ in 0..round % 4 {
                 let link = links.all().choose(random).unwrap();
                 let host = *good.host_order.choose(random).unwrap();
-                // One host's entry, or those of its whole leaf, so that the lanes stay together.
+                // One host's entry, or those of its whole leaf, so that the columns stay together.
                 let together = random.random_bool(0.5);
                 for other in fabric.hosts_of(fabric[host].position.switch).filter(|&h| together || h == host)
                 {
@@ -120,7 +120,7 @@ fn high_port_numbers_are_followed() {
 
 #[test]
 fn wide_leaves_take_several_batches_and_threads() {
-    // Each leaf has more hosts than a batch has lanes, and its uplinks lie on high ports.
+    // Each leaf has more hosts than a batch has columns, and its uplinks lie on high ports.
     let cables = iproduct!(0..4, 4..7).collect_vec();
     let (fabric, good) = routed(graph(&[70, 70, 70, 70, 0, 0, 0], &cables), "");
     let (links, random) = (Links::new(&fabric), &mut Pcg64Mcg::seed_from_u64(1));
@@ -157,7 +157,7 @@ fn the_load_between_some_hosts_is_that_of_their_routes() {
     let (sources, destinations) = hosts.split_at(hosts.len() / 2);
     let mut loads = vec![0; links.len()];
     for (&from, &to) in iproduct!(sources, destinations) {
-        routing.path(&links, fabric[from].position.switch, fabric[to].lid).for_each(|link| loads[link] += 1);
+        routing.path(&links, fabric[from].position.switch, fabric[to].lid).for_each(|link| loads[link.index()] += 1);
     }
     assert!(loads.iter().any(|&load| load > 1));
     assert_eq!(loads_between(&fabric, &routing, sources, destinations), loads);
@@ -179,13 +179,13 @@ fn the_tallies_of_two_threads_add_up_to_that_of_one() {
     let (fabric, mut routing) = routed(Spec::fat_tree(4, 3).fabric(), "");
     let leaf = fabric.endpoints()[0].position.switch;
     (1..=fabric.top_lid().0).for_each(|lid| routing.lft.set(leaf, Lid(lid), Port::NO_ROUTE));
-    let subject = Subject::new(&fabric, &routing);
-    let (planes, all) = (Planes::new(&subject, SlChoice::Any), subject.destinations());
-    let tally = |nodes: &[Node]| survey::run_on(&subject, &planes, nodes, SILENT).1;
+    let context = Context::new(&fabric, &routing);
+    let (sl_classes, all) = (SlClasses::new(&context, SlChoice::Any), context.destinations());
+    let totals = |nodes: &[Node]| sweep::run_on(&context, &sl_classes, nodes, SILENT).1;
     let [even, odd] = [0, 1].map(|first| all.iter().copied().skip(first).step_by(2).collect_vec());
-    let [merged, whole] = [tally(&even).merge(tally(&odd)), tally(&all)].map(|tally| {
-        let counts = (tally.delivered, tally.max_hops, tally.lost.pairs, tally.lost.management_pairs);
-        (counts, tally.loads, tally.lost.into_losses())
+    let [merged, whole] = [totals(&even).merge(totals(&odd)), totals(&all)].map(|totals| {
+        let counts = (totals.delivered, totals.max_hops, totals.lost.pairs, totals.lost.management_pairs);
+        (counts, totals.loads, totals.lost.into_losses())
     });
     assert_eq!(merged, whole);
     // Two hosts reach none of 15 others, and 14 hosts miss those two.

@@ -10,8 +10,8 @@ pub fn is_acyclic(edges: &Edges) -> bool {
 }
 
 /// Those among the lowest four VLs.
-pub fn edges(graph: &Dependencies, links: &Links) -> Edges {
-    let turns = (0..links.len()).flat_map(|from| links.range(links[from].to).map(move |to| (from, to)));
+pub fn edges(graph: &Cdg, links: &Links) -> Edges {
+    let turns = links.ids().flat_map(|from| links.outgoing(links[from].to).map(move |to| (from, to)));
     let pairs = iproduct!(turns, 0..4, 0..4).map(|((from, to), held, wanted)| {
         (Channel { link: from, vl: Vl(held) }, Channel { link: to, vl: Vl(wanted) })
     });
@@ -125,8 +125,9 @@ pub fn twin(fabric: &Fabric, routing: &Routing) -> Twin {
 /// The verifier must find exactly the twin's dependencies, and not just its verdict.
 pub fn assert_agrees(fabric: &Fabric, routing: &Routing) -> Verdict {
     let Analysis { verdict, load, link_loads, losses, vls } = analyse(fabric, routing, None, SILENT);
-    let (slow, subject) = (twin(fabric, routing), Subject::new(fabric, routing));
-    let loads = subject.links.all().iter().map(|link| link.near()).zip(link_loads);
+    assert_eq!(prove(fabric, routing, None), verdict);
+    let (slow, context) = (twin(fabric, routing), Context::new(fabric, routing));
+    let loads = context.links.all().iter().map(|link| link.near()).zip(link_loads);
     let fast = Figures {
         undelivered: (verdict.undelivered_pairs(), verdict.undelivered_management_pairs),
         losses: (
@@ -150,13 +151,13 @@ pub fn assert_agrees(fabric: &Fabric, routing: &Routing) -> Verdict {
     assert!(slow.all.iter().all(|(_, (_, vl))| vl.0 < vls) && vls <= routing.sl2vl.vls());
     verdict.cycle.iter().for_each(|cycle| assert_is_a_cycle(cycle, &slow.adapters));
     verdict.switch_lids_cycle.iter().for_each(|cycle| assert_is_a_cycle(cycle, &slow.all));
-    if subject.links.len() < 300 {
-        assert_eq!(edges(&dependencies(fabric, routing), &subject.links), slow.adapters);
-        // With one plane, the short cuts of any SL apply.
+    if context.links.len() < 300 {
+        assert_eq!(edges(&dependencies(fabric, routing), &context.links), slow.adapters);
+        // With one class, the short cuts of any SL apply.
         let choice = if distinct_sls(routing).len() == 1 { SlChoice::Any } else { SlChoice::Path };
-        let graphs = survey::run(&subject, &Planes::new(&subject, choice), SILENT).0;
-        assert_eq!(edges(&graphs.adapters, &subject.links), slow.adapters);
-        assert_eq!(edges(&graphs.management.union(&graphs.adapters), &subject.links), slow.all);
+        let graphs = sweep::run(&context, &SlClasses::new(&context, choice), SILENT).0;
+        assert_eq!(edges(&graphs.adapters, &context.links), slow.adapters);
+        assert_eq!(edges(&graphs.management.union(&graphs.adapters), &context.links), slow.all);
     }
     verdict
 }

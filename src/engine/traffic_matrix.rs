@@ -1,11 +1,11 @@
-//! The traffic that routes are balanced for, and what each link can carry.
+//! The traffic that routes are balanced for.
 
 use itertools::Itertools;
 use wildmatch::WildMatch;
 
 use super::Preset;
 use crate::error::{Error, Result};
-use crate::fabric::{Endpoint, EndpointId, Fabric, Links};
+use crate::fabric::{Endpoint, EndpointId, Fabric, PerSwitch};
 
 /// Weights are whole numbers so that loads add up exactly; the heaviest becomes this.
 const HEAVIEST: f64 = 1000.0;
@@ -50,45 +50,44 @@ impl Roles {
     }
 }
 
-pub(super) struct Demand {
+/// How much each switch's hosts send to each host. All hosts of a role are alike, so it is held by role.
+pub(super) struct TrafficMatrix {
     roles: Roles,
-    /// By the destination's role, then switch: the weight that its hosts send.
-    sent: Vec<Vec<i64>>,
+    /// By the destination's role.
+    sent: Vec<PerSwitch<i64>>,
     totals: Vec<i64>,
-    /// By link: the time that a unit of load takes, the fastest link's being 1.
-    pub slowness: Vec<f32>,
 }
 
-impl Demand {
-    pub fn new(fabric: &Fabric, links: &Links, preset: &Preset) -> Result<Demand> {
+impl TrafficMatrix {
+    /// Without `[[traffic]]` in the preset, every host sends 1 to every other.
+    pub fn new(fabric: &Fabric, preset: &Preset) -> Result<TrafficMatrix> {
         let roles = Roles::new(fabric, preset)?;
         let sent_to = |weights: Vec<i64>| {
             let from =
                 |switch| fabric.hosts_of(switch).map(|host| weights[roles.role_of[host.index()]]).sum();
             fabric.switch_ids().map(from).collect()
         };
-        let sent: Vec<Vec<i64>> = weights(preset)?.into_iter().map(sent_to).collect();
+        let sent: Vec<PerSwitch<i64>> = weights(preset)?.into_iter().map(sent_to).collect();
         let totals = sent.iter().map(|sent| sent.iter().sum()).collect();
-        let slowness = if preset.ignore_rates { vec![1.0; links.len()] } else { slowness(fabric, links) };
-        Ok(Demand { roles, sent, totals, slowness })
+        Ok(TrafficMatrix { roles, sent, totals })
     }
 
-    /// By switch, the weight sent to a host.
-    pub fn towards(&self, host: EndpointId) -> &[i64] {
+    /// What the hosts of each switch together send to `host`.
+    pub fn towards(&self, host: EndpointId) -> &PerSwitch<i64> {
         &self.sent[self.roles.role_of[host.index()]]
     }
 
-    pub fn total(&self, host: EndpointId) -> i64 {
+    pub fn total_towards(&self, host: EndpointId) -> i64 {
         self.totals[self.roles.role_of[host.index()]]
     }
 
-    /// Whether all pairs and all links are alike.
-    pub fn is_even(&self) -> bool {
-        self.sent.iter().all_equal() && self.slowness.iter().all_equal()
+    /// Whether every host is sent the same traffic.
+    pub fn is_uniform(&self) -> bool {
+        self.sent.iter().all_equal()
     }
 }
 
-/// By the destination's role, then the source's.
+/// What one host sends to another, by the destination's role and then the source's.
 fn weights(preset: &Preset) -> Result<Vec<Vec<i64>>> {
     let mut weights = vec![vec![1.0; preset.roles.len() + 1]; preset.roles.len() + 1];
     let role = |name: &str| {
@@ -110,17 +109,7 @@ fn weights(preset: &Preset) -> Result<Vec<Vec<i64>>> {
         true => 1.0,
         false => HEAVIEST / weights.iter().flatten().copied().fold(1.0, f64::max),
     };
-    // Never zero, or the routes of idle pairs would all pile onto one link.
+    // No weight is zero, or the routes of idle pairs would all pile onto one link.
     let whole = |weight: &f64| ((weight * scale).round() as i64).max(1);
     Ok(weights.iter().map(|row| row.iter().map(whole).collect()).collect())
-}
-
-/// A link of unknown rate counts as one of the commonest.
-fn slowness(fabric: &Fabric, links: &Links) -> Vec<f32> {
-    let rates =
-        links.all().iter().map(|link| fabric.cable(link.near()).and_then(|cable| cable.rate)).collect_vec();
-    let counts = rates.iter().flatten().sorted_unstable().dedup_with_count().collect_vec();
-    let Some(&(_, &usual)) = counts.iter().max() else { return vec![1.0; links.len()] };
-    let fastest = counts.iter().map(|(_, rate)| rate.gbps().0).fold(0.0, f64::max);
-    rates.iter().map(|rate| (fastest / rate.unwrap_or(usual).gbps().0) as f32).collect()
 }

@@ -1,19 +1,19 @@
-//! The channel dependency graph, as one bitset of next ports per channel.
+//! The channel dependency graph (CDG), as one bitset of next ports per channel.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::fabric::{Links, Port};
+use crate::fabric::{LinkId, Links, Port};
 use crate::routing::Vl;
 
-/// A buffer that packets hold and wait for: a VL of a link, by its index in `Links`.
+/// A buffer that packets hold and wait for: a VL of a link.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Channel {
-    pub link: usize,
+    pub link: LinkId,
     pub vl: Vl,
 }
 
 /// Threads share one graph. Nearly every dependency is there already, so they mostly read.
-pub(crate) struct Dependencies {
+pub(crate) struct Cdg {
     vls: usize,
     words: usize,
     /// By link, its VL, the next VL, and the next port.
@@ -23,32 +23,32 @@ pub(crate) struct Dependencies {
 /// One thread's part of two graphs of one VL: that of adapters' traffic and that of the rest.
 /// Large trees have millions of turns, and threads that shared them would fight over each word.
 #[derive(Default)]
-pub(super) struct Turns {
+pub(super) struct TurnSets {
     words: usize,
-    /// As in `Dependencies`, by whether an adapter sends.
+    /// As in `Cdg`, by whether an adapter sends.
     bits: [Vec<u64>; 2],
 }
 
-impl Turns {
-    pub fn like(graph: &Dependencies) -> Turns {
-        Turns { words: graph.words, bits: [(); 2].map(|()| vec![0; graph.bits.len()]) }
+impl TurnSets {
+    pub fn like(graph: &Cdg) -> TurnSets {
+        TurnSets { words: graph.words, bits: [(); 2].map(|()| vec![0; graph.bits.len()]) }
     }
 
     /// A turn towards an endpoint or a dead port may be added too, and leads to no channel.
     #[inline]
-    pub fn add(&mut self, from_adapter: bool, link: u32, port: u8) {
+    pub fn add(&mut self, from_adapter: bool, link: LinkId, port: u8) {
         let word = usize::from(port / 64);
         if word < self.words {
-            self.bits[usize::from(from_adapter)][link as usize * self.words + word] |= 1 << (port % 64);
+            self.bits[usize::from(from_adapter)][link.index() * self.words + word] |= 1 << (port % 64);
         }
     }
 
-    pub fn add_ports(&mut self, from_adapter: bool, link: u32, ports: &[u64; 4]) {
-        let own = &mut self.bits[usize::from(from_adapter)][link as usize * self.words..][..self.words];
+    pub fn add_ports(&mut self, from_adapter: bool, link: LinkId, ports: &[u64; 4]) {
+        let own = &mut self.bits[usize::from(from_adapter)][link.index() * self.words..][..self.words];
         own.iter_mut().zip(ports).for_each(|(own, ports)| *own |= ports);
     }
 
-    pub fn pour_into(&self, adapters: &Dependencies, management: &Dependencies) {
+    pub fn merge_into(&self, adapters: &Cdg, management: &Cdg) {
         for (graph, bits) in [management, adapters].into_iter().zip(&self.bits) {
             bits.iter().enumerate().for_each(|(word, &bits)| graph.set(word, bits));
         }
@@ -58,23 +58,23 @@ impl Turns {
 /// How many channels are tried as the start of a shortest cycle.
 const STARTS: usize = 8;
 
-impl Dependencies {
-    pub(super) fn new(links: &Links, vls: usize) -> Dependencies {
+impl Cdg {
+    pub(super) fn new(links: &Links, vls: usize) -> Cdg {
         let words = links.all().iter().map(|link| link.port.index() / 64 + 1).max().unwrap_or(1);
         let bits = std::iter::repeat_with(AtomicU64::default).take(links.len() * vls * vls * words);
-        Dependencies { vls, words, bits: bits.collect() }
+        Cdg { vls, words, bits: bits.collect() }
     }
 
     /// Packets in (`link`, `vl`) wait for `next_vl` of `port`, a link of the switch they are in.
     #[inline]
-    pub(super) fn add(&self, link: u32, vl: u8, port: u8, next_vl: u8) {
-        self.set(self.first_word(link as usize, vl, next_vl) + usize::from(port / 64), 1 << (port % 64));
+    pub(super) fn add(&self, link: LinkId, vl: u8, port: u8, next_vl: u8) {
+        self.set(self.first_word(link.index(), vl, next_vl) + usize::from(port / 64), 1 << (port % 64));
     }
 
-    /// The same on VL 0 for a set of ports.
+    /// Adds the dependencies on VL 0 from a link to a set of ports, one bit each.
     #[inline]
-    pub(super) fn add_ports(&self, link: u32, ports: &[u64; 4]) {
-        let first = self.first_word(link as usize, 0, 0);
+    pub(super) fn add_ports(&self, link: LinkId, ports: &[u64; 4]) {
+        let first = self.first_word(link.index(), 0, 0);
         ports[..self.words].iter().enumerate().for_each(|(word, &bits)| self.set(first + word, bits));
     }
 
@@ -90,13 +90,13 @@ impl Dependencies {
         ((link * self.vls + usize::from(vl)) * self.vls + usize::from(next_vl)) * self.words
     }
 
-    pub(super) fn union(&self, other: &Dependencies) -> Dependencies {
+    pub(super) fn union(&self, other: &Cdg) -> Cdg {
         let words = self.bits.iter().zip(&other.bits);
         let bits = words.map(|(a, b)| AtomicU64::new(a.load(Relaxed) | b.load(Relaxed))).collect();
-        Dependencies { bits, ..*self }
+        Cdg { bits, ..*self }
     }
 
-    pub(super) fn copy(&self) -> Dependencies {
+    pub(super) fn copy(&self) -> Cdg {
         self.union(self)
     }
 
@@ -110,12 +110,12 @@ impl Dependencies {
     }
 
     fn number(&self, channel: Channel) -> usize {
-        channel.link * self.vls + usize::from(channel.vl.0)
+        channel.link.index() * self.vls + usize::from(channel.vl.0)
     }
 
     #[inline]
     fn successors(&self, links: &Links, channel: usize, mut visit: impl FnMut(usize)) {
-        let switch = links[channel / self.vls].to;
+        let switch = links[LinkId::new(channel / self.vls)].to;
         let words = &self.bits[channel * self.vls * self.words..][..self.vls * self.words];
         for (next_vl, words) in words.chunks_exact(self.words).enumerate() {
             for (word, bits) in words.iter().enumerate() {
@@ -123,7 +123,7 @@ impl Dependencies {
                 while bits != 0 {
                     let port = Port((word * 64) as u8 + bits.trailing_zeros() as u8);
                     if let Some(link) = links.at(switch, port) {
-                        visit(link * self.vls + next_vl);
+                        visit(link.index() * self.vls + next_vl);
                     }
                     bits &= bits - 1;
                 }
@@ -131,9 +131,9 @@ impl Dependencies {
         }
     }
 
-    /// By channel: how many others still wait for it once all that nothing waits for are peeled
-    /// off. Only a cycle leaves any.
-    fn peel(&self, links: &Links) -> Vec<u32> {
+    /// Removes channels that nothing waits for until none is left, as in Kahn's algorithm. Returns,
+    /// by channel, how many others still wait for it. Only a cycle leaves any.
+    fn strip_acyclic(&self, links: &Links) -> Vec<u32> {
         let mut waiters = vec![0u32; links.len() * self.vls];
         for channel in 0..waiters.len() {
             self.successors(links, channel, |next| waiters[next] += 1);
@@ -151,12 +151,12 @@ impl Dependencies {
     }
 
     pub fn is_acyclic(&self, links: &Links) -> bool {
-        self.peel(links).iter().all(|&waiters| waiters == 0)
+        self.strip_acyclic(links).iter().all(|&waiters| waiters == 0)
     }
 
     /// A short cycle, if there is any.
     pub(super) fn cycle(&self, links: &Links) -> Option<Vec<Channel>> {
-        let waiters = self.peel(links);
+        let waiters = self.strip_acyclic(links);
         let stuck: Vec<usize> = (0..waiters.len()).filter(|&channel| waiters[channel] > 0).collect();
         // Each stuck channel has a stuck one waiting for it, so a long walk back ends on a cycle.
         let mut waiter = vec![0; waiters.len()];
@@ -168,7 +168,10 @@ impl Dependencies {
         for &start in stuck.iter().step_by(stuck.len().div_ceil(STARTS)) {
             best = self.shortest_cycle(links, start, best.len() - 1).unwrap_or(best);
         }
-        let channel = |number: usize| Channel { link: number / self.vls, vl: Vl((number % self.vls) as u8) };
+        let channel = |number: usize| Channel {
+            link: LinkId::new(number / self.vls),
+            vl: Vl((number % self.vls) as u8),
+        };
         Some(best.into_iter().map(channel).collect())
     }
 

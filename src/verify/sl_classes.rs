@@ -1,13 +1,13 @@
 //! The SLs that need following, each with its VL for every turn.
 //!
-//! A packet keeps its SL, so each SL is a plane of its own, and planes meet only in the channels
-//! that they share. SLs that all tables treat alike are one plane.
+//! A packet keeps its SL, so each SL can be followed on its own, and SLs meet only in the channels
+//! that they share. SLs that all SL2VL tables treat alike form one class, which is followed once.
 
 use itertools::Itertools;
 
-use super::Subject;
+use super::Context;
 use super::senders::{Sender, connection_sls};
-use crate::fabric::{Lid, Node, Position};
+use crate::fabric::{Lid, Node, PerLink, Position};
 use crate::routing::{Sl, Sl2Vl, Vl, VlMap};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -18,40 +18,40 @@ pub(super) enum SlChoice {
     Path,
 }
 
-pub(super) struct Plane {
+pub(super) struct SlClass {
     /// The SLs that it stands for, one bit each.
     pub sls: u16,
-    /// By `Planes::row` plus `Planes::column`.
+    /// By `SlClasses::row` plus `SlClasses::column`.
     pub vls: Vec<u8>,
 }
 
-impl Plane {
+impl SlClass {
     pub fn sl(&self) -> Sl {
         Sl(self.sls.trailing_zeros() as u8)
     }
 }
 
-pub(super) struct Planes {
+pub(super) struct SlClasses {
     pub choice: SlChoice,
-    pub planes: Vec<Plane>,
-    /// One more than the highest VL of any plane.
+    pub classes: Vec<SlClass>,
+    /// One more than the highest VL of any class.
     pub vls: usize,
-    /// By link: the row of its far end, as an input.
-    pub row: Vec<u32>,
-    /// By link: the column of its near end, as an output.
-    pub column: Vec<u8>,
+    /// The SL2VL row of each link's far end, as an input port.
+    pub row: PerLink<u32>,
+    /// The SL2VL column of each link's near end, as an output port.
+    pub column: PerLink<u8>,
     /// By sender group: the row of its switch port.
     pub sender_row: Vec<u32>,
-    /// Whether all 16 SLs are one plane, so that path SLs can change nothing.
+    /// Whether all 16 SLs are one class, so that path SLs can change nothing.
     trivial: bool,
 }
 
-impl Planes {
-    pub fn new(subject: &Subject, choice: SlChoice) -> Planes {
-        let sl2vl = &subject.routing.sl2vl;
+impl SlClasses {
+    pub fn new(context: &Context, choice: SlChoice) -> SlClasses {
+        let sl2vl = &context.routing.sl2vl;
         let distinct: Vec<VlMap> = sl2vl.rows().unique().collect();
         let signature = |sl: Sl| distinct.iter().map(|row| row.vl(sl)).collect_vec();
-        let wanted = if choice == SlChoice::Any { u16::MAX } else { path_sls(subject) };
+        let wanted = if choice == SlChoice::Any { u16::MAX } else { path_sls(context) };
         let mut classes: Vec<(Vec<Vl>, u16)> = Vec::new();
         for sl in Sl::all().filter(|sl| wanted >> sl.0 & 1 == 1) {
             let vls = signature(sl);
@@ -82,18 +82,18 @@ impl Planes {
                 ((first_row[at.switch.index()] + row) as u32, table.output_class[at.port.index()])
             }
         };
-        let plane = |&(_, sls): &(_, u16)| {
+        let class = |&(_, sls): &(_, u16)| {
             let sl = Sl(sls.trailing_zeros() as u8);
-            Plane { sls, vls: rows.iter().map(|row| row.vl(sl).0).collect() }
+            SlClass { sls, vls: rows.iter().map(|row| row.vl(sl).0).collect() }
         };
         let data_vls = classes.iter().flat_map(|class| &class.0).filter(|&&vl| vl != Vl::DROP);
-        Planes {
+        SlClasses {
             choice,
             vls: data_vls.max().map_or(1, |vl| usize::from(vl.0) + 1),
-            planes: classes.iter().map(plane).collect(),
-            row: subject.links.all().iter().map(|link| classes_at(link.far()).0).collect(),
-            column: subject.links.all().iter().map(|link| classes_at(link.near()).1).collect(),
-            sender_row: subject.senders.groups.iter().map(|sender| classes_at(sender.position).0).collect(),
+            classes: classes.iter().map(class).collect(),
+            row: context.links.all().iter().map(|link| classes_at(link.far()).0).collect(),
+            column: context.links.all().iter().map(|link| classes_at(link.near()).1).collect(),
+            sender_row: context.senders.groups.iter().map(|sender| classes_at(sender.position).0).collect(),
             trivial,
         }
     }
@@ -103,27 +103,27 @@ impl Planes {
     }
 
     /// Whether everyone sends, and all on VL 0, so that dependencies are plain turns.
-    pub fn is_flat(&self, subject: &Subject) -> bool {
-        let [plane] = &self.planes[..] else { return false };
-        let stays_on_vl0 = subject.routing.sl2vl.rows().all(|row| row.vl(plane.sl()) == Vl(0));
+    pub fn is_flat(&self, context: &Context) -> bool {
+        let [class] = &self.classes[..] else { return false };
+        let stays_on_vl0 = context.routing.sl2vl.rows().all(|row| row.vl(class.sl()) == Vl(0));
         self.vls == 1 && stays_on_vl0
     }
 
     /// The SLs, one bit each, on which a sender's packets for `lid` enter its switch.
     #[inline]
-    pub fn sls_of(&self, subject: &Subject, sender: &Sender, target: Node, lid: Lid) -> u16 {
+    pub fn sls_of(&self, context: &Context, sender: &Sender, target: Node, lid: Lid) -> u16 {
         match self.choice {
             SlChoice::Any => u16::MAX,
             SlChoice::Path => {
                 let [forward, reverse] =
-                    connection_sls(subject.fabric, subject.routing, sender.node, target, lid);
+                    connection_sls(context.fabric, context.routing, sender.node, target, lid);
                 1 << forward.0 | 1 << reverse.0
             }
         }
     }
 }
 
-/// Removes each plane that has its VLs to itself and is an earlier such plane with the VLs
+/// Removes each class that has its VLs to itself and is an earlier such class with the VLs
 /// renamed: it has a cycle only if that one has. Each lane of a queuing scheme is such a copy.
 fn drop_copies(classes: &mut Vec<(Vec<Vl>, u16)>) {
     let used = |vls: &[Vl]| vls.iter().filter(|&&vl| vl != Vl::DROP).fold(0u16, |mask, vl| mask | 1 << vl.0);
@@ -144,24 +144,24 @@ fn drop_copies(classes: &mut Vec<(Vec<Vl>, u16)>) {
 }
 
 /// The SLs that some path has, one bit each.
-pub(super) fn path_sls(subject: &Subject) -> u16 {
-    let table = subject.routing.path_sl.as_ref();
+pub(super) fn path_sls(context: &Context) -> u16 {
+    let table = context.routing.path_sl.as_ref();
     table.map_or(1, |table| table.sls.iter().fold(0, |mask, sl| mask | 1 << sl.0))
 }
 
 /// Each VL that a path SL is mapped to somewhere, VL 15 included, one bit each.
-fn path_vls(subject: &Subject) -> u16 {
-    let sls = path_sls(subject);
+fn path_vls(context: &Context) -> u16 {
+    let sls = path_sls(context);
     let vls =
-        subject.routing.sl2vl.rows().unique().cartesian_product(Sl::all().filter(|sl| sls >> sl.0 & 1 == 1));
+        context.routing.sl2vl.rows().unique().cartesian_product(Sl::all().filter(|sl| sls >> sl.0 & 1 == 1));
     vls.fold(0, |mask, (row, sl)| mask | 1 << row.vl(sl).0)
 }
 
-pub(super) fn vls_in_use(subject: &Subject) -> u8 {
-    (path_vls(subject) & !(1 << Vl::DROP.0)).checked_ilog2().map_or(1, |highest| highest as u8 + 1)
+pub(super) fn vls_in_use(context: &Context) -> u8 {
+    (path_vls(context) & !(1 << Vl::DROP.0)).checked_ilog2().map_or(1, |highest| highest as u8 + 1)
 }
 
 /// Whether a path SL is mapped to VL 15 anywhere.
-pub(super) fn may_drop(subject: &Subject) -> bool {
-    path_vls(subject) >> Vl::DROP.0 == 1
+pub(super) fn may_drop(context: &Context) -> bool {
+    path_vls(context) >> Vl::DROP.0 == 1
 }

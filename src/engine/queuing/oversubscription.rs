@@ -3,14 +3,14 @@
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use crate::engine::Task;
+use crate::engine::Problem;
 use crate::fabric::{EndpointId, Position, SwitchId};
 use crate::routing::Routing;
 
-/// Traffic over capacity at the tightest of three cuts: around the host, its switch and its group.
+/// The ratio of traffic to capacity at the tightest of three cuts: around the host, its switch and its group.
 /// It is at least 1.
 #[derive(Clone, Copy)]
-pub(super) struct Pressure {
+pub(super) struct Oversubscription {
     pub inbound: f64,
     pub outbound: f64,
 }
@@ -22,16 +22,16 @@ struct Cut {
     capacity: f64,
 }
 
-/// How much more pressure, on average, makes hosts worth setting apart.
+/// How much more oversubscription, on average, makes hosts worth setting apart.
 const STEP: f64 = 1.25;
 
-/// In host order.
-pub(super) fn pressures(task: &Task, routing: &Routing) -> Vec<Pressure> {
-    let Task { fabric, links, .. } = *task;
+/// The oversubscription of each host, in host order.
+pub(super) fn of_hosts(problem: &Problem, routing: &Routing) -> Vec<Oversubscription> {
+    let Problem { fabric, links, .. } = *problem;
     let rate = |at: Position| fabric.cable(at).and_then(|cable| cable.rate).map(|rate| rate.gbps().0);
     let hosts = routing.host_order.iter().map(|&host: &EndpointId| fabric[host].position).collect_vec();
     let mut cabled = hosts.iter().copied().chain(links.all().iter().map(|link| link.near()));
-    let is_rated = !task.preset.ignore_rates && cabled.all(|at| rate(at).is_some());
+    let is_rated = !problem.preset.ignore_rates && cabled.all(|at| rate(at).is_some());
     let rate = |at: Position| rate(at).filter(|_| is_rated).unwrap_or(1.0);
     let cuts = |part: &dyn Fn(SwitchId) -> u32| {
         let mut cuts: FxHashMap<u32, Cut> = FxHashMap::default();
@@ -47,24 +47,24 @@ pub(super) fn pressures(task: &Task, routing: &Routing) -> Vec<Pressure> {
     let by_switch = cuts(&|switch| switch.0);
     let by_group = cuts(&|switch| routing.groups.get(switch.index()).copied().unwrap_or(switch.0));
     let (count, sent) = (hosts.len() as f64, hosts.iter().map(|&at| rate(at)).sum::<f64>());
-    let pressure = |(&at, switch, group): (&Position, Cut, Cut)| {
+    let ratio = |(&at, switch, group): (&Position, Cut, Cut)| {
         let cuts = [Cut { hosts: 1.0, sent: rate(at), capacity: rate(at) }, switch, group];
         let tightest = |pairs: &dyn Fn(&Cut) -> f64| {
             let crossed = cuts.iter().filter(|cut| cut.hosts < count);
             crossed.map(|cut| pairs(cut) / (count - 1.0) / cut.capacity).fold(1.0, f64::max)
         };
-        Pressure {
+        Oversubscription {
             inbound: tightest(&|cut| (sent - cut.sent) * cut.hosts),
             outbound: tightest(&|cut| cut.sent * (count - cut.hosts)),
         }
     };
-    itertools::izip!(&hosts, by_switch, by_group).map(pressure).collect()
+    itertools::izip!(&hosts, by_switch, by_group).map(ratio).collect()
 }
 
-/// The inbound pressure from which hosts are congested for good, compared with the others. There is
+/// The inbound oversubscription from which hosts are permanently congested, compared with the others. There is
 /// none unless both kinds have at least `least` hosts.
-pub(super) fn threshold(pressures: &[Pressure], least: usize) -> Option<f64> {
-    let sorted = pressures.iter().map(|pressure| pressure.inbound).sorted_by(f64::total_cmp).collect_vec();
+pub(super) fn threshold(ratios: &[Oversubscription], least: usize) -> Option<f64> {
+    let sorted = ratios.iter().map(|ratio| ratio.inbound).sorted_by(f64::total_cmp).collect_vec();
     let (total, mut below) = (sorted.iter().sum::<f64>(), 0.0);
     let steps = (1..sorted.len()).filter_map(|at| {
         below += sorted[at - 1];

@@ -1,7 +1,7 @@
 //! Which SLs are followed, and which VLs count as used.
 
 use super::*;
-use crate::verify::planes::{may_drop, vls_in_use};
+use crate::verify::sl_classes::{may_drop, vls_in_use};
 
 /// A ring whose SL2VL has these rows, each repeated up to 16 SLs.
 fn ring_with<const N: usize>(rows: &[[u8; N]]) -> (Fabric, Routing) {
@@ -16,7 +16,7 @@ fn ring_with<const N: usize>(rows: &[[u8; N]]) -> (Fabric, Routing) {
 }
 
 #[test]
-fn a_plane_is_left_out_only_if_it_copies_another_on_vls_of_its_own() {
+fn an_sl_class_is_left_out_only_if_it_copies_another_on_vls_of_its_own() {
     for (rows, count, trivial, flat) in [
         (&[[0, 0]][..], 1, true, true),
         (&[[1, 1]], 1, true, false),
@@ -31,13 +31,13 @@ fn a_plane_is_left_out_only_if_it_copies_another_on_vls_of_its_own() {
         (&[[0, 2], [15, 3]], 2, false, false),
     ] {
         let (fabric, routing) = ring_with(rows);
-        let subject = Subject::new(&fabric, &routing);
-        let planes = Planes::new(&subject, SlChoice::Any);
-        let found = (planes.planes.len(), planes.is_trivial(), planes.is_flat(&subject));
+        let context = Context::new(&fabric, &routing);
+        let sl_classes = SlClasses::new(&context, SlChoice::Any);
+        let found = (sl_classes.classes.len(), sl_classes.is_trivial(), sl_classes.is_flat(&context));
         assert_eq!(found, (count, trivial, flat), "{rows:?}");
     }
     let (fabric, routing) = ring_with(&[[0, 1, 2], [0, 1, 3], [1, 0, 4]]);
-    assert_eq!(Planes::new(&Subject::new(&fabric, &routing), SlChoice::Any).planes.len(), 3);
+    assert_eq!(SlClasses::new(&Context::new(&fabric, &routing), SlChoice::Any).classes.len(), 3);
 }
 
 #[test]
@@ -46,8 +46,8 @@ fn only_the_vls_of_path_sls_are_in_use() {
     for (sl, vls, drops) in [(0, 3, false), (1, 5, true), (2, 3, false)] {
         let (fabric, mut routing) = ring_with(&rows);
         routing.path_sl = Some(PathSl::by_class(&fabric, |_| 0, 1, vec![Sl(sl)]));
-        let subject = Subject::new(&fabric, &routing);
-        assert_eq!((vls_in_use(&subject), may_drop(&subject)), (vls, drops), "SL {sl}");
+        let context = Context::new(&fabric, &routing);
+        assert_eq!((vls_in_use(&context), may_drop(&context)), (vls, drops), "SL {sl}");
     }
 }
 

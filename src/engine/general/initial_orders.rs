@@ -1,0 +1,82 @@
+//! Orders of the links for negotiation to start from.
+
+use itertools::Itertools;
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+
+use super::order::LinkOrder;
+use crate::engine::kns::grid;
+use crate::fabric::{Link, Links, PerLink, SwitchId};
+use crate::topology::{Kns, Shape};
+
+/// Up/down from a central switch, which joins any connected fabric.
+pub(super) fn up_down(links: &Links, may_fall: bool) -> LinkOrder {
+    let farthest = |distances: &[u32]| SwitchId::new(distances.iter().position_max().unwrap_or(0));
+    let from_one_end = links.distances([farthest(&links.distances([SwitchId(0)]))]);
+    let from_the_other = links.distances([farthest(&from_one_end)]);
+    let remoteness = |&switch: &SwitchId| {
+        let to_the_ends = from_one_end[switch.index()].max(from_the_other[switch.index()]);
+        (to_the_ends, std::cmp::Reverse(links.leaving(switch).len()))
+    };
+    let depth = links.distances(links.switches().min_by_key(remoteness));
+    let rank = |switch: SwitchId| (i64::from(depth[switch.index()]) << 32) + i64::from(switch.0) + 1;
+    // Links up come first, from the deepest switch on. Links down follow, from the root on.
+    LinkOrder::by_key(links, may_fall, |link| {
+        let (from, to) = (rank(links[link].from), rank(links[link].to));
+        if to < from { -from } else { to }
+    })
+}
+
+pub(super) fn random(links: &Links, may_fall: bool, seed: u64) -> LinkOrder {
+    let mut random = Pcg64Mcg::seed_from_u64(seed);
+    let keys: PerLink<u32> = links.ids().map(|_| random.random()).collect();
+    LinkOrder::by_key(links, may_fall, |link| keys[link])
+}
+
+/// The order that the shape's own engine keeps, if it has one.
+pub(super) fn of_shape(links: &Links, shape: &Shape, may_fall: bool) -> Option<LinkOrder> {
+    match shape {
+        Shape::Dragonfly(dragonfly) if may_fall => Some(LinkOrder::by_key(links, true, |link| {
+            dragonfly.groups[links[link].from.index()] != dragonfly.groups[links[link].to.index()]
+        })),
+        Shape::Kns(kns) if kns.stages == 1 => {
+            let hub = grid::hub(links, kns);
+            Some(LinkOrder::by_key(links, may_fall, |link| dimension_order_with_hubs(kns, &hub, links[link])))
+        }
+        _ => None,
+    }
+}
+
+/// A link's key in dimension order, refined so that routes may turn back at the hub coordinate.
+/// Within each dimension the links come in six steps:
+///
+/// 0. into the crossbars, from routers that are not at the hub;
+/// 1. out of the crossbars, to the hub;
+/// 2. the links of later dimensions that lie at the hub;
+/// 3. into the crossbars, from the hub;
+/// 4. out of the crossbars, to the other routers;
+/// 5. the remaining links of later dimensions.
+fn dimension_order_with_hubs(kns: &Kns, hub: &[usize], Link { from, to, .. }: Link) -> Vec<u8> {
+    let (router, crossbar) = if grid::height(kns, from) == 0 { (from, to) } else { (to, from) };
+    let (coordinates, dimension) =
+        (grid::coordinates(kns, router), grid::dimension(kns, crossbar).unwrap_or(0));
+    let at_hub = coordinates.iter().zip(hub).map(|(own, hub)| own == hub);
+    // A crossbar's own packets must start early too. One exit of each crossbar, along a diagonal,
+    // therefore comes before all other links, and hosts reach its router through the hubs.
+    let is_off_hub = at_hub.clone().take(dimension).any(|at_hub| !at_hub);
+    if router == to
+        && is_off_hub
+        && coordinates[..=dimension].iter().sum::<usize>() % kns.dimensions[dimension] == 0
+    {
+        return Vec::new();
+    }
+    let step = |(own, at_hub): (usize, bool)| match (own == dimension, router == from, at_hub) {
+        (true, true, false) => 0,
+        (true, false, true) => 1,
+        (false, _, true) => 2,
+        (true, true, true) => 3,
+        (true, false, false) => 4,
+        (false, _, false) => 5,
+    };
+    at_hub.enumerate().take(dimension + 1).map(step).collect()
+}
