@@ -48,7 +48,7 @@ const CASES: [Case; 15] = [
         vec![scaling("Route a dragonfly, 16,512 hosts", DRAGONFLY_16512, DRAGONFLY_5256, 2.0).0]
     }),
     // dor needs the ports in order.
-    ("kns", || against("Route a 32-ary 2-direct KNS", "kns -k 32 -n 2", "dor", 20.0)),
+    ("kns", || against("Route a 32-ary 2-direct KNS, on two VLs", "kns -k 32 -n 2", "dor", 20.0)),
     ("queuing", queuing),
     ("repair", repair),
     ("verify", verify),

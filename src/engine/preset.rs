@@ -50,6 +50,12 @@ pub(crate) struct Ceiling {
 }
 
 impl Ceiling {
+    /// The limits of both.
+    pub fn and(self, other: Option<Ceiling>) -> Ceiling {
+        let other = other.unwrap_or(self);
+        Ceiling { vls: self.vls.min(other.vls), per_port: self.per_port && other.per_port }
+    }
+
     /// Whether the deployment can carry a routing.
     pub fn admits(&self, routing: &Routing) -> bool {
         routing.sl2vl.vls().max(routing.lanes.vls()) <= self.vls

@@ -1,11 +1,10 @@
 //! The traffic that routes are balanced for.
 
 use itertools::Itertools;
-use wildmatch::WildMatch;
 
 use super::Preset;
 use crate::error::{Error, Result};
-use crate::fabric::{Endpoint, EndpointId, Fabric, PerSwitch};
+use crate::fabric::{EndpointId, Fabric, PerSwitch, Selector};
 
 /// Weights are whole numbers so that loads add up exactly; the heaviest becomes this.
 const HEAVIEST: f64 = 1000.0;
@@ -23,24 +22,12 @@ impl Roles {
         if let Some(twice) = preset.roles.iter().map(|role| &role.name).duplicates().next() {
             return Err(Error::Refused(format!("two roles are called {twice:?}")));
         }
-        for (index, role) in preset.roles.iter().enumerate().rev() {
-            let (guids, patterns): (Vec<u64>, Vec<WildMatch>) = role
-                .hosts
-                .iter()
-                .map(|text| {
-                    let guid = text.strip_prefix("0x").and_then(|hex| u64::from_str_radix(hex, 16).ok());
-                    guid.ok_or_else(|| WildMatch::new(text))
-                })
-                .partition_result();
-            let guids = guids.into_iter().sorted_unstable().collect_vec();
-            let is_named = |host: &Endpoint| {
-                [host.port_guid, host.node_guid].iter().any(|guid| guids.binary_search(&guid.0).is_ok())
-                    || patterns.iter().any(|pattern| pattern.matches(&host.name))
-            };
-            fabric
-                .hosts()
-                .filter(|&host| is_named(&fabric[host]))
-                .for_each(|host| role_of[host.index()] = index);
+        if !preset.roles.is_empty() {
+            let selector = Selector::of_hosts(fabric, fabric.hosts());
+            for (index, role) in preset.roles.iter().enumerate().rev() {
+                let hosts = role.hosts.iter().flat_map(|text| selector.present(text).0);
+                hosts.for_each(|host| role_of[host.index()] = index);
+            }
         }
         Ok(Roles { role_of })
     }

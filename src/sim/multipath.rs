@@ -5,15 +5,17 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use serde::{Deserialize, Serialize};
 
+use super::model::Model;
 use super::net::Net;
+use super::packet::Lane;
 use super::settings::{Adaptive, within};
 use super::slots::{Counters, Forwarding};
 use super::table::{ChannelId, PacketId, Table};
 use crate::error::Result;
-use crate::fabric::{Fabric, Links, Port, SwitchId};
+use crate::fabric::{Fabric, Links, PerSwitch, Port, SwitchId};
 use crate::routing::{PortSets, Restriction, Routing};
 
-/// What limits `restricted` and `oblivious` routing. `free` routing has no limits.
+/// What limits `restricted` and `oblivious` routing. `free` routing heeds only `bias`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct MultipathSettings {
@@ -28,11 +30,15 @@ pub(crate) struct MultipathSettings {
     pub stages: Option<Vec<u8>>,
     /// One in this many ports may be chosen. By default the routing's.
     pub delta: Option<u8>,
+    /// Where a tree's paths differ in capacity: how many times another port's backlog the table's
+    /// must have, for a packet to leave it. A switch cannot see a narrow link further on, and the
+    /// tables allow for it.
+    pub bias: f64,
 }
 
 impl Default for MultipathSettings {
     fn default() -> MultipathSettings {
-        MultipathSettings { trigger: true, low: 0.25, high: 0.5, stages: None, delta: None }
+        MultipathSettings { trigger: true, low: 0.25, high: 0.5, stages: None, delta: None, bias: 1.25 }
     }
 }
 
@@ -43,6 +49,7 @@ impl MultipathSettings {
         fabric: &Fabric,
         routing: &Routing,
     ) -> Result<Restriction> {
+        within("multipath.bias", self.bias, 1.0..=100.0)?;
         if matches!(mode, Adaptive::None | Adaptive::Free) {
             return Ok(Restriction::default());
         }
@@ -82,9 +89,33 @@ fn between_two_ports(fabric: &Fabric, routing: &Routing) -> Restriction {
     Restriction { stages: if is_tree { vec![1] } else { Vec::new() }, delta: (usual / 2).max(1) as u8 }
 }
 
+/// On a tree, the switches that have less capacity upwards than the best of their level, or below such a one.
+fn uneven_switches(model: &Model) -> PerSwitch<bool> {
+    let (links, levels) = (Links::new(model.fabric), &model.routing.levels);
+    let mut is_uneven = links.per_switch(false);
+    if levels.is_empty() {
+        return is_uneven;
+    }
+    let level = |switch: SwitchId| levels[switch.index()];
+    let uplinks = |switch| links.leaving(switch).iter().filter(move |link| level(link.to) > level(switch));
+    let capacity = |switch| uplinks(switch).map(|link| model.port_rate(link.near()).0 as u64).sum::<u64>();
+    let best = links.switches().map(|switch| (level(switch), capacity(switch))).into_grouping_map().max();
+    for switch in links.switches().sorted_by_key(|&switch| std::cmp::Reverse(level(switch))) {
+        is_uneven[switch] =
+            capacity(switch) < best[&level(switch)] || uplinks(switch).any(|link| is_uneven[link.to]);
+    }
+    is_uneven
+}
+
 pub(super) struct Multipath<'a> {
     sets: &'a PortSets,
     oblivious: bool,
+    bias: f64,
+    /// Whether the ways up from a switch differ in capacity, and by LID the same for the ways down to it.
+    is_uneven: PerSwitch<bool>,
+    is_uneven_to: Vec<bool>,
+    /// The lane of isolated flows. They keep to the table, so the others must see their queues to avoid them.
+    isolated: Option<Lane>,
     /// The backlogs in bytes above which a channel is congested, and below which it is no longer.
     trigger: Option<(u32, u32)>,
     congested: Table<ChannelId, bool>,
@@ -94,12 +125,20 @@ pub(super) struct Multipath<'a> {
 }
 
 impl<'a> Multipath<'a> {
-    pub fn new(net: &mut Net, sets: &'a PortSets, mode: Adaptive) -> Multipath<'a> {
+    pub fn new(net: &mut Net, sets: &'a PortSets, mode: Adaptive, isolated: Option<Lane>) -> Multipath<'a> {
+        let (fabric, is_uneven) = (net.model.fabric, uneven_switches(net.model));
+        let owners = fabric.lid_owners().into_iter();
         let (settings, buffer) = (&net.model.settings.multipath, f64::from(net.model.scale.buffer));
         let used = |free: f64| ((1.0 - free) * buffer) as u32;
         Multipath {
             sets,
             oblivious: mode == Adaptive::Oblivious,
+            bias: settings.bias,
+            is_uneven_to: owners
+                .map(|owner| owner.is_some_and(|node| is_uneven[fabric.position(node).switch]))
+                .collect(),
+            is_uneven,
+            isolated,
             trigger: (mode == Adaptive::Restricted && settings.trigger)
                 .then(|| (used(settings.low), used(settings.high))),
             congested: Table::filled(net.channels.len(), false),
@@ -109,7 +148,7 @@ impl<'a> Multipath<'a> {
         }
     }
 
-    /// The port with the least backlog; of equals the table's, or else a random one.
+    /// The port with the least backlog, with the bias for the table's; of equals a random one.
     fn least_loaded(
         &mut self,
         net: &Net,
@@ -123,7 +162,14 @@ impl<'a> Multipath<'a> {
         if !net.model.serves(vl) {
             return table;
         }
-        let mut best = (net.backlog(input.output(table), vl), table);
+        let isolated = self.isolated.map(|lane| net.model.lanes.vl(vl, lane));
+        // Isolated packets mostly wait for credits, so their whole queue would overstate their use of the link.
+        let most_isolated = 4 * u32::from(net.model.scale.packet);
+        let backlog = |port: Port| {
+            net.backlog(input.output(port), vl)
+                + isolated.map_or(0, |vl| net.channel(input.output(port), vl).queued.min(most_isolated))
+        };
+        let mut best = (backlog(table), table);
         if let Some((on, off)) = self.trigger {
             let congested = &mut self.congested[net.channel_id(input.output(table), vl)];
             *congested = if *congested { best.0 >= off } else { best.0 > on };
@@ -131,12 +177,15 @@ impl<'a> Multipath<'a> {
                 return table;
             }
         }
+        if self.is_uneven[switch] || self.is_uneven_to[packet.dlid.index()] {
+            best.0 = (f64::from(best.0) / self.bias) as u32;
+        }
         let (before, after) = ports.split_at(self.rng.random_range(0..ports.len()));
         for &port in after.iter().chain(before) {
             if best.0 == 0 {
                 break;
             }
-            let backlog = net.backlog(input.output(port), vl);
+            let backlog = backlog(port);
             if backlog < best.0 {
                 best = (backlog, port);
             }

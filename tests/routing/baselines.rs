@@ -28,6 +28,7 @@ impl Bench {
 
     /// Routes, and has the judge pass the tables and confirm our figures.
     fn route(&self, flags: &str) -> Value {
+        _ = std::fs::remove_dir_all(self.0.path("out"));
         let ours =
             self.0.lanewright(&format!("route f.topo -o out --json --ignore-rates {flags}")).exits(0).json();
         let extras = [("--sl2vl", "out/sl2vl.dump"), ("--path-sl", "out/path-sl.txt")];

@@ -126,11 +126,12 @@ fn settings_that_cannot_apply_are_named() {
 }
 
 #[test]
-fn a_switch_moves_into_the_top_block_and_hosts_keep_their_lids() {
+fn no_lid_of_a_running_fabric_moves() {
     let scratch = Scratch::new();
     scratch.lanewright("generate fat-tree --radix 16 --levels 2 -o f.topo").exits(0);
-    let run = scratch.lanewright("route f.topo -o out").exits(0).says("to 153, so that OpenSM");
-    assert!(!run.stderr.contains("assigned LIDs"));
+    let plan = scratch.lanewright("route f.topo -o out --json").exits(0).json();
+    assert_eq!(plan["notes"], serde_json::json!([]));
+    scratch.lanewright("verify f.topo --lfts out/lfts.dump").exits(0);
 }
 
 #[test]

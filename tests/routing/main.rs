@@ -3,6 +3,7 @@
 mod baselines;
 mod command;
 mod library;
+mod pinned;
 mod selector;
 #[path = "../support/mod.rs"]
 mod support;

@@ -30,17 +30,18 @@ fn a_slower_run_gets_no_better_completion_times() {
     };
     let (cut, drained, slower) = (run(""), run("--set drain=10ms"), run("--set link.host_rate=50"));
     assert!(cut.1 > 1000.0 && drained.1 == 0.0 && cut.0 < drained.0, "{cut:?} {drained:?}");
-    // An eighth of what is offered arrives, so the mean message has waited for about half the run.
-    assert!((140e3..160e3).contains(&cut.0) && slower.0 > 0.95 * cut.0, "{cut:?} {slower:?}");
+    // An eighth of what is offered arrives, so the mean message has waited for 7/16 of the run.
+    assert!((125e3..150e3).contains(&cut.0) && slower.0 > 0.95 * cut.0, "{cut:?} {slower:?}");
 }
 
 #[test]
 fn a_run_that_has_not_settled_says_so() {
     let scratch = routed_tree();
     // The burst holds the others back during the warm-up, and they catch up afterwards.
-    let burst = "--set classes.burst={pattern='incast:30',size='512KiB',count=1}".replace('\'', "\\'");
-    let run = scratch.lanewright(&format!("simulate tree {burst} --duration 2ms --warmup 1ms --json"));
-    assert_eq!(run.exits(0).says("class `main` has not settled").json()["settled"], false);
+    let burst = "classes.burst = { pattern = 'incast:30', size = '64KiB', count = 1, every = '1us' }";
+    scratch.write("s.toml", format!("fabric = 'tree'\ntraffic.load = 0.5\n{burst}"));
+    let run = scratch.lanewright("simulate s.toml --duration 400us --warmup 200us --json");
+    assert_eq!(run.exits(0).says("class `main` has not settled").json()["runs"][0]["settled"], false);
     assert_eq!(simulate(&scratch, "")["settled"], true);
 }
 

@@ -142,11 +142,7 @@ fn a_seeded_part_of_the_matrix_is_within_its_limits() {
         let (network, rate) = (&networks[i % networks.len()], &rates[i % rates.len()]);
         let baseline = if mechanism == FREE_WITH_ARN { FREE } else { UNCONTROLLED };
         for name in [mechanism, baseline, UNCONTROLLED] {
-            // The rate comes before or after the fabric in a run's name, depending on the variant.
-            patterns.extend([
-                format!("'*, {network}, {rate}, {name}'"),
-                format!("'*, {rate}, {network}, {name}'"),
-            ]);
+            patterns.push(format!("'*, {network}, {rate}, {name}'"));
         }
     }
     let figures = measure(&patterns.iter().unique().map(|pattern| format!("--only {pattern}")).join(" "));

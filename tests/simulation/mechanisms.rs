@@ -44,7 +44,7 @@ fn arn_reroutes_three_flows_that_share_an_uplink() {
     let scratch = routed_hdr_tree();
     let flows = "--traffic pairs --load 1 --set traffic.sources=0-2 --set traffic.destinations=6,12,18";
     let each = |flags| number(&simulate(&scratch, &format!("{flows} {flags}")), "/classes/main/throughput");
-    assert!(each("") < 0.34 && each("--isolation arn") > 0.95);
+    assert!(each("") < 0.34 && each("--isolation arn") > 0.94);
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn a_node_is_a_server_of_the_fabric() {
 #[test]
 fn a_faster_interconnect_leaves_the_adapters_link_alone() {
     let flags =
-        "--traffic off-node:1 --load 1 --size 4KiB --duration 30us --warmup 10us --set link.rate=1600";
+        "--traffic off-node:1 --load 1 --size 4KiB --duration 150us --warmup 75us --set link.rate=1600";
     let scratch = routed("fat-tree --radix 4 --levels 2");
     let json = simulate(&scratch, &format!("{flags} --set node.preset=nvlink"));
     let per_node = 8.0 * number(&json, "/throughput_gbps");
@@ -37,12 +37,12 @@ fn congestion_control_and_isolation_shield_victims_behind_nodes() {
     let scratch = routed_tree();
     let victims = |flags: &str| {
         let node = "--set node.accelerators=1 --set node.mtu=1024 --set node.rate=100";
-        let traffic = "--traffic hotspot:0.4 --load 0.4 --size 4KiB --duration 2ms --warmup 1ms";
+        let traffic = "--traffic hotspot:0.4 --load 0.6 --size 4KiB --duration 2ms --warmup 1ms";
         number(&simulate(&scratch, &format!("{node} {traffic} {flags}")), "/classes/background/throughput")
     };
-    assert!(victims("") < 0.3);
+    assert!(victims("") < 0.5);
     for flags in ["--cc ib", "--cc hpcc", "--isolation arn"] {
-        assert!(victims(flags) > 0.38, "{flags}");
+        assert!(victims(flags) > 0.57, "{flags}");
     }
 }
 

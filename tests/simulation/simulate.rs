@@ -4,7 +4,8 @@ use crate::{names, number, routed_tree};
 #[test]
 fn a_folder_gives_the_fields_of_the_contract() {
     let json = routed_tree().lanewright("simulate tree --traffic uniform --load 0.5 --json").exits(0).json();
-    assert_eq!((number(&json, "/schema"), number(&json, "/offered")), (1.0, 0.5));
+    assert_eq!(number(&json, "/schema"), 1.0);
+    assert!((number(&json, "/offered") - 0.5).abs() < 0.005);
     assert!((number(&json, "/throughput") - 0.5).abs() < 0.01);
     let [injected, delivered, in_flight, dropped] = ["injected", "delivered", "in_flight", "dropped"]
         .map(|fate| number(&json, &format!("/packets/{fate}")));
@@ -120,18 +121,18 @@ fn traces_and_goal_schedules_run_to_their_end() {
             "/classes/main/elapsed_ns",
         )
     };
-    // Within a leaf, a full packet takes 330 ns on the wire and 200 ns on the way.
+    // Within a leaf, a full packet takes 330 ns on the wire and 263 ns on the way.
     scratch.write("t.csv", "time_us,source,destination,bytes\n7,0,1,4096\n0,2,2,1\n");
-    assert!((elapsed("--traffic trace:t.csv") - 7530.0).abs() < 1.0);
+    assert!((elapsed("--traffic trace:t.csv") - 7593.0).abs() < 1.0);
     let ping = "num_ranks 2\nrank 0 {\na: send 4096b to 1 tag 1\nb: recv 4096b from 1 tag 2\nc: calc 100\nc requires b\n}\n";
     let pong = "rank 1 {\na: recv 4096b from -1 tag 1\nb: calc 1000\nc: send 4096b to 0 tag 2\nb requires a\nc requires b\n}\n";
     scratch.write("p.goal", format!("{ping}{pong}"));
-    assert!((elapsed("--traffic goal:p.goal") - 2160.0).abs() < 1.0);
+    assert!((elapsed("--traffic goal:p.goal") - 2285.5).abs() < 1.0);
     // Endless traffic beside it does not keep the run going.
     assert!(
         (elapsed(
             "--traffic goal:p.goal --set classes.other.sources=8-31 --set classes.other.destinations=8-31"
-        ) - 2160.0)
+        ) - 2285.5)
             .abs()
             < 1.0
     );

@@ -6,8 +6,10 @@ use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
 use super::{damaged_fabric, graph, plan, random_fabric, routed};
+use crate::engine::Preset;
 use crate::engine::cdg::{Cdg, Turn};
 use crate::fabric::{EndpointKind, LinkId, Links, Node};
+use crate::job::route::{Options, route};
 use crate::routing::{Sl2Vl, VlMap};
 use crate::topology::Spec;
 
@@ -64,7 +66,11 @@ fn path_sls_are_the_same_both_ways() {
 fn a_lone_switch_and_a_fabric_without_hosts_are_routed() {
     for engine in ["auto", "general"] {
         assert_eq!(plan(graph(&[3], &[]), &format!("engine = '{engine}'")).load().max_load(), 0);
-        plan(graph(&[0, 0, 0], &[(0, 1), (1, 2), (2, 0)]), &format!("engine = '{engine}'\nqueuing = 'auto'"));
+        // Only a running subnet manager has a use for such routes, before the first host is up.
+        let preset = Preset::from_toml(&format!("engine = '{engine}'\nqueuing = 'auto'")).unwrap();
+        let mut ring = graph(&[0, 0, 0], &[(0, 1), (1, 2), (2, 0)]);
+        ring.assign_lids(0, &[]).unwrap();
+        assert!(route(ring, &Options { is_live: true, ..Options::new(&preset) }).unwrap().passes());
     }
 }
 

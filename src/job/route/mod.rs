@@ -204,8 +204,7 @@ impl<'a> Prepared<'a> {
         let shape = hinted.unwrap_or_else(|| topology::recognise(&fabric, &links, hints));
         let mut preset = options.preset.clone();
         if let Some((vls, _)) = fabric.fewest_switch_vls() {
-            let ceiling = preset.ceiling.unwrap_or(Ceiling { vls, per_port: true });
-            preset.ceiling = Some(Ceiling { vls: vls.min(ceiling.vls), ..ceiling });
+            preset.ceiling = Some(Ceiling { vls, per_port: true }.and(preset.ceiling));
         }
         Ok(Prepared { fabric, links, shape, preset, progress: options.progress, notes })
     }

@@ -44,8 +44,8 @@ pub(crate) fn reroute(
     let has_same_settings = same_settings(old, &preset)?;
     if has_same_settings {
         // A running OpenSM can take new routes, but neither more VLs nor another way of loading.
-        preset.ceiling =
-            Some(Ceiling { vls: old.vls(), per_port: options.uses_plugin || folder::needs_plugin(old) });
+        let loaded = Ceiling { vls: old.vls(), per_port: options.uses_plugin || folder::needs_plugin(old) };
+        preset.ceiling = Some(loaded.and(preset.ceiling));
     }
     let options = &Options { preset: &preset, ..*options };
     let mut site = Prepared::new(fabric, options, &reserved)?;

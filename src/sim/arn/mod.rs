@@ -27,6 +27,11 @@ use detour::Detours;
 const ROOTS: usize = 4;
 /// A root repeats its notices this many times in their lifetime.
 const REFRESHES: f64 = 4.0;
+/// A root is reported and isolated once a destination has congested it for this share of `lifetime`.
+/// Shorter collisions are the steps of a collective, whose slowest flows isolation would slow further.
+const LASTING: f64 = 0.75;
+/// So many flows to one host, each with several packets waiting, are an incast, which is reported at once.
+const INCAST: usize = 4;
 /// A destination with this share of a long queue is congesting, however few its bytes.
 const DOMINANT: f64 = 0.4;
 
@@ -63,8 +68,16 @@ struct Entry {
     detour: Option<Port>,
     /// No port avoids the roots, so notices go on upstream.
     relays: bool,
+    /// Whether its packets move to the reserved lane.
+    isolates: bool,
     /// The links by which its packets come, each with when one last did.
     inputs: Vec<(LinkId, Picos)>,
+}
+
+struct Congesting {
+    dlid: Lid,
+    root: LinkId,
+    is_incast: bool,
 }
 
 pub(super) struct Arn<'a> {
@@ -77,7 +90,8 @@ pub(super) struct Arn<'a> {
     threshold: u64,
     patience: Picos,
     lifetime: Picos,
-    watched: Table<LinkId, bool>,
+    /// For each link with a long queue: the destinations that congest it, and since when.
+    watched: Table<LinkId, Option<Vec<(Lid, Picos)>>>,
     /// By switch, then destination.
     entries: Vec<FxHashMap<Lid, Entry>>,
     /// By host, then destination: until when it is isolated.
@@ -105,16 +119,16 @@ impl<'a> Arn<'a> {
             threshold: settings.threshold.map_or(u64::from(scale.buffer / 2), |bytes| bytes.0),
             patience: settings.patience.unwrap_or(scale.packet_time * 4),
             lifetime,
-            watched: Table::filled(net.links.len(), false),
+            watched: Table::filled(net.links.len(), None),
             entries: model.fabric.switch_ids().map(|_| FxHashMap::default()).collect(),
             sources: vec![FxHashMap::default(); model.routing.host_order.len()],
             counts: Counts::default(),
         }
     }
 
-    /// The destinations that fill the queues for `link`, each with the root that it congests.
+    /// The destinations that fill the queues for `link`.
     /// `None` if no queue is long.
-    fn congesting(&self, net: &Net, link: LinkId) -> Option<Vec<(Lid, LinkId)>> {
+    fn congesting(&self, net: &Net, link: LinkId) -> Option<Vec<Congesting>> {
         let long = net
             .channels_of(link)
             .filter(|&id| u64::from(net.channels[id].queued) > self.threshold)
@@ -145,13 +159,18 @@ impl<'a> Arn<'a> {
             };
             let heavy =
                 by_destination.chunk_by(|a, b| a.dlid == b.dlid).filter(|packets| bytes(packets) >= least);
-            found.extend(heavy.map(|packets| (packets[0].dlid, host_cable.unwrap_or(link))));
+            let heavy = heavy.filter(|packets| !self.is_adaptive || !is_chance(net, packets));
+            found.extend(heavy.map(|packets| Congesting {
+                dlid: packets[0].dlid,
+                root: host_cable.unwrap_or(link),
+                is_incast: packets.iter().map(|packet| packet.flow).duplicates().count() >= INCAST,
+            }));
         }
         (!long.is_empty()).then_some(found)
     }
 
-    /// A switch learns that `dlid` congests `root`.
-    fn learn(&mut self, net: &mut Net, switch: SwitchId, dlid: Lid, root: LinkId) {
+    /// A switch learns that `dlid` congests `root`. Until that has lasted, it only looks for a detour.
+    fn learn(&mut self, net: &mut Net, switch: SwitchId, dlid: Lid, root: LinkId, has_lasted: bool) {
         let (now, lifetime) = (net.now, self.lifetime);
         let entries = &mut self.entries[switch.index()];
         entries.retain(|_, entry| entry.expires > now);
@@ -165,6 +184,7 @@ impl<'a> Arn<'a> {
             return;
         }
         entry.expires = now + lifetime;
+        entry.isolates |= has_lasted;
         let Some(detours) = &mut self.detours else { return };
         entry.roots.retain(|&(known, heard)| known != root && heard + lifetime > now);
         entry.roots.drain(..entry.roots.len().saturating_sub(ROOTS - 1));
@@ -172,7 +192,7 @@ impl<'a> Arn<'a> {
         let way_around = detours.find(net, (switch, dlid), &entry.roots, entry.detour);
         // One of several flows that meet at a root can stay; and where no port helps, a detour
         // that ends would only move the root back.
-        (entry.relays, entry.detour) = (way_around.is_none(), way_around.or(entry.detour));
+        (entry.relays, entry.detour) = (way_around.is_none() && entry.isolates, way_around.or(entry.detour));
         let is_held = |input| {
             net.channels_of(input).any(|id| {
                 self.lane.is_some_and(|lane| net.link_and_vl(id).1.0 >= lane.0) && net.channels[id].held > 0
@@ -192,6 +212,14 @@ impl<'a> Arn<'a> {
 fn overloads(net: &Net, link: LinkId, packets: &[&Packet]) -> bool {
     let sources = packets.iter().map(|packet| net.model.adapter_link(net.flows[packet.flow].source)).unique();
     sources.map(|cable| net.links[cable].pace.rate().0).sum::<f64>() > net.links[link].pace.rate().0
+}
+
+/// Whether a queue consists of single packets that met by chance, as in uniform traffic at full load.
+/// To pin its destination to one route amid adaptive traffic would turn it into real congestion.
+fn is_chance(net: &Net, packets: &[&Packet]) -> bool {
+    let flows = packets.iter().map(|packet| packet.flow).unique().count();
+    let bytes: u32 = packets.iter().map(|packet| u32::from(packet.bytes)).sum();
+    packets.len() < 2 * flows && bytes < 3 * net.model.scale.buffer
 }
 
 /// The cable to the one host for which all these packets are bound, if it is no faster than
@@ -237,7 +265,9 @@ impl Admission for Arn<'_> {
             }
         }
         self.counts.rerouted += u64::from(entry.detour.is_some_and(|port| port != table));
-        let Some(reserved) = self.lane else { return entry.detour };
+        let Some(reserved) = self.lane.filter(|&reserved| entry.isolates || reserved == lane) else {
+            return entry.detour;
+        };
         self.counts.isolated += u64::from(lane != reserved);
         net.packets[id].lane = reserved;
         Some(entry.detour.unwrap_or(table))
@@ -251,9 +281,9 @@ impl Admission for Arn<'_> {
 
     fn queued(&mut self, net: &mut Net, link: LinkId, packet: PacketId) {
         if u64::from(net.channel(link, net.packets[packet].out_vl).queued) > self.threshold
-            && !self.watched[link]
+            && self.watched[link].is_none()
         {
-            self.watched[link] = true;
+            self.watched[link] = Some(Vec::new());
             net.set_timer(net.now + self.patience, Slot::Admission, (link.0, 0));
         }
     }
@@ -270,7 +300,7 @@ impl Admission for Arn<'_> {
         let Packet { dlid, input, sequence, .. } = net.packets[packet];
         let link = net.links[input];
         if link.end == End::Switch {
-            return self.learn(net, SwitchId(link.device), dlid, LinkId(sequence));
+            return self.learn(net, SwitchId(link.device), dlid, LinkId(sequence), true);
         }
         let isolated = &mut self.sources[link.device as usize];
         isolated.retain(|_, until| *until > net.now);
@@ -280,12 +310,21 @@ impl Admission for Arn<'_> {
     fn timer(&mut self, net: &mut Net, token: u32) {
         let link = LinkId(token);
         let (Some(found), Some(at)) = (self.congesting(net, link), net.model.wiring.position(link)) else {
-            self.watched[link] = false;
+            self.watched[link] = None;
             return;
         };
         let pause = if found.is_empty() { self.patience * 4 } else { self.lifetime.times(1.0 / REFRESHES) };
         net.set_timer(net.now + pause, Slot::Admission, (token, 0));
-        found.into_iter().for_each(|(dlid, root)| self.learn(net, at.switch, dlid, root));
+        let before = self.watched[link].take().unwrap_or_default();
+        let mut congesting = Vec::new();
+        for Congesting { dlid, root, is_incast } in found {
+            let since = before.iter().find(|known| known.0 == dlid).map_or(net.now, |known| known.1);
+            let has_lasted =
+                is_incast || self.detours.is_none() || net.now >= since + self.lifetime.times(LASTING);
+            self.learn(net, at.switch, dlid, root, has_lasted);
+            congesting.push((dlid, since));
+        }
+        self.watched[link] = Some(congesting);
     }
 
     fn report(&self, counters: &mut Counters) {

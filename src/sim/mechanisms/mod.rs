@@ -222,7 +222,12 @@ pub(super) fn slots<'a>(net: &mut Net<'a>) -> Slots<'a> {
     let mut slots =
         Slots { detector: detector(net), forwarding: None, admission: None, rate: None, transport: None };
     if let Some(sets) = port_sets.as_ref().filter(|_| adaptive != Adaptive::None) {
-        slots.forwarding = Some(Box::new(Multipath::new(net, sets, adaptive)));
+        slots.forwarding = Some(Box::new(Multipath::new(
+            net,
+            sets,
+            adaptive,
+            reserved_lane.filter(|_| isolation != Isolation::None),
+        )));
     }
     if isolation != Isolation::None {
         let sets = port_sets.as_ref().filter(|_| isolation != Isolation::Isolate);

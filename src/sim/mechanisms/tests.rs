@@ -54,7 +54,7 @@ fn notices_expire_when_the_hot_spot_ends() {
         + "later = { sources = '10', destinations = '0', load = 0.5, start = '1ms' }";
     let notices =
         |duration| tree().run(&format!("isolation = 'arn'\nduration = '{duration}'"), &classes).counters;
-    assert!(notices("900us")["arn.rerouted"] > 0.0);
+    assert!(notices("900us")["arn.notices"] > 0.0);
     assert_eq!(notices("900us"), notices("2ms"));
 }
 
@@ -83,7 +83,7 @@ fn ecp_spares_the_victims_that_a_threshold_marks() {
 fn ecp_cancels_the_flags_of_rerouted_packets() {
     let cancelled = |reevaluate| {
         let settings = format!(
-            "detector = 'ecp'\nadaptive = 'restricted'\necp.reevaluate = {reevaluate}\nduration = '200us'"
+            "detector = 'ecp'\nadaptive = 'restricted'\necn.kmin = '48KiB'\nmultipath.stages = []\necp.reevaluate = {reevaluate}\nduration = '200us'"
         );
         tree().run(&settings, "all = { pattern = 'adversarial', load = 1.0 }").counters["ecp.cancelled"]
     };

@@ -29,7 +29,7 @@ pub(crate) struct HpccSettings {
 
 impl Default for HpccSettings {
     fn default() -> HpccSettings {
-        HpccSettings { eta: 0.95, max_stage: 0, additive: 0.02, base_rtt: None, telemetry: Bytes(42) }
+        HpccSettings { eta: 0.95, max_stage: 0, additive: 0.015, base_rtt: None, telemetry: Bytes(42) }
     }
 }
 

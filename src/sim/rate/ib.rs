@@ -59,11 +59,11 @@ pub(crate) struct IbSettings {
 impl Default for IbSettings {
     fn default() -> IbSettings {
         IbSettings {
-            threshold: 8,
+            threshold: 5,
             hysteresis: None,
             victim_mask: VictimMask::Hosts,
             packet_size: 0,
-            marking_rate: 0,
+            marking_rate: 1,
             ccti_timer: None,
             ccti_increase: 1,
             ccti_limit: 127,
@@ -117,9 +117,9 @@ impl IbSettings {
 
     /// A link marks at most one packet per packet time, and each flow's index falls once per period.
     /// So a period of n packet times can hold back n flows, but a longer one makes every flow recover
-    /// more slowly. The default grows from 33 flows at 72 hosts to 232 at 11,664.
+    /// more slowly. The default grows from 25 flows at 72 hosts to 224 at 11,664.
     fn timer(&self, scale: &Scale) -> u16 {
-        let flows = (16.0 + 2.0 * (scale.hosts as f64).sqrt()).max(32.0);
+        let flows = (8.0 + 2.0 * (scale.hosts as f64).sqrt()).max(24.0);
         let packets = flows * (f64::from(self.marking_rate) + 1.0) / f64::from(self.ccti_increase.max(1));
         let period = scale.packet_time.times(packets).max(scale.round_trip);
         self.ccti_timer.unwrap_or(period.0.div_ceil(TIMER_UNIT.0).min(u16::MAX.into()) as u16)

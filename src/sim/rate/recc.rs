@@ -18,6 +18,9 @@ use crate::sim::table::{FlowId, PacketId, Table};
 
 /// The share of a cut that applies in a burst.
 const SMOOTHED: f64 = 0.25;
+/// Below this rate the additive step shrinks with the rate's square root. Many slow flows would
+/// otherwise overfill their link in one round, and the pauses would share it by input and not by flow.
+const FULL_STEP_FROM: f64 = 0.24;
 /// Fewer marks in a round are the steady state's own signal, and their cut must stand.
 const SHARP_MARKS: u32 = 4;
 
@@ -48,7 +51,7 @@ impl Default for ReccSettings {
         ReccSettings {
             target: None,
             beta: 0.8,
-            decrease: 0.3,
+            decrease: 0.35,
             additive: 0.003,
             hyper: 0.0001,
             smooth: true,
@@ -138,6 +141,7 @@ impl Law<'_> {
             return true;
         } else {
             flow.quiet = if excess > Picos::ZERO { 0 } else { flow.quiet + 1 };
+            let additive = additive * (flow.rate / FULL_STEP_FROM).min(1.0).sqrt();
             let step = additive * round.length + hyper * f64::from(flow.quiet.saturating_sub(hyper_after));
             flow.rate = (flow.rate + step).min(1.0);
         }

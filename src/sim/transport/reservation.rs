@@ -154,14 +154,16 @@ impl<'a> Reservation<'a> {
         matches!(self.cc, Cc::Lhrp | Cc::Hybrid)
     }
 
-    /// Books the link to a flow's destination, and returns from when.
-    fn book(&mut self, net: &Net, flow: FlowId, bytes: u64) -> Picos {
+    /// Books the link to the destination of `packet`, and returns when its source may send. That is
+    /// earlier by the time that the way takes, or the link would be idle for so long.
+    fn book(&mut self, net: &Net, packet: PacketId, bytes: u64) -> Picos {
+        let Packet { flow, transit, .. } = net.packets[packet];
         let rank = net.flows[flow].destination;
         let destination = net.model.host_index(rank);
         let rate = Gbps(net.model.line_rate(rank).0 / (1.0 + self.settings.epsilon));
         let start = self.booked[destination].max(net.now);
         self.booked[destination] = start + Bytes(bytes).time_at(rate);
-        start
+        start.since(Picos(transit.into()))
     }
 
     /// Asks for a time for `packets` from `data` on. The request's `time` holds their bytes.
@@ -182,7 +184,7 @@ impl<'a> Reservation<'a> {
     fn grant(&mut self, net: &mut Net, request: PacketId, overhead: u16) -> PacketId {
         let Packet { flow, sequence, time: Picos(bytes), .. } = net.packets[request];
         let grant = net.answer(Kind::Transport(Signal::Grant), flow);
-        net.packets[grant].time = self.book(net, flow, bytes + u64::from(overhead));
+        net.packets[grant].time = self.book(net, request, bytes + u64::from(overhead));
         net.packets[grant].sequence = sequence;
         grant
     }
@@ -317,7 +319,7 @@ impl Transport for Reservation<'_> {
         let queue =
             || net.channels_of(link).map(|channel| u64::from(net.channels[channel].queued)).sum::<u64>();
         if is_last_hop && self.protocol(net, packet.message) == Protocol::Lhrp && queue() > self.threshold {
-            let granted = self.book(net, packet.flow, packet.bytes.into());
+            let granted = self.book(net, id, packet.bytes.into());
             self.drop_packet(net, id, granted);
             return true;
         }

@@ -157,7 +157,9 @@ fn the_load_between_some_hosts_is_that_of_their_routes() {
     let (sources, destinations) = hosts.split_at(hosts.len() / 2);
     let mut loads = vec![0; links.len()];
     for (&from, &to) in iproduct!(sources, destinations) {
-        routing.path(&links, fabric[from].position.switch, fabric[to].lid).for_each(|link| loads[link.index()] += 1);
+        routing
+            .path(&links, fabric[from].position.switch, fabric[to].lid)
+            .for_each(|link| loads[link.index()] += 1);
     }
     assert!(loads.iter().any(|&load| load > 1));
     assert_eq!(loads_between(&fabric, &routing, sources, destinations), loads);
