@@ -41,9 +41,11 @@ mod engine;
 mod error;
 mod fabric;
 mod format;
-// These three also hold what only commands use. The build with `cli` finds their dead code.
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
+// These four also hold what only commands use. The build with `cli` finds their dead code.
 #[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
-mod job;
+mod ops;
 mod progress;
 #[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod report;
@@ -52,6 +54,8 @@ mod sim;
 #[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 mod site;
 mod spelling;
+#[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
+mod study;
 mod topology;
 mod traffic;
 mod verify;
@@ -61,15 +65,15 @@ pub use cli::run_command_line;
 pub use engine::Preset;
 pub use error::Error;
 pub use fabric::{Fabric, Guid, Lid, Port};
-pub use job::audit::{Audit, TableFiles};
-#[cfg(fuzzing)]
-pub use job::fuzz;
-pub use job::library::{Hop, Route, Routes};
+pub use ops::audit::{Audit, TableFiles};
+pub use ops::library::{Hop, Route, Routes};
 // With `cli` too, so that the tests can link the plugin without a second build.
 #[cfg(any(feature = "plugin", feature = "cli"))]
 #[doc(hidden)]
-pub use job::live;
-pub use job::route::Plan;
-pub use job::scenario::{Comparison, Scenario};
-pub use job::schedule::{Schedule, Scheduler};
+pub use ops::live;
+pub use ops::route::Plan;
+pub use sim::slots::{Feedback, FlowContext, Pacing, RateControl};
+pub use study::schedule::{Schedule, Scheduler};
+pub use study::{Comparison, Scenario};
+pub use traffic::Picos;
 pub use verify::{Load, Verdict};

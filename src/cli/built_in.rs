@@ -7,8 +7,8 @@ use serde_json::json;
 
 use super::{Answer, Console};
 use crate::error::Result;
-use crate::job::preset::BuiltinPresets;
-use crate::job::summary::SCHEMA;
+use crate::ops::preset::BuiltinPresets;
+use crate::ops::summary::SCHEMA;
 
 /// Prints the file that is named, or else all names with their titles.
 pub(super) fn list(built_in: &BuiltinPresets, name: Option<&Path>, console: &Console) -> Result<Answer> {

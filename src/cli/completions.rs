@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Answer, Cli, Console};
 use crate::error::Result;
-use crate::job::summary::SCHEMA;
+use crate::ops::summary::SCHEMA;
 
 /// Print the script that lets a shell complete these commands and their flags
 #[derive(clap::Args)]

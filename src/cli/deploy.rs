@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Answer, Console};
 use crate::error::{Error, Result};
-use crate::job::deploy::{self, Outcome, Request};
+use crate::ops::deploy::{self, Outcome, Request};
 use crate::site::options::Source;
 
 /// On the subnet manager's host: check a folder against the live fabric, and make OpenSM load it

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{Answer, Console};
 use crate::error::Result;
-use crate::job::diff::{self, Request};
+use crate::ops::diff::{self, Request};
 
 /// Compare two fabrics or two routings; exit 1 if they differ
 ///

@@ -10,8 +10,8 @@ use super::fabric_args::{self, FabricArgs};
 use super::{Answer, Console, destination};
 use crate::error::{Error, Result};
 use crate::format;
-use crate::job::export;
-use crate::job::summary::SCHEMA;
+use crate::ops::export;
+use crate::ops::summary::SCHEMA;
 
 /// Write a fabric for Slurm, Graphviz, a spreadsheet or a script
 #[derive(clap::Args)]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::Console;
 use crate::error::Result;
 use crate::format::Dump;
-use crate::job::input;
+use crate::ops::input;
 
 #[derive(clap::Args)]
 pub(super) struct FabricArgs {

@@ -11,9 +11,9 @@ use super::{Answer, Console, built_in, destination};
 use crate::error::{Error, Result};
 use crate::fabric::LinkRate;
 use crate::format::{self, ibnetdiscover};
-use crate::job::generate::{TOPOLOGIES, read_preset};
-use crate::job::preset::with_suggestion;
-use crate::job::summary::{Counts, SCHEMA};
+use crate::ops::generate::{TOPOLOGIES, read_preset};
+use crate::ops::preset::with_suggestion;
+use crate::ops::summary::{Counts, SCHEMA};
 use crate::topology::spec::{self, Arrangement, Layout};
 use crate::topology::{self, Spec};
 

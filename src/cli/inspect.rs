@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::fabric_args::FabricArgs;
 use super::{Answer, Console};
 use crate::error::Result;
-use crate::job::inspect::{Accepted, Compared, Request, inspect, read_plan};
+use crate::ops::inspect::{Accepted, Compared, Request, inspect, read_plan};
 use crate::report::inspect::InspectionView;
 use crate::topology::{Severity, counted};
 

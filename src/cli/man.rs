@@ -10,7 +10,7 @@ use serde_json::json;
 use super::{Answer, Cli, Console};
 use crate::error::{Error, Result};
 use crate::format;
-use crate::job::summary::SCHEMA;
+use crate::ops::summary::SCHEMA;
 
 /// Print the man page, or write one for every command
 #[derive(clap::Args)]

@@ -10,10 +10,11 @@ use super::{Answer, Console, destination};
 use crate::error::{Error, Result};
 use crate::fabric::Links;
 use crate::format;
-use crate::job::audit::{Audit, plots};
-use crate::job::scenario::{Chart, read_charts};
-use crate::job::summary::{SCHEMA, Summary};
+use crate::ops::audit::Audit;
+use crate::ops::summary::{SCHEMA, Summary};
 use crate::report::html::Page;
+use crate::study::plots;
+use crate::study::{Chart, read_charts};
 use crate::topology::{self, Hints};
 
 /// Write one self-contained HTML page about a fabric and its tables

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::{Answer, Console, built_in};
 use crate::engine::{EngineChoice, Preset, Scheme};
 use crate::error::{Error, Result};
-use crate::job::route::{PRESETS, Plan, Request};
-use crate::job::summary::SCHEMA;
+use crate::ops::route::{PRESETS, Plan, Request};
+use crate::ops::summary::SCHEMA;
 use crate::report::route::PlanView;
 use crate::site::folder::{self, Emit};
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use super::{Answer, Console, destination};
 use crate::error::Result;
 use crate::format;
-use crate::job::schedule;
 use crate::report::simulation::ScheduleView;
+use crate::study::schedule;
 use crate::traffic::Picos;
 
 /// Split a batch of messages into injection groups that contend little on the real routes

@@ -8,11 +8,11 @@ use serde::Serialize;
 use super::{Answer, Console, built_in, destination};
 use crate::error::{Error, Result};
 use crate::format;
-use crate::job::folder;
-use crate::job::scenario::{Bench, Chart, Comparison, Run, SCENARIOS, Scenario, read_charts};
-use crate::job::summary::SCHEMA;
+use crate::ops::summary::SCHEMA;
 use crate::report::plot::Svg;
 use crate::report::simulation::ComparisonView;
+use crate::site::folder;
+use crate::study::{Chart, Comparison, Run, Runner, SCENARIOS, Scenario, read_charts};
 
 /// The flags that pick one mechanism by name.
 const MECHANISMS: [&str; 4] = ["cc", "adaptive", "detector", "isolation"];
@@ -184,10 +184,10 @@ impl Args {
             ));
         }
         self.output.iter().for_each(|folder| destination::beside_routing(folder, console));
-        let bench = Bench::new(&study, &study.trials(), &progress)?;
-        let options = options_file.map(|_| bench.opensm_options()).transpose()?;
+        let runner = Runner::new(&study, &study.trials(), &progress)?;
+        let options = options_file.map(|_| runner.opensm_options()).transpose()?;
         self.output.as_deref().map(format::make_folder).transpose()?;
-        let comparison = bench.compare(&progress)?;
+        let comparison = runner.compare(&progress)?;
         if let Some((path, options)) = options_file.zip(options) {
             format::save_bytes(path, options.as_bytes())?;
         }

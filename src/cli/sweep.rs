@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use super::simulate::{self, Keys};
 use super::{Answer, Console, destination};
 use crate::error::{Error, Result};
-use crate::job::summary::SCHEMA;
-use crate::job::sweep::{Share, Slurm, Sweep};
+use crate::ops::summary::SCHEMA;
+use crate::study::sweep::{Share, Slurm, Sweep};
 
 /// Run a scenario over loads, seeds and any other key, and keep every finished point
 ///

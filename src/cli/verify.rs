@@ -6,8 +6,8 @@ use super::{Answer, Console, fabric_args};
 use crate::engine::Preset;
 use crate::error::Result;
 use crate::format::Dump;
-use crate::job::audit::{Audit, Options, Request};
-use crate::job::input::Input;
+use crate::ops::audit::{Audit, Options, Request};
+use crate::ops::input::Input;
 
 /// Check that tables deliver every packet and cannot deadlock; exit 1 if not
 ///

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::verify::{row, rows};
-use crate::job::deploy::{Deploy, Difference, Outcome};
+use crate::ops::deploy::{Deploy, Difference, Outcome};
 use crate::site::folder;
 
 impl Display for Deploy {

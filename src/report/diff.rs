@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::verify::row;
-use crate::job::diff::{Diff, Kind, RoutingDiff};
+use crate::ops::diff::{Diff, Kind, RoutingDiff};
 
 /// How many changes of each kind are printed; those of tables come in their thousands.
 const OF_FABRIC: usize = 50;

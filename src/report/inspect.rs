@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use itertools::Itertools;
 
 use crate::format::one_line;
-use crate::job::inspect::Inspection;
+use crate::ops::inspect::Inspection;
 use crate::topology::{Finding, Impacts, Part, Severity, counted};
 
 /// The length of each list, unless all is asked for.

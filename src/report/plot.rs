@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use itertools::Itertools;
 
-use crate::job::scenario::{Chart, Panel, Point};
+use crate::study::{Chart, Panel, Point};
 
 /// Okabe and Ito's colours, which stay apart for colour-blind readers, and two more.
 const COLOURS: [&str; 9] =

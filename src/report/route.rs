@@ -6,8 +6,8 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::verify::{AnalysisView, row, rows};
-use crate::job::route::{Changes, Plan};
-use crate::job::summary::Summary;
+use crate::ops::route::{Changes, Plan};
+use crate::ops::summary::Summary;
 use crate::site::folder::{self, File, Written};
 
 /// The findings, and the switches of each stage of an update, that are printed.

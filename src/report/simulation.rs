@@ -6,8 +6,8 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use crate::format::one_line;
-use crate::job::scenario::{Comparison, Estimate, Outcome};
-use crate::job::schedule::Schedule;
+use crate::study::schedule::Schedule;
+use crate::study::{Comparison, Estimate, Outcome};
 
 /// The most congestion trees and links that a report lists.
 const SHOWN: usize = 5;

@@ -3,9 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 
 use crate::format::one_line;
-use crate::job::RoutedFabric;
-use crate::job::audit::{self, Audit, Blame, Evidence, LossGroup};
-use crate::job::summary::Judged;
+use crate::ops::audit::{self, Audit, Blame, Evidence, LossGroup};
+use crate::ops::summary::Judged;
+use crate::routing::RoutedFabric;
 use crate::verify::{Analysis, Cause, CreditLoop, Separation, Verdict};
 
 /// The places that are printed of each kind of loss; fewer where no host is affected.

@@ -3,12 +3,39 @@
 use std::sync::OnceLock;
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
-use super::settings::LinkSettings;
 use super::table::{FlowId, Id, LinkId, PacketId, Table};
-use super::{Picos, Rank};
-use crate::fabric::{EndpointId, Fabric, Gbps, LinkRate, Node, Peer, Port, Position, SwitchId};
-use crate::routing::Routing;
+use super::{Bytes, Picos, Rank};
+use crate::fabric::{EndpointId, Fabric, Gbps, Lid, LinkRate, Node, Peer, Port, Position, SwitchId};
+use crate::routing::{Lft, Routing};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct LinkSettings {
+    /// Replaces the rates of the dump.
+    pub rate: Option<Gbps>,
+    /// Replaces the rates of the cables to hosts, `rate` included.
+    pub host_rate: Option<Gbps>,
+    pub delay: Picos,
+    /// The delay of cables between the routing's groups.
+    pub global_delay: Option<Picos>,
+    pub mtu: Bytes,
+    pub header: Bytes,
+}
+
+impl Default for LinkSettings {
+    fn default() -> LinkSettings {
+        LinkSettings {
+            rate: None,
+            host_rate: None,
+            delay: Picos::ns(50),
+            global_delay: None,
+            mtu: Bytes(4096),
+            header: Bytes(26),
+        }
+    }
+}
 
 /// The time that a byte takes on a link, in 4096ths of a picosecond.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -180,10 +207,7 @@ pub(super) struct Wiring {
 
 impl Wiring {
     pub fn new(fabric: &Fabric, routing: &Routing, settings: &LinkSettings) -> Wiring {
-        let cables = || fabric.switch_ids().flat_map(|switch| fabric.cables_of(switch));
-        let counts = cables().filter_map(|(_, cable)| cable.rate).counts();
-        let usual_rate =
-            counts.into_iter().max_by_key(|&(rate, count)| (count, rate)).map_or(LinkRate::EDR, |c| c.0);
+        let usual_rate = fabric.assumed_rate();
         let (first_host, hosts) = (fabric.slot_count(), routing.host_order.clone());
         let count = first_host + hosts.len() + 1;
         let slot = |at| LinkId::new(fabric.slot(at));
@@ -266,6 +290,15 @@ impl Wiring {
         self.links.iter().filter(|&(id, _)| self.reverse[id] != LinkId::NONE)
     }
 
+    /// The link that leaves a switch by a port.
+    pub fn output(&self, switch: SwitchId, port: Port) -> LinkId {
+        LinkId(self.port_zero[switch.index()].0 + u32::from(port.0))
+    }
+
+    pub fn port_rate(&self, at: Position) -> Gbps {
+        self.links[self.output(at.switch, at.port)].pace.rate()
+    }
+
     /// The link by which a host, counted in host order, sends into the fabric.
     pub fn host_link(&self, host: usize) -> LinkId {
         LinkId::new(self.first_host + host)
@@ -274,6 +307,16 @@ impl Wiring {
     #[inline]
     pub fn uplink(&self, rank: Rank) -> LinkId {
         self.uplinks[rank.index()]
+    }
+
+    /// The links by which the tables lead on from the far end of `link`, that one included.
+    pub fn route(&self, lft: &Lft, link: LinkId, dlid: Lid) -> impl Iterator<Item = LinkId> {
+        let next = move |&link: &LinkId| {
+            let link = Some(&self.links[link]).filter(|link| link.end == End::Switch)?;
+            let port = lft.get(SwitchId(link.device), dlid);
+            (1..=link.far_ports).contains(&port.0).then(|| link.output(port))
+        };
+        std::iter::successors(Some(link), next).take(u8::MAX.into())
     }
 
     /// The switch port that a link leaves by, unless it leaves something else.

@@ -1,38 +1,41 @@
 //! A packet-level simulator that forwards by the tables that would be deployed.
 //!
-//! It does no I/O, and one seed gives one result.
+//! It does no I/O, and one seed gives one result. Each part uses only those above it:
+//!
+//! | Part | Modules |
+//! |---|---|
+//! | Ids, units and limits | `table`, `units`, `limits`, `source` |
+//! | What the fabric is made of | `packet`, `link`, `arbiter`, `lanes`, `node` |
+//! | What a mechanism is told, and what it may decide | `slots` |
+//! | The mechanisms | `mechanisms` |
+//! | The configuration of a run | `settings`, `selection`, `model` |
+//! | The state of a run | `network` |
+//! | Measuring | `results` |
+//! | The event loop and the devices | `kernel` |
+//! | Traffic | `workload` |
 
-mod adapter;
 mod arbiter;
-mod arn;
-mod bridge;
-mod detect;
-mod flow_control;
 mod kernel;
 mod lanes;
+mod limits;
 mod link;
-mod lookahead;
 mod mechanisms;
-mod metrics;
 mod model;
-mod multipath;
-mod net;
+mod network;
 mod node;
 mod packet;
-mod rate;
 pub(crate) mod results;
+mod selection;
 pub(crate) mod settings;
-mod slots;
+pub(crate) mod slots;
 mod source;
-mod switch;
 mod table;
 #[cfg(test)]
 mod tests;
-mod transport;
 mod units;
-mod wheel;
 pub(crate) mod workload;
 
+pub(crate) use mechanisms::custom::Custom;
 pub(crate) use model::Model;
 pub(crate) use results::Results;
 pub(crate) use settings::Settings;

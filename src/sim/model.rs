@@ -3,18 +3,19 @@
 use itertools::Itertools;
 
 use super::arbiter::Arbiter;
-use super::kernel::{Kernel, Window};
 use super::lanes::LanePlan;
+use super::limits::MAX_BUFFER;
 use super::link::{End, Wiring};
-use super::mechanisms::{self, Chosen};
+use super::mechanisms::{credits::Credits, pfc::Pfc};
 use super::node::Nodes;
 use super::packet::{BLOCK, CONTROL_BYTES, blocks};
-use super::settings::{FlowControl, MAX_BUFFER, Paths, Queues};
+use super::selection::Selection;
+use super::settings::{FlowControl, NONE, Paths, Queues};
+use super::slots::{self, Rng, Scale, Setup, Slots};
 use super::table::{Id, LinkId};
-use super::{Bytes, Class, Picos, Plan, Rank, Results, Settings, Terminals, Workload};
+use super::{Bytes, Class, Picos, Plan, Rank, Settings, Terminals};
 use crate::error::{Error, Result};
-use crate::fabric::{EndpointId, Fabric, Gbps, Lid, Node, Position, SwitchId};
-use crate::progress::{Progress, SILENT};
+use crate::fabric::{EndpointId, Fabric, Gbps, Lid, Node, Position};
 use crate::routing::{PortSets, Routing, Sl, Sl2Vl, Vl};
 
 const DEFAULT_BUFFER: u64 = 128 << 10;
@@ -28,7 +29,7 @@ pub(crate) struct Model<'a> {
     pub(super) settings: Settings,
     /// What each data packet in the fabric carries besides its payload.
     pub(super) header: Bytes,
-    pub(super) chosen: Chosen,
+    pub(super) selection: Selection,
     pub(super) wiring: Wiring,
     pub(super) nodes: Option<Nodes>,
     pub(super) terminals: Terminals,
@@ -43,25 +44,12 @@ pub(crate) struct Model<'a> {
     served: u16,
 }
 
-/// The fabric's own measures, by which the mechanisms scale their defaults.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Scale {
-    /// The median rate of the hosts.
-    pub rate: Gbps,
-    /// Bytes per input port and VL.
-    pub buffer: u32,
-    /// The largest packet, headers included.
-    pub packet: u16,
-    pub packet_blocks: i32,
-    pub packet_time: Picos,
-    /// Of a packet and its acknowledgement on a longest route, in an empty fabric.
-    pub round_trip: Picos,
-    pub hosts: usize,
-    /// One over the speed-up, in 65,536ths.
-    pub crossbar_share: u64,
-    /// The fewest bytes on the wire that can use up a credit. 0 where more than sending depends on
-    /// the credits at hand, so that none may return early.
-    pub sparsest_block: u32,
+/// When measuring starts and ends.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Window {
+    pub warmup: Picos,
+    /// `Picos::LIMIT` for a finite workload that is left to finish.
+    pub duration: Picos,
 }
 
 impl<'a> Model<'a> {
@@ -73,21 +61,20 @@ impl<'a> Model<'a> {
         settings: &Settings,
     ) -> Result<Model<'a>> {
         settings.check()?;
-        mechanisms::check_settings(settings)?;
         if routing.host_order.is_empty() {
             return Err(Error::Refused("the fabric has no host, so there is nothing to simulate".into()));
         }
         let mut notes = Vec::new();
         let mut lanes = LanePlan::new(routing, settings.arbitration.as_ref());
-        let chosen = Chosen::new(fabric, routing, settings, &mut lanes, &mut notes)?;
+        let selection = Selection::new(fabric, routing, settings, &mut lanes, &mut notes)?;
         let mut wiring = Wiring::new(fabric, routing, &settings.link);
-        let header = Bytes(settings.link.header.0 + chosen.header(settings).0);
+        let header = Bytes(settings.link.header.0 + selection.header().0);
         let nodes = settings.node.as_ref().map(|node| {
             let adapters = node.adapters_by_node(&routing.host_order, servers, &mut notes)?;
             Nodes::new(node, &adapters, (settings.link.mtu, header), &mut wiring, &mut notes)
         });
         let nodes = nodes.transpose()?;
-        if chosen.flow_control == FlowControl::Pfc {
+        if selection.flow_control == FlowControl::Pfc {
             wiring.use_pauses();
         }
         if wiring.unrated > 0 {
@@ -127,7 +114,7 @@ impl<'a> Model<'a> {
             served: arbiter.served() & ((1 << lanes.vls) - 1),
             line_rates: Vec::new(),
             scale: Scale::default(),
-            chosen,
+            selection,
             wiring,
             nodes,
             terminals,
@@ -139,7 +126,8 @@ impl<'a> Model<'a> {
         model.line_rates =
             ranks.map(|rank| model.wiring.links[model.adapter_link(rank)].pace.rate()).collect();
         model.scale = model.measure()?;
-        mechanisms::check_model(&model)?;
+        settings.ecn.check_on(&model.scale)?;
+        settings.pfc.check(&model.setup())?;
         Ok(model)
     }
 
@@ -150,7 +138,7 @@ impl<'a> Model<'a> {
 
     /// For the verifier: the ports among which this run's switches choose, if they do.
     pub fn port_sets(&self) -> Option<&PortSets> {
-        self.chosen.port_sets.as_ref()
+        self.selection.port_sets.as_ref()
     }
 
     /// For the verifier: each lane that the mechanisms add, with the routing as its packets see it.
@@ -158,31 +146,49 @@ impl<'a> Model<'a> {
         self.lanes.added.iter().map(|&(name, lane, _)| (name, self.lanes.routing(self.routing, lane)))
     }
 
-    pub fn run(&self, workload: &mut dyn Workload, seed: u64, progress: Progress) -> Result<Results> {
-        let plan = workload.plan();
-        let window = self.window(&plan)?;
-        plan.classes.iter().try_for_each(|class| self.check_class(class))?;
-        Kernel::new(self, workload, plan, window, seed).run(progress)
+    fn setup(&self) -> Setup<'_> {
+        Setup {
+            fabric: self.fabric,
+            routing: self.routing,
+            wiring: &self.wiring,
+            lanes: &self.lanes,
+            served: self.served,
+            scale: self.scale,
+            port_sets: self.port_sets(),
+            is_adaptive: self.selection.adaptive.name != NONE,
+            isolation_lane: self.selection.isolation_lane,
+            speculative_lane: self.selection.speculative_lane,
+            kmin: self.settings.ecn.kmin,
+            kmax: self.settings.ecn.kmax(&self.scale),
+            mtu: self.settings.link.mtu,
+            header: self.header,
+            switch_delay: self.settings.switch.delay,
+        }
     }
 
-    /// How long a finite workload takes, whatever the run's duration. `None` if it cannot end.
-    pub(super) fn time_of(&self, workload: &mut dyn Workload) -> Option<Picos> {
-        let (plan, window) = (workload.plan(), Window { warmup: Picos::ZERO, duration: Picos::LIMIT });
-        let results = Kernel::new(self, workload, plan, window, 0).run(SILENT).ok()?;
-        results.finished_ns.map(|ns| Picos((ns * 1e3) as u64))
+    pub(super) fn flow_control(&self) -> Box<dyn slots::FlowControl + '_> {
+        match self.selection.flow_control {
+            FlowControl::Credits => Box::new(Credits { capacity: self.scale.buffer / BLOCK }),
+            FlowControl::Pfc => Box::new(Pfc::new(&self.settings.pfc, self.setup())),
+        }
+    }
+
+    /// The mechanisms, in the state in which a run begins.
+    pub(super) fn slots(&self, rng: &mut Rng) -> Slots<'_> {
+        let mut slots = Slots::default();
+        for (offer, mechanism) in self.selection.mechanisms(&self.settings) {
+            mechanism.install(offer.name, self.setup(), rng, &mut slots);
+        }
+        slots
     }
 
     /// Whether the rates and the buffer size are all that shapes a batch of messages on its routes.
     pub(super) fn is_plain(&self) -> bool {
         let one_path = self.fabric.lmc() == 0 || self.settings.adapter.paths == Paths::First;
-        self.chosen.is_plain()
+        self.selection.is_plain()
             && one_path
             && self.nodes.is_none()
             && self.settings.switch.queues == Queues::Voq
-    }
-
-    pub(super) fn port_rate(&self, port: Position) -> Gbps {
-        self.wiring.links[LinkId::new(self.fabric.slot(port))].pace.rate()
     }
 
     /// The place in the host order of the adapter that serves a rank.
@@ -242,7 +248,7 @@ impl<'a> Model<'a> {
             round_trip: self.longest_round_trip(packet),
             hosts: paces.len(),
             crossbar_share: (65_536.0 / speedup) as u64,
-            sparsest_block: if self.nodes.is_none() && self.chosen.credits_only_gate() {
+            sparsest_block: if self.nodes.is_none() && self.selection.credits_only_gate() {
                 link.header.0.min(32) as u32
             } else {
                 0
@@ -255,7 +261,9 @@ impl<'a> Model<'a> {
         let (wiring, hosts) = (&self.wiring, self.routing.host_order.len());
         let round_trip = |(source, &lid)| {
             let (mut one_way, mut slowest) = (Picos::ZERO, Picos::ZERO);
-            for link in self.route(wiring.host_link(source), lid).map(|link| &wiring.links[link]) {
+            for link in
+                wiring.route(&self.routing.lft, wiring.host_link(source), lid).map(|link| &wiring.links[link])
+            {
                 one_way += link.delay()
                     + if link.end == End::Switch { self.settings.switch.delay } else { Picos::ZERO };
                 slowest = slowest.max(link.pace.time(packet + CONTROL_BYTES));
@@ -278,7 +286,7 @@ impl<'a> Model<'a> {
 
     /// Refuses a class whose SL some port discards or never serves. Where SLs differ by path,
     /// a port may do so with SLs that never reach it, so those are checked as packets meet them.
-    fn check_class(&self, class: &Class) -> Result<()> {
+    pub(super) fn check_class(&self, class: &Class) -> Result<()> {
         let Some(sl) = class.sl.or(self.routing.path_sl.is_none().then_some(Sl(0))) else { return Ok(()) };
         let refuse = |why: String| Err(Error::Refused(format!("class {:?} cannot run: {why}", class.name)));
         if usize::from(sl.0) >= Sl::COUNT {
@@ -352,15 +360,5 @@ impl<'a> Model<'a> {
             Some(nodes) => format!("{host} accelerator {}", rank.0 % nodes.accelerators),
             None => host,
         }
-    }
-
-    /// The links by which the tables lead on from the far end of `link`, that one included.
-    pub(super) fn route(&self, link: LinkId, dlid: Lid) -> impl Iterator<Item = LinkId> {
-        let next = move |&link: &LinkId| {
-            let link = Some(&self.wiring.links[link]).filter(|link| link.end == End::Switch)?;
-            let port = self.routing.lft.get(SwitchId(link.device), dlid);
-            (1..=link.far_ports).contains(&port.0).then(|| link.output(port))
-        };
-        std::iter::successors(Some(link), next).take(u8::MAX.into())
     }
 }

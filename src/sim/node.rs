@@ -5,9 +5,9 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::limits::{MAX_BUFFER, MAX_DELAY, RATES, choice, within};
 use super::link::{End, Link, Wiring};
 use super::packet::blocks;
-use super::settings::{MAX_BUFFER, MAX_DELAY, RATES, choice, within};
 use super::table::LinkId;
 use super::{Bytes, Picos, Rank};
 use crate::error::{Error, Result};

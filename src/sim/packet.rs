@@ -1,5 +1,7 @@
 //! A packet: one cache line, which also holds its links in the queues.
 
+use serde::{Deserialize, Serialize};
+
 use super::Picos;
 use super::table::{FlowId, LinkId, MessageId, PacketId};
 use crate::fabric::{Lid, Port};
@@ -7,7 +9,7 @@ use crate::routing::{Sl, Vl};
 
 /// Flow control counts buffer space in blocks of this many bytes.
 pub(super) const BLOCK: u32 = 64;
-/// The size of an acknowledgement or a notice, headers included.
+/// The size of an acknowledgement or a notification, headers included.
 pub(super) const CONTROL_BYTES: u16 = 64;
 
 /// Which slot a packet is for.
@@ -19,16 +21,64 @@ pub(super) enum Kind {
     /// For rate control at the flow's source.
     Feedback,
     /// For admission at the next device.
-    Notice,
-    Transport(Signal),
+    Notification,
+    /// For the transport at either end.
+    Transport,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Signal {
+/// What a control packet carries.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) enum Payload {
+    /// The acknowledgement of a message, which costs bandwidth and does nothing else.
+    #[default]
     Ack,
-    Nack,
-    Reserve,
-    Grant,
+    /// The answer to a data packet, for rate control.
+    Feedback {
+        sent_at: Picos,
+        bytes: u16,
+        marked: bool,
+    },
+    /// The packet's destination LID congests this link.
+    Notification {
+        root: LinkId,
+    },
+    /// Asks for a time to send so many bytes, from the packet with this sequence number on.
+    Request {
+        first: u32,
+        bytes: u64,
+    },
+    Grant {
+        first: u32,
+        at: Picos,
+    },
+    /// This packet was dropped. It may go again at the granted time, if there is one.
+    Nack {
+        packet: PacketId,
+        granted: Option<Picos>,
+    },
+}
+
+impl Payload {
+    pub fn kind(self) -> Kind {
+        match self {
+            Payload::Feedback { .. } => Kind::Feedback,
+            Payload::Notification { .. } => Kind::Notification,
+            _ => Kind::Transport,
+        }
+    }
+}
+
+/// Data packets: `injected` = `delivered` + `in_flight` + `dropped`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Packets {
+    pub injected: u64,
+    pub delivered: u64,
+    pub in_flight: u64,
+    pub dropped: u64,
+    /// Delivered after a later packet of the same flow.
+    pub out_of_order: u64,
+    /// Acknowledgements, notices and the like, counted apart from the above.
+    pub control: u64,
 }
 
 /// The first VL of a lane that a mechanism adds, or the routing's own lanes.
@@ -42,7 +92,7 @@ impl Lane {
 #[derive(Clone, Copy, Debug)]
 #[repr(align(64))]
 pub(super) struct Packet {
-    /// When data left its source. Control packets carry a time of their own choosing.
+    /// When it left its source.
     pub time: Picos,
     /// When it could first have left the switch that it is in.
     pub arrived: Picos,
@@ -55,7 +105,7 @@ pub(super) struct Packet {
     pub input: LinkId,
     pub flow: FlowId,
     pub message: MessageId,
-    /// Its place in the flow. Control packets carry a number of their own choosing.
+    /// Its place in the flow.
     pub sequence: u32,
     /// The picoseconds that its way so far takes in an empty fabric.
     pub transit: u32,
@@ -75,7 +125,7 @@ pub(super) struct Packet {
     pub hops: u8,
     /// The highest `Link::slowness` on its way.
     pub slowness: u8,
-    /// FECN or ECN; on feedback, its echo.
+    /// FECN or ECN.
     pub marked: bool,
     /// It is in a switch, so leaving takes its input's time.
     pub crossing: bool,

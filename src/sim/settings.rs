@@ -1,84 +1,96 @@
 //! The settings of a run, as a scenario writes them. Rates are in Gb/s.
 
-use std::fmt::Display;
-use std::ops::RangeInclusive;
+use std::sync::LazyLock;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::arn::ArnSettings;
-use super::detect::{ecp::EcpSettings, red::EcnSettings};
-use super::flow_control::pfc::PfcSettings;
-use super::multipath::MultipathSettings;
+use super::limits::{MAX_BUFFER, MAX_DELAY, RATES, choice, within};
+use super::link::LinkSettings;
+use super::mechanisms::{self, custom::Custom, pfc::PfcSettings};
 use super::node::NodeSettings;
-use super::rate::{
-    dcqcn::DcqcnSettings, hpcc::HpccSettings, ib::IbSettings, recc::ReccSettings, timely::TimelySettings,
-};
-use super::transport::reservation::ReservationSettings;
+use super::slots::{Mechanism, Offer, Role};
 use super::{Bytes, Picos};
-use crate::error::{Error, Result};
-use crate::fabric::Gbps;
+use crate::error::Result;
 use crate::routing::Arbitration;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Settings {
-    /// By default 1 ms, or as long as a finite workload takes.
-    pub duration: Option<Picos>,
-    /// The start of `duration` that is not measured: by default a fifth, or none of a finite workload.
-    pub warmup: Option<Picos>,
-    /// How long messages may take to finish after `duration`, while no class starts any more.
-    pub drain: Picos,
-    /// By default none, unless `detector` is set.
-    pub cc: Option<Cc>,
-    /// By default none.
-    pub adaptive: Option<Adaptive>,
-    /// By default the one that `cc` was designed with.
-    pub detector: Option<Detector>,
-    pub isolation: Isolation,
-    /// By default credits, unless `cc` was designed for PFC.
-    pub flow_control: Option<FlowControl>,
-    pub link: LinkSettings,
-    pub switch: SwitchSettings,
-    pub adapter: AdapterSettings,
-    /// Replaces the routing's tables.
-    pub arbitration: Option<Arbitration>,
-    pub measure: MeasureSettings,
-    /// Puts accelerators and a switch of their own behind the hosts.
-    pub node: Option<NodeSettings>,
-    pub multipath: MultipathSettings,
-    pub pfc: PfcSettings,
-    pub ecn: EcnSettings,
-    pub ecp: EcpSettings,
-    pub ib: IbSettings,
-    pub dcqcn: DcqcnSettings,
-    pub timely: TimelySettings,
-    pub hpcc: HpccSettings,
-    pub recc: ReccSettings,
-    pub arn: ArnSettings,
-    pub reservation: ReservationSettings,
+/// Declares `Settings` with one table for each mechanism.
+macro_rules! settings {
+    ($($key:ident: $module:ident::$table:ident,)*) => {
+        #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+        #[serde(default, deny_unknown_fields)]
+        pub(crate) struct Settings {
+            /// By default 1 ms, or as long as a finite workload takes.
+            pub duration: Option<Picos>,
+            /// The start of `duration` that is not measured: by default a fifth, or none of a finite workload.
+            pub warmup: Option<Picos>,
+            /// How long messages may take to finish after `duration`, while no class starts any more.
+            pub drain: Picos,
+            /// By default none, unless `detector` is set.
+            pub cc: Option<Name<{ Role::Cc as u8 }>>,
+            /// By default none.
+            pub adaptive: Option<Name<{ Role::Adaptive as u8 }>>,
+            /// By default the one that `cc` was designed with.
+            pub detector: Option<Name<{ Role::Detector as u8 }>>,
+            pub isolation: Option<Name<{ Role::Isolation as u8 }>>,
+            /// By default credits, unless `cc` was designed for PFC.
+            pub flow_control: Option<FlowControl>,
+            pub link: LinkSettings,
+            pub switch: SwitchSettings,
+            pub adapter: AdapterSettings,
+            /// Replaces the routing's tables.
+            pub arbitration: Option<Arbitration>,
+            pub measure: MeasureSettings,
+            /// Puts accelerators and a switch of their own behind the hosts.
+            pub node: Option<NodeSettings>,
+            pub pfc: PfcSettings,
+            /// A rate control of a library user, for a run that names no `cc`.
+            #[serde(skip)]
+            pub custom: Custom,
+            $(pub $key: mechanisms::$module::$table,)*
+        }
+
+        impl Settings {
+            pub(super) fn mechanisms(&self) -> impl Iterator<Item = &dyn Mechanism> {
+                [$(&self.$key as &dyn Mechanism),*].into_iter().chain(self.custom.mechanism())
+            }
+        }
+    };
 }
 
-/// With 254 ports, what waits for one output still fits 32 bits.
-pub(super) const MAX_BUFFER: Bytes = Bytes(16 << 20);
-/// 50 km of fibre. A packet sums its delays in 32 bits of picoseconds.
-pub(super) const MAX_DELAY: Picos = Picos::us(250);
-/// For the mechanisms' timers.
-pub(super) const PERIODS: RangeInclusive<Picos> = Picos::ns(10)..=Picos::us(1_000_000);
-pub(super) const RATES: RangeInclusive<f64> = 0.1..=100_000.0;
+// The registry of mechanisms: the key of each one's table in a scenario, and its type.
+settings! {
+    ib: ib::IbSettings,
+    dcqcn: dcqcn::DcqcnSettings,
+    timely: timely::TimelySettings,
+    hpcc: hpcc::HpccSettings,
+    recc: recc::ReccSettings,
+    reservation: reservation::ReservationSettings,
+    ecn: red::EcnSettings,
+    ecp: ecp::EcpSettings,
+    multipath: multipath::MultipathSettings,
+    arn: arn::ArnSettings,
+}
 
-/// Refuses a value outside its range, by the name that it has in a scenario.
-pub(super) fn within<T: PartialOrd + Display>(
-    name: &str,
-    value: impl Into<Option<T>>,
-    range: RangeInclusive<T>,
-) -> Result<()> {
-    match value.into().filter(|value| !range.contains(value)) {
-        Some(value) => Err(Error::Refused(format!(
-            "{name} is {value}, but must be from {} to {}",
-            range.start(),
-            range.end()
-        ))),
-        None => Ok(()),
+/// `none`, or a name that a mechanism offers for the role with this number.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(transparent)]
+pub(crate) struct Name<const ROLE: u8>(pub &'static str);
+
+pub(super) const NONE: &str = "none";
+
+impl<'de, const ROLE: u8> Deserialize<'de> for Name<ROLE> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        static NAMES: LazyLock<[Vec<&str>; Role::COUNT]> = LazyLock::new(|| {
+            let mut names = [const { Vec::new() }; Role::COUNT];
+            names.iter_mut().for_each(|names| names.push(NONE));
+            for offer in Settings::default().mechanisms().flat_map(Mechanism::offers) {
+                names[offer.role as usize].push(offer.name);
+            }
+            names
+        });
+        let (text, names) = (String::deserialize(deserializer)?, &NAMES[usize::from(ROLE)]);
+        let known = names.iter().copied().find(|&name| name == text);
+        known.map(Name).ok_or_else(|| de::Error::unknown_variant(&text, names))
     }
 }
 
@@ -94,13 +106,16 @@ impl Settings {
         self.warmup.unwrap_or(Picos(if finite { 0 } else { self.duration(finite).0 / 5 }))
     }
 
+    /// What the mechanism of this name declares. `None` for `none`.
+    pub(super) fn offer(&self, role: Role, name: &str) -> Option<Offer> {
+        self.mechanisms().flat_map(Mechanism::offers).find(|offer| offer.role == role && offer.name == name)
+    }
+
     /// A detector that is named alone turns on the congestion control that acts on its marks.
-    pub fn cc_in_effect(&self) -> Cc {
-        self.cc.unwrap_or(match self.detector {
-            None | Some(Detector::None) => Cc::None,
-            Some(Detector::Fecn) => Cc::Ib,
-            Some(_) => Cc::Dcqcn,
-        })
+    pub fn cc_in_effect(&self) -> &'static str {
+        let custom = || Some(self.custom.mechanism()?.offers().first()?.name);
+        let of_detector = || self.offer(Role::Detector, self.detector?.0)?.needs.cc;
+        self.cc.map(|name| name.0).or_else(custom).or_else(of_detector).unwrap_or(NONE)
     }
 
     pub(super) fn check(&self) -> Result<()> {
@@ -122,88 +137,9 @@ impl Settings {
             within("the length of an arbitration table", table.len(), 0..=64)?;
             table.iter().try_for_each(|entry| within("a VL in arbitration", entry.0.0, 0..=14))?;
         }
-        Ok(())
+        self.mechanisms().try_for_each(Mechanism::check)
     }
 }
-
-/// An enum that a flag or a scenario names.
-macro_rules! choice {
-    ($(#[$meta:meta])* $name:ident { $($(#[$inner:meta])* $variant:ident = $text:literal,)* }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-        $(#[$meta])*
-        pub(crate) enum $name {
-            $($(#[$inner])* #[serde(rename = $text)] $variant,)*
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(match self { $($name::$variant => $text,)* })
-            }
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = String;
-
-            fn from_str(text: &str) -> std::result::Result<$name, String> {
-                match text {
-                    $($text => Ok($name::$variant),)*
-                    _ => Err(format!("choose one of {}", [$($text),*].join(", "))),
-                }
-            }
-        }
-    };
-}
-
-pub(super) use choice;
-
-choice!(
-    /// Congestion control.
-    Cc {
-        None = "none",
-        Ib = "ib",
-        Dcqcn = "dcqcn",
-        Timely = "timely",
-        Hpcc = "hpcc",
-        Recc = "recc",
-        Srp = "srp",
-        Smsrp = "smsrp",
-        Lhrp = "lhrp",
-        Hybrid = "hybrid",
-    }
-);
-
-choice!(
-    /// How a switch picks among the ports that lead to a destination.
-    Adaptive {
-        None = "none",
-        Free = "free",
-        Restricted = "restricted",
-        Oblivious = "oblivious",
-    }
-);
-
-choice!(
-    /// How a switch decides that a packet causes congestion.
-    Detector {
-        None = "none",
-        Fecn = "fecn",
-        Red = "red",
-        Threshold = "threshold",
-        Ecp = "ecp",
-    }
-);
-
-choice!(
-    /// What switches do about the flows that cause congestion.
-    #[derive(Default)]
-    Isolation {
-        #[default]
-        None = "none",
-        Arn = "arn",
-        Notify = "notify",
-        Isolate = "isolate",
-    }
-);
 
 choice!(FlowControl {
     Credits = "credits",
@@ -227,33 +163,6 @@ choice!(
         Packet = "packet",
     }
 );
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct LinkSettings {
-    /// Replaces the rates of the dump.
-    pub rate: Option<Gbps>,
-    /// Replaces the rates of the cables to hosts, `rate` included.
-    pub host_rate: Option<Gbps>,
-    pub delay: Picos,
-    /// The delay of cables between the routing's groups.
-    pub global_delay: Option<Picos>,
-    pub mtu: Bytes,
-    pub header: Bytes,
-}
-
-impl Default for LinkSettings {
-    fn default() -> LinkSettings {
-        LinkSettings {
-            rate: None,
-            host_rate: None,
-            delay: Picos::ns(50),
-            global_delay: None,
-            mtu: Bytes(4096),
-            header: Bytes(26),
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -4,7 +4,7 @@ use super::{Bytes, Picos};
 use crate::fabric::Gbps;
 
 impl Picos {
-    /// Stops at `Picos::LIMIT`.
+    /// This time by a factor, and at most an hour.
     pub fn times(self, factor: f64) -> Picos {
         Picos((self.0 as f64 * factor) as u64).min(Picos::LIMIT)
     }
@@ -16,7 +16,7 @@ impl Picos {
     }
 
     /// What crosses a link in this time.
-    pub fn carries(self, rate: Gbps) -> Bytes {
+    pub(crate) fn carries(self, rate: Gbps) -> Bytes {
         Bytes((self.0 as f64 * rate.0 / 8e3) as u64)
     }
 }

@@ -20,4 +20,5 @@ pub(crate) use program::{Action, Milestone, Program, Task};
 pub(crate) use shmem::{Kernel, Shmem};
 pub(crate) use size::{Distribution, Size};
 pub(crate) use trace::{Party, Record, Trace};
-pub(crate) use units::{Bytes, Picos};
+pub(crate) use units::Bytes;
+pub use units::Picos;

@@ -7,27 +7,31 @@ use std::str::FromStr;
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-/// A moment or a span, in picoseconds.
+/// A moment or a span of simulated time, in picoseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Picos(pub u64);
+pub struct Picos(pub(crate) u64);
 
 const TIME_UNITS: [(&str, u64); 5] =
     [("s", 1_000_000_000_000), ("ms", 1_000_000_000), ("us", 1_000_000), ("ns", 1_000), ("ps", 1)];
 
 impl Picos {
+    /// No time, or the start of a run.
     pub const ZERO: Picos = Picos(0);
-    pub const NEVER: Picos = Picos(u64::MAX);
+    pub(crate) const NEVER: Picos = Picos(u64::MAX);
     /// An hour: far beyond any run, and far enough below 2^64 that sums cannot overflow.
-    pub const LIMIT: Picos = Picos(3_600_000_000_000_000);
+    pub(crate) const LIMIT: Picos = Picos(3_600_000_000_000_000);
 
+    /// So many nanoseconds.
     pub const fn ns(nanoseconds: u64) -> Picos {
         Picos(nanoseconds * 1_000)
     }
 
+    /// So many microseconds.
     pub const fn us(microseconds: u64) -> Picos {
         Picos(microseconds * 1_000_000)
     }
 
+    /// The same in nanoseconds.
     pub fn as_ns(self) -> f64 {
         self.0 as f64 / 1e3
     }

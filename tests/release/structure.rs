@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::support::project_path;
 
 /// Each layer, and the others that it may use besides `error`, `progress` and `spelling`.
-const LAYERS: [(&str, &str); 12] = [
+const LAYERS: [(&str, &str); 13] = [
     ("fabric", ""),
     ("routing", "fabric"),
     ("traffic", "fabric routing"),
@@ -15,9 +15,10 @@ const LAYERS: [(&str, &str); 12] = [
     ("format", "fabric routing traffic"),
     ("sim", "fabric routing traffic"),
     ("site", "fabric routing format"),
-    ("job", "fabric routing traffic topology engine verify format sim site"),
-    ("report", "fabric routing traffic topology verify format sim site job"),
-    ("cli", "fabric routing traffic topology engine verify format sim site job report"),
+    ("ops", "fabric routing traffic topology engine verify format site"),
+    ("study", "fabric routing traffic topology engine verify format sim site ops"),
+    ("report", "fabric routing traffic topology verify format sim site ops study"),
+    ("cli", "fabric routing traffic topology engine verify format sim site ops study report"),
 ];
 
 const FOR_CLI_ONLY: [&str; 6] = ["println!", "eprintln!", "dbg!", "process::exit", "clap::", "indicatif::"];
@@ -62,4 +63,29 @@ fn each_layer_uses_only_those_below_it() {
 fn the_check_sees_an_offence() {
     let source = "use crate::engine::Preset;\nuse crate::{fabric, topology};\nfn f() { dbg!(1); }";
     assert_eq!(offences("verify", "fabric routing", source), ["topology", "engine", "dbg!"]);
+}
+
+/// The parts of the simulator, each of which may use only those before it.
+const SIMULATOR: &str = "table units limits source packet link arbiter lanes node slots mechanisms settings \
+    selection model network results kernel workload";
+
+#[test]
+fn the_simulator_has_no_circle_and_its_mechanisms_see_no_state() {
+    let parts: Vec<&str> = SIMULATOR.split(' ').collect();
+    let mut found = Vec::new();
+    for file in sources(&project_path("src/sim")) {
+        let own = file.strip_prefix(project_path("src/sim")).unwrap().iter().next().unwrap();
+        let own = Path::new(own).file_stem().unwrap();
+        if own == "mod" {
+            continue;
+        }
+        let place = parts.iter().position(|part| own == *part).expect("a part that SIMULATOR lists");
+        let source = std::fs::read_to_string(&file).unwrap();
+        let uses =
+            |part: &&&str| ["sim", "super"].iter().any(|path| source.contains(&format!("{path}::{part}")));
+        found.extend(
+            parts[place + 1..].iter().filter(uses).map(|part| format!("{} uses {part}", file.display())),
+        );
+    }
+    assert!(found.is_empty(), "{found:#?}");
 }

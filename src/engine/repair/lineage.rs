@@ -58,8 +58,8 @@ mod tests {
     use super::*;
     use crate::engine::Preset;
     use crate::fabric::Guid;
-    use crate::job::diff;
-    use crate::job::route::{Options, Plan, reroute};
+    use crate::ops::diff;
+    use crate::ops::route::{Options, Plan, reroute};
     use crate::topology::{self, Spec};
 
     fn replaced(fabric: &Fabric, switches: &[(SwitchId, Guid)]) -> Fabric {

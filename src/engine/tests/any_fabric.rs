@@ -9,7 +9,7 @@ use super::{damaged_fabric, graph, plan, random_fabric, routed};
 use crate::engine::Preset;
 use crate::engine::cdg::{Cdg, Turn};
 use crate::fabric::{EndpointKind, LinkId, Links, Node};
-use crate::job::route::{Options, route};
+use crate::ops::route::{Options, route};
 use crate::routing::{Sl2Vl, VlMap};
 use crate::topology::Spec;
 

@@ -13,7 +13,7 @@ use rand_pcg::Pcg64Mcg;
 
 use super::{Preset, Scope};
 use crate::fabric::Fabric;
-use crate::job::route::Plan;
+use crate::ops::route::Plan;
 use crate::routing::Routing;
 use crate::topology::Spec;
 

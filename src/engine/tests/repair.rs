@@ -6,7 +6,7 @@ use rand_pcg::Pcg64Mcg;
 use super::{damaged_fabric, plan, random_fabric};
 use crate::engine::Preset;
 use crate::fabric::{Fabric, Guid, Lid, Links, Node};
-use crate::job::route::{Changes, Options, Plan, reroute};
+use crate::ops::route::{Changes, Options, Plan, reroute};
 use crate::progress::SILENT;
 use crate::routing::PortSets;
 use crate::topology::{self, Spec};

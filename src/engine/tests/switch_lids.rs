@@ -10,7 +10,7 @@ use super::plan;
 use super::repair::{is_kept, repaired};
 use crate::engine::{Ceiling, Preset, multicast};
 use crate::fabric::{Fabric, LinkId, Links};
-use crate::job::route::{Options, Plan, reroute};
+use crate::ops::route::{Options, Plan, reroute};
 use crate::progress::SILENT;
 use crate::routing::Vl;
 use crate::topology::spec::Arrangement;

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::fabric::{Link, Links};
-use crate::job::scenario::{Chart, Panel, Point};
+use crate::study::{Chart, Panel, Point};
 use crate::topology::{Place, Shape};
 
 const BINS: u64 = 10;

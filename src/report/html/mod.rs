@@ -10,9 +10,9 @@ use itertools::Itertools;
 
 use super::plot::{Escaped, Svg};
 use crate::fabric::{Fabric, Links, SwitchId};
-use crate::job::audit::Audit;
-use crate::job::scenario::Chart;
-use crate::job::summary::Summary;
+use crate::ops::audit::Audit;
+use crate::ops::summary::Summary;
+use crate::study::Chart;
 use crate::topology::{Severity, Shape};
 
 const HEAD: &str = r#"<!DOCTYPE html>

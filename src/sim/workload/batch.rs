@@ -49,7 +49,7 @@ impl Batch {
             model.time_of(&mut Alone { batch, sl: members.sl })
         };
         let conditions = Conditions {
-            rate: &|port| model.port_rate(port),
+            rate: &|port| model.wiring.port_rate(port),
             buffer: Bytes(model.scale.buffer.into()),
             mtu: model.settings.link.mtu,
             latency: Picos(model.scale.round_trip.0 / 2),

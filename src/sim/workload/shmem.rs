@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::{Built, Driver, Findings, Members, Outlet};
 use crate::error::{Error, Result};
-use crate::sim::metrics::Histogram;
+use crate::sim::results::Histogram;
 use crate::sim::{Message, Rank};
 use crate::traffic::{Bytes, Kernel, Picos, Shmem};
 

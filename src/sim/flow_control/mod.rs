@@ -1,4 +1,0 @@
-//! Link flow control.
-
-pub(super) mod credits;
-pub(super) mod pfc;

@@ -1,0 +1,197 @@
+//! Builds what runs need, checks all of them before any starts, and runs them on all cores.
+
+use std::borrow::Cow;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use itertools::Itertools;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use serde_json::Value;
+
+use super::network::Network;
+use super::{Comparison, Run, Seeds, Study};
+use crate::error::{Error, Result};
+use crate::format::simulation::{read_flow_sizes, read_goal, read_messages};
+use crate::progress::{Progress, SILENT};
+use crate::sim::Model;
+use crate::sim::workload::{Mix, Stage};
+use crate::traffic::{Files, Pattern, Picos, Size};
+use crate::verify;
+
+/// One run with one seed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Trial {
+    pub run: usize,
+    pub seed: u64,
+}
+
+/// The fabrics, tables and files of some of a study's runs.
+pub(crate) struct Runner<'a> {
+    study: &'a Study,
+    networks: Vec<Network>,
+    network_of: FxHashMap<usize, usize>,
+    files: Files,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(study: &'a Study, trials: &[Trial], progress: Progress) -> Result<Runner<'a>> {
+        let mut runner =
+            Runner { study, networks: Vec::new(), network_of: FxHashMap::default(), files: Files::default() };
+        let mut known = FxHashMap::default();
+        let firsts = trials.iter().copied().unique_by(|trial| trial.run).collect_vec();
+        for trial in &firsts {
+            let run = &study.runs[trial.run];
+            runner.read_files(run)?;
+            let network = *known.entry(format!("{:?}", run.network)).or_insert(runner.networks.len());
+            if network == runner.networks.len() {
+                runner.networks.push(run.network.build(progress).map_err(|error| run.blame(error))?);
+            }
+            runner.network_of.insert(trial.run, network);
+        }
+        progress("checking the runs", 0, 0);
+        let checked: Vec<_> = firsts.par_iter().map(|&trial| runner.check(trial)).collect();
+        checked.into_iter().collect::<Result<()>>()?;
+        Ok(runner)
+    }
+
+    fn read_files(&mut self, run: &Run) -> Result<()> {
+        let files = &mut self.files;
+        for (_, class) in &run.classes {
+            match &class.pattern {
+                Pattern::Trace(path) if !files.traces.contains_key(path) => {
+                    files.traces.insert(path.clone(), read_messages(path)?);
+                }
+                Pattern::Goal(path) if !files.programs.contains_key(path) => {
+                    files.programs.insert(path.clone(), read_goal(path)?);
+                }
+                _ => {}
+            }
+            if let Some(Size::File(path)) = &class.size {
+                files.distributions.insert(path.clone(), read_flow_sizes(path)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// Sets a trial up, and hands it to `then`.
+    fn stage<T>(&self, trial: Trial, then: impl FnOnce(Stage, &Model, &mut Mix) -> Result<T>) -> Result<T> {
+        let run = &self.study.runs[trial.run];
+        let Network { routed, servers, .. } = &self.networks[self.network_of[&trial.run]];
+        let staged = Model::new(&routed.fabric, &routed.routing, servers, &run.settings).and_then(|model| {
+            let stage = Stage::new(&model, &self.files);
+            then(stage, &model, &mut Mix::new(stage, &run.classes, trial.seed)?)
+        });
+        staged.map_err(|error| run.blame(error))
+    }
+
+    /// Tables that can deadlock may be run, but a mechanism must not be what makes them so.
+    fn check(&self, trial: Trial) -> Result<()> {
+        self.stage(trial, |Stage { fabric, routing, .. }, model, _| {
+            let sets = model.port_sets();
+            let own = sets.map(|_| ("the choice of ports".to_owned(), Cow::Borrowed(routing)));
+            let added =
+                model.added_lanes().map(|(name, routing)| (format!("the {name} lane"), Cow::Owned(routing)));
+            for (what, seen) in own.into_iter().chain(added) {
+                let verdict = verify::prove(fabric, &seen, sets);
+                if let Some(cycle) = verdict.cycle.or(verdict.adaptive_cycle)
+                    && verify::prove(fabric, routing, None).deadlock_free
+                {
+                    let hops =
+                        cycle.iter().map(|hop| format!("{} port {} VL {}", hop.switch, hop.port, hop.vl.0));
+                    return Err(Error::Refused(format!(
+                        "{what} closes a credit loop: {}",
+                        hops.format(" -> ")
+                    )));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Runs the whole study, for which the runner must have been made.
+    pub fn compare(&self, progress: Progress) -> Result<Comparison> {
+        let trials = self.study.trials();
+        let results = self.run(&trials, progress, |_, results| Ok(results))?;
+        let mut results = results.into_iter();
+        let by_run = self
+            .study
+            .runs
+            .iter()
+            .map(|run| Seeds::Held(results.by_ref().take(run.seeds.clone().count()).collect()));
+        Ok(Comparison::new(
+            self.study,
+            by_run,
+            trials.iter().map(|&trial| self.remarks(trial)).unique().collect(),
+        ))
+    }
+
+    /// The settings of InfiniBand congestion control, as lines for `opensm.conf`.
+    pub fn opensm_options(&self) -> Result<String> {
+        let runs = self.study.runs.iter().enumerate().filter(|(_, run)| run.settings.cc_in_effect() == "ib");
+        let texts = runs.map(|(index, run)| {
+            let Network { routed, servers, .. } = &self.networks[self.network_of[&index]];
+            let options =
+                Model::new(&routed.fabric, &routed.routing, servers, &run.settings)?.opensm_options()?;
+            Ok(options.iter().map(|(name, value)| format!("{name} {value}\n")).join(""))
+        });
+        match &texts.collect::<Result<Vec<_>>>()?.into_iter().unique().collect_vec()[..] {
+            [text] => Ok(text.clone()),
+            [] => Err(Error::Refused("--opensm-cc needs a run with --cc ib".into())),
+            _ => Err(Error::Refused(
+                "the runs with `cc = \"ib\"` differ in their settings; pick one with --only".into(),
+            )),
+        }
+    }
+
+    /// What `keep` makes of each trial's results, in the order of `trials`.
+    pub fn run<T: Send>(
+        &self,
+        trials: &[Trial],
+        progress: Progress,
+        keep: impl Fn(Trial, Value) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let done = AtomicUsize::new(0);
+        let within = if trials.len() == 1 { progress } else { SILENT };
+        let report =
+            |done: usize| progress(&format!("{done} of {} simulations,", trials.len()), done, trials.len());
+        report(0);
+        let outcomes = trials.par_iter().with_max_len(1).map(|&trial| {
+            let kept = keep(trial, self.simulate(trial, within)?);
+            report(done.fetch_add(1, Ordering::Relaxed) + 1);
+            kept
+        });
+        // Gathered first, so that the error is that of the first trial on any number of threads.
+        outcomes.collect::<Vec<_>>().into_iter().collect()
+    }
+
+    fn simulate(&self, trial: Trial, progress: Progress) -> Result<Value> {
+        self.stage(trial, |_, model, mix| {
+            let mut results = model.run(mix, trial.seed, progress)?;
+            if results.deadlock.is_none() {
+                results.notes.extend(mix.notes());
+            }
+            let mut value =
+                serde_json::to_value(&results).map_err(|error| Error::Refused(error.to_string()))?;
+            for (class, findings) in mix.findings(Picos((results.simulated_ns * 1e3) as u64))? {
+                value["classes"][class]
+                    .as_object_mut()
+                    .into_iter()
+                    .for_each(|class| class.extend(findings.clone()));
+            }
+            Ok(value)
+        })
+    }
+
+    /// What there is to say of a trial's files, and whether they agree with each other.
+    pub fn remarks(&self, trial: Trial) -> (Vec<String>, bool) {
+        let network = &self.networks[self.network_of[&trial.run]];
+        // Not an error, so that one command line serves for every pattern.
+        let unpaced = self.study.runs[trial.run]
+            .classes
+            .iter()
+            .filter(|(_, class)| class.load.is_some() && !class.is_open_loop());
+        let unpaced = unpaced
+            .map(|(name, _)| format!("class `{name}` sends as its pattern dictates; its load has no effect"));
+        (network.warnings.iter().cloned().chain(unpaced).collect(), network.consistent)
+    }
+}
