@@ -85,7 +85,7 @@ impl Args {
         let dir = self.output.as_deref().filter(|_| !self.dry_run);
         dir.into_iter().try_for_each(|dir| folder::check(dir, false))?;
         let old = self.from.as_deref().map(folder::read_bundle).transpose()?;
-        let preset = self.preset(old.as_ref().map_or("", |old| &old.routing.preset))?;
+        let preset = self.preset(old.as_ref().map_or("", |old| &old.routing.provenance.preset))?;
         let request = Request {
             dump: path,
             node_name_map: self.node_name_map.as_deref(),

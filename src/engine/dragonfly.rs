@@ -90,8 +90,8 @@ impl DragonflyEngine {
     ) -> Result<()> {
         let fabric = problem.fabric;
         let by_group = fabric.switch_ids().sorted_by_key(|&switch| groups[switch]);
-        routing.host_order = by_group.flat_map(|switch| fabric.hosts_of(switch)).collect();
-        routing.groups = groups.to_vec();
+        routing.structure.host_order = by_group.flat_map(|switch| fabric.hosts_of(switch)).collect();
+        routing.structure.groups = groups.to_vec();
         structured::route(problem, paths, DetourRules::new(Scope::AllLids), routing)
             .map_err(|error| self.unfit(error.explain(fabric)))
     }

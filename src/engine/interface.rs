@@ -36,8 +36,10 @@ pub(super) trait Engine: Sync {
     /// Tables without any route, to be filled in.
     fn blank_routing(&self, problem: &Problem) -> Result<Routing> {
         let Problem { fabric, preset, .. } = problem;
-        let blank = Routing::new(fabric, Lft::new(fabric.switch_count(), fabric.top_lid())?);
-        Ok(Routing { engine: self.name().into(), restriction: preset.multipath.clone(), ..blank })
+        let mut blank = Routing::new(fabric, Lft::new(fabric.switch_count(), fabric.top_lid())?);
+        (blank.provenance.engine, blank.structure.restriction) =
+            (self.name().into(), preset.multipath.clone());
+        Ok(blank)
     }
 }
 

@@ -49,8 +49,8 @@ pub(crate) fn spanning_tree(
     let grow = |root, cdg: Option<&Cdg>, prefers: &dyn Fn(&Link) -> bool| {
         TreeBuilder::new(fabric, links, routing, cdg.cloned()).grow(root, prefers)
     };
-    let by_rank = routing.ranks.iter().position_min().into_iter().map(|root| {
-        let rank = |switch: SwitchId| routing.ranks[switch.index()];
+    let by_rank = routing.structure.ranks.iter().position_min().into_iter().map(|root| {
+        let rank = |switch: SwitchId| routing.structure.ranks[switch.index()];
         grow(SwitchId::new(root), Some(&unicast), &|link| rank(link.from) < rank(link.to))
     });
     let roots = roots(fabric, routing, ROOTS);
@@ -98,8 +98,9 @@ pub(crate) fn make_room<'a>(
 
 /// Up to `count` switches, spread over the fabric, starting with the highest and best connected.
 fn roots(fabric: &Fabric, routing: &Routing, count: usize) -> Vec<SwitchId> {
-    let merit =
-        |&switch: &SwitchId| Reverse((routing.levels.get(switch.index()), fabric.neighbours(switch).count()));
+    let merit = |&switch: &SwitchId| {
+        Reverse((routing.structure.levels.get(switch.index()), fabric.neighbours(switch).count()))
+    };
     fabric.switch_ids().sorted_by_cached_key(merit).step_by(fabric.switch_count().div_ceil(count)).collect()
 }
 

@@ -25,7 +25,8 @@ pub(super) fn spread_over_port_sets(fabric: &Fabric, routing: &mut Routing) {
     if fabric.lmc() == 0 {
         return;
     }
-    let (sets, levels) = (PortSets::new(fabric, routing, &routing.restriction), &routing.levels);
+    let (sets, levels) =
+        (PortSets::new(fabric, routing, &routing.structure.restriction), &routing.structure.levels);
     columns::targets(fabric, &mut routing.lft).par_iter_mut().for_each(|target| {
         for column in &mut target.others {
             let Some(host) = column.host else { continue };

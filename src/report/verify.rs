@@ -106,7 +106,7 @@ impl Display for Audit {
         if findings > 0 {
             row(f, "Findings", format_args!("{findings} in the cabling, which `lanewright inspect` lists"))?;
         }
-        let engine = &self.routed.routing.engine;
+        let engine = &self.routed.routing.provenance.engine;
         rows(f, "Engine", (!engine.is_empty()).then(|| one_line(engine)))?;
         rows(
             f,

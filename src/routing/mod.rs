@@ -30,7 +30,7 @@ impl RoutedFabric {
     }
 }
 
-/// The tables of one `Fabric`, indexed by its ids, and what the engine knew of its shape.
+/// The tables of one `Fabric`, indexed by its ids.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Routing {
     pub lft: Lft,
@@ -40,6 +40,13 @@ pub(crate) struct Routing {
     pub arbitration: Arbitration,
     pub lanes: Lanes,
     pub multicast: Vec<MulticastGroup>,
+    pub structure: Structure,
+    pub provenance: Provenance,
+}
+
+/// What the engine knew of the fabric's shape. No switch is programmed with it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Structure {
     /// All hosts, in the order that makes shifts cheapest.
     pub host_order: Vec<EndpointId>,
     /// By switch: its dragonfly group, pod or KNS row. Empty when there are none.
@@ -51,6 +58,11 @@ pub(crate) struct Routing {
     pub ranks: Vec<u32>,
     /// Which alternative ports multipath routing may take.
     pub restriction: Restriction,
+}
+
+/// Where tables come from.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Provenance {
     /// Ports that were routed before and are absent now. Their LIDs stay reserved.
     pub absent: Vec<(Guid, Lid)>,
     /// The engine that made the tables. Empty for tables from elsewhere.
@@ -69,14 +81,11 @@ impl Routing {
             arbitration: Arbitration::even(1),
             lanes: Lanes::default(),
             multicast: Vec::new(),
-            host_order: fabric.switch_ids().flat_map(|s| fabric.hosts_of(s)).collect(),
-            groups: Vec::new(),
-            levels: Vec::new(),
-            ranks: Vec::new(),
-            restriction: Restriction::default(),
-            absent: Vec::new(),
-            engine: String::new(),
-            preset: String::new(),
+            structure: Structure {
+                host_order: fabric.switch_ids().flat_map(|s| fabric.hosts_of(s)).collect(),
+                ..Structure::default()
+            },
+            provenance: Provenance::default(),
         }
     }
 

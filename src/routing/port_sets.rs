@@ -53,7 +53,7 @@ impl PortSets {
         let links = Links::new(fabric);
         let leaves: Vec<SwitchId> =
             fabric.switch_ids().filter(|&s| fabric.hosts_of(s).next().is_some()).collect();
-        let is_tree = !routing.levels.is_empty() && !routing.ranks.is_empty();
+        let is_tree = !routing.structure.levels.is_empty() && !routing.structure.ranks.is_empty();
         let mut sets = PortSets {
             row_of: vec![NO_ROW; fabric.top_lid().index() + 1],
             set_of: Vec::new(),
@@ -111,8 +111,8 @@ impl PortSets {
     fn add_descents(&mut self, links: &Links, routing: &Routing, restriction: &Restriction) {
         for (switch, set) in self.descents.iter_mut().enumerate() {
             for trunk in trunks(links, routing, SwitchId::new(switch)) {
-                let below = routing.levels[trunk[0].to.index()];
-                if below <= routing.levels[switch] && restriction.allows_stage(below) {
+                let below = routing.structure.levels[trunk[0].to.index()];
+                if below <= routing.structure.levels[switch] && restriction.allows_stage(below) {
                     add_subsets(&trunk.iter().map(|link| link.port).collect_vec(), 1, set);
                 }
             }
@@ -182,7 +182,7 @@ struct UpPorts<'a> {
 
 impl<'a> UpPorts<'a> {
     fn new(fabric: &'a Fabric, links: &'a Links, routing: &'a Routing) -> UpPorts<'a> {
-        let level = |s: SwitchId| routing.levels[s.index()];
+        let level = |s: SwitchId| routing.structure.levels[s.index()];
         let top_down = fabric.switch_ids().sorted_by_key(|&s| std::cmp::Reverse(level(s))).collect_vec();
         // A plane is named by its lowest-numbered top switch. With ports in the order of their
         // planes, the same subset of ports leads to the same planes at every switch.
@@ -205,7 +205,7 @@ impl<'a> UpPorts<'a> {
     /// by a shortest climb and descent.
     fn towards(&self, leaf: SwitchId, restriction: &Restriction) -> Vec<Vec<Port>> {
         const UNREACHED: u32 = u32::MAX / 2;
-        let rank = |s: SwitchId| self.routing.ranks[s.index()];
+        let rank = |s: SwitchId| self.routing.structure.ranks[s.index()];
         let mut hops = vec![UNREACHED; self.up.len()];
         // A packet that has descended the order must never climb it. So a choice goes the same
         // way in that order as the table's port, and downwards only where the tables go on down.
@@ -238,7 +238,7 @@ impl<'a> UpPorts<'a> {
                 best.retain(|&&(_, to)| rank(to) < rank(switch));
             }
             hops[switch.index()] = nearest + 1;
-            if restriction.allows_stage(self.routing.levels[switch.index()]) {
+            if restriction.allows_stage(self.routing.structure.levels[switch.index()]) {
                 choices[switch.index()] = best.iter().map(|&&(port, _)| port).collect();
             }
         }

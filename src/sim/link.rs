@@ -208,7 +208,7 @@ pub(super) struct Wiring {
 impl Wiring {
     pub fn new(fabric: &Fabric, routing: &Routing, settings: &LinkSettings) -> Wiring {
         let usual_rate = fabric.assumed_rate();
-        let (first_host, hosts) = (fabric.slot_count(), routing.host_order.clone());
+        let (first_host, hosts) = (fabric.slot_count(), routing.structure.host_order.clone());
         let count = first_host + hosts.len() + 1;
         let slot = |at| LinkId::new(fabric.slot(at));
         let mut wiring = Wiring {
@@ -233,7 +233,7 @@ impl Wiring {
             for (port, cable) in fabric.cables_of(switch) {
                 let Peer::Switch(far) = cable.peer else { continue };
                 let near = Position { switch, port };
-                let group = |at: Position| routing.groups.get(at.switch.index());
+                let group = |at: Position| routing.structure.groups.get(at.switch.index());
                 let delay = settings.global_delay.filter(|_| group(near) != group(far));
                 let rate = settings.rate.or(cable.rate.map(LinkRate::gbps));
                 wiring.unrated += usize::from(rate.is_none() && near < far);

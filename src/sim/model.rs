@@ -61,7 +61,7 @@ impl<'a> Model<'a> {
         settings: &Settings,
     ) -> Result<Model<'a>> {
         settings.check()?;
-        if routing.host_order.is_empty() {
+        if routing.structure.host_order.is_empty() {
             return Err(Error::Refused("the fabric has no host, so there is nothing to simulate".into()));
         }
         let mut notes = Vec::new();
@@ -70,7 +70,7 @@ impl<'a> Model<'a> {
         let mut wiring = Wiring::new(fabric, routing, &settings.link);
         let header = Bytes(settings.link.header.0 + selection.header().0);
         let nodes = settings.node.as_ref().map(|node| {
-            let adapters = node.adapters_by_node(&routing.host_order, servers, &mut notes)?;
+            let adapters = node.adapters_by_node(&routing.structure.host_order, servers, &mut notes)?;
             Nodes::new(node, &adapters, (settings.link.mtu, header), &mut wiring, &mut notes)
         });
         let nodes = nodes.transpose()?;
@@ -86,7 +86,7 @@ impl<'a> Model<'a> {
         let rates = wiring.uplinks.iter().map(|&link| wiring.links[link].pace.rate()).collect();
         let terminals = match &nodes {
             Some(nodes) => {
-                let host = |rank| routing.host_order[nodes.host(Rank(rank as u32))];
+                let host = |rank| routing.structure.host_order[nodes.host(Rank(rank as u32))];
                 Terminals {
                     hosts: (0..wiring.uplinks.len()).map(host).collect(),
                     rates,
@@ -96,7 +96,7 @@ impl<'a> Model<'a> {
                 }
             }
             None => Terminals {
-                hosts: routing.host_order.clone(),
+                hosts: routing.structure.host_order.clone(),
                 rates,
                 per_node: 1,
                 mtu: settings.link.mtu,
@@ -236,7 +236,7 @@ impl<'a> Model<'a> {
                 "switch.buffer is {buffer}, less than one packet, which takes {least} bytes; raise it or lower link.mtu"
             )));
         }
-        let hosts = 0..self.routing.host_order.len();
+        let hosts = 0..self.routing.structure.host_order.len();
         let paces = hosts.map(|host| wiring.links[wiring.host_link(host)].pace).sorted().collect_vec();
         let speedup = switch.speedup.unwrap_or(if switch.queues == Queues::Fifo { 1.0 } else { 2.0 });
         Ok(Scale {
@@ -258,7 +258,7 @@ impl<'a> Model<'a> {
 
     /// Over the routes from a few hosts to all.
     fn longest_round_trip(&self, packet: u16) -> Picos {
-        let (wiring, hosts) = (&self.wiring, self.routing.host_order.len());
+        let (wiring, hosts) = (&self.wiring, self.routing.structure.host_order.len());
         let round_trip = |(source, &lid)| {
             let (mut one_way, mut slowest) = (Picos::ZERO, Picos::ZERO);
             for link in

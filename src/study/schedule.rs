@@ -111,7 +111,7 @@ impl Scheduler {
     }
 
     fn on(routed: RoutedFabric) -> Scheduler {
-        Scheduler { ranks: routed.routing.host_order.clone(), routed, sync: None }
+        Scheduler { ranks: routed.routing.structure.host_order.clone(), routed, sync: None }
     }
 
     /// Puts each rank on the adapter port with this GUID.
@@ -168,7 +168,7 @@ pub(crate) fn schedule(
     let trace = trace?;
     trace.start_of_batch()?;
     let folder::Opened { routed, differences, .. } = opened?;
-    let directory = Directory::new(&routed.fabric, &routed.routing.host_order);
+    let directory = Directory::new(&routed.fabric, &routed.routing.structure.host_order);
     let ranks = rank_map.map_or(Ok(directory.all().to_vec()), |path| read_rank_map(path, &directory))?;
     let hosts = trace.place(&directory, ranks.len(), |party| match party {
         Party::Rank(rank) => Some(ranks[rank]),

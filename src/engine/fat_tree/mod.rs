@@ -47,7 +47,7 @@ impl Engine for FatTreeEngine {
         };
         let up_down = UpDown::new(links, pivot::order(fabric, links, &levels, None), length);
         let mut routing = self.blank_routing(problem)?;
-        routing.host_order = by_pod.iter().flat_map(|&switch| fabric.hosts_of(switch)).collect();
+        routing.structure.host_order = by_pod.iter().flat_map(|&switch| fabric.hosts_of(switch)).collect();
         let mut targets = columns::targets(fabric, &mut routing.lft);
         up_down.route_unloaded(&mut targets);
         let regular = problem.is_uniform().then(|| RegularTree::recognise(fabric, links, &levels, &pods));
@@ -57,11 +57,11 @@ impl Engine for FatTreeEngine {
         } else {
             let place = up_down::ranks(&by_pod);
             targets.sort_by_key(|target| place[target.switch]);
-            let reservations = reserve_ways_down(problem, &levels, &routing.host_order);
+            let reservations = reserve_ways_down(problem, &levels, &routing.structure.host_order);
             balance::balance(problem, &up_down, &mut targets, &reservations);
             "the fabric is a fat-tree, but not a regular one: balanced up/down routes"
         };
-        (routing.levels, routing.ranks, routing.groups) =
+        (routing.structure.levels, routing.structure.ranks, routing.structure.groups) =
             (levels.to_vec(), up_down.ranks().to_vec(), pods.groups());
         multipath::spread_over_port_sets(fabric, &mut routing);
         Ok(Routed { routing, reason: reason.into() })

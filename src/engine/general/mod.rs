@@ -62,8 +62,9 @@ fn offered_vls(preset: &Preset) -> u8 {
 /// Routes on at most `vls` VLs. `why` tells the user why this engine runs.
 pub(super) fn route(problem: &Problem, shape: &Shape, vls: u8, why: &str) -> Result<Routed> {
     let (routing, method) = if FatTreeEngine.suits(shape) {
-        let routing = FatTreeEngine.route(problem, shape, vls)?.routing;
-        (Routing { engine: GeneralEngine.name().into(), ..routing }, "up/down routes along its levels")
+        let mut routing = FatTreeEngine.route(problem, shape, vls)?.routing;
+        routing.provenance.engine = GeneralEngine.name().into();
+        (routing, "up/down routes along its levels")
     } else {
         route_by_order(problem, shape, vls.min(offered_vls(problem.preset)))?
     };
@@ -108,7 +109,7 @@ fn balanced_tables(problem: &Problem, order: &LinkOrder, penalty: Option<f32>) -
     let mut routing = GeneralEngine.blank_routing(problem)?;
     let mut targets = columns::targets(problem.fabric, &mut routing.lft);
     let mut router = Router::new(problem);
-    let affordable = BALANCING_EFFORT / (routing.host_order.len() * problem.links.len()).max(1);
+    let affordable = BALANCING_EFFORT / (routing.structure.host_order.len() * problem.links.len()).max(1);
     let passes = affordable.clamp(*BALANCING_PASSES.start(), *BALANCING_PASSES.end());
     let most_hosts = targets.iter().map(|target| target.hosts.len()).max().unwrap_or(0);
     // A round takes one host of each switch, so that no part of the fabric gets the best links first.

@@ -72,9 +72,9 @@ impl Engine for KnsEngine {
             }
         };
         let row_first = |switch: &SwitchId| coordinates(kns, *switch).iter().rev().collect_vec();
-        routing.host_order =
+        routing.structure.host_order =
             fabric.switch_ids().sorted_by_cached_key(row_first).flat_map(|s| fabric.hosts_of(s)).collect();
-        routing.groups =
+        routing.structure.groups =
             fabric.switch_ids().map(|s| coordinates(kns, s).last().map_or(0, |&row| row as u32)).collect();
         let rules =
             DetourRules { preferred_turns: &hub_turns(links, kns), check_cdg, ..DetourRules::new(scope) };

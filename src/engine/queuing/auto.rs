@@ -70,7 +70,7 @@ pub(super) fn assign(problem: &Problem, routing: &Routing) -> Assignment {
     let mut blocking = Blocking::new(problem, routing, &members);
     let [in_one_queue, _] = [1, -1].map(|sign| blocking.add_all(&vec![0; classes * classes], sign));
     let throughput_weight =
-        in_one_queue as f64 / VICTIMS_LOSS / (routing.host_order.len().max(1) as f64).powi(2);
+        in_one_queue as f64 / VICTIMS_LOSS / (routing.structure.host_order.len().max(1) as f64).powi(2);
     let search = LocalSearch { members: &members, queues: count as u8, one_way, throughput_weight };
     let start = |queue: &dyn Fn(usize, usize) -> usize| {
         (0..classes * classes).map(|pair| queue(pair / classes, pair % classes) as u8).collect_vec()
@@ -162,12 +162,12 @@ fn classes(problem: &Problem, routing: &Routing) -> Vec<Class> {
     type Host = (EndpointId, Oversubscription);
     let (queues, ratios) = (usize::from(routing.lanes.queues), oversubscription::of_hosts(problem, routing));
     let threshold = oversubscription::threshold(&ratios, ratios.len().div_ceil(2 * queues));
-    let hosts = routing.host_order.iter().copied().zip(ratios);
+    let hosts = routing.structure.host_order.iter().copied().zip(ratios);
     let tiers: (Vec<Host>, Vec<Host>) =
         hosts.partition(|host| threshold.is_none_or(|from| host.1.inbound < from));
     let most = if threshold.is_some() { MOST_CLASSES / 2 } else { MOST_CLASSES };
     let switch = |host: &Host| problem.fabric[host.0].position.switch;
-    let group = |host: &Host| routing.groups.get(switch(host).index());
+    let group = |host: &Host| routing.structure.groups.get(switch(host).index());
     let mut classes = Vec::new();
     for (hosts, is_congested) in [(tiers.0, false), (tiers.1, true)] {
         let mut units = hosts.chunk_by(|a, b| group(a) == group(b)).collect_vec();
@@ -197,7 +197,7 @@ impl Blocking {
     fn new(problem: &Problem, routing: &Routing, classes: &[Class]) -> Blocking {
         let members = classes.iter().map(|class| &class.hosts).collect_vec();
         let Problem { fabric, links, .. } = *problem;
-        let stride = (routing.host_order.len() * members.len() * 3).div_ceil(SAMPLE).max(1) as u64;
+        let stride = (routing.structure.host_order.len() * members.len() * 3).div_ceil(SAMPLE).max(1) as u64;
         let is_sampled = |link: LinkId| {
             (u64::from(link.0).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 32).is_multiple_of(stride)
         };

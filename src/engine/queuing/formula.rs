@@ -21,7 +21,8 @@ pub(super) fn assign(
     scheme: Scheme,
     sls: usize,
 ) -> Result<Assignment> {
-    let (fabric, hosts, queues) = (problem.fabric, &routing.host_order, usize::from(routing.lanes.queues));
+    let (fabric, hosts, queues) =
+        (problem.fabric, &routing.structure.host_order, usize::from(routing.lanes.queues));
     let digits = match (scheme, shape) {
         (Scheme::Iodet, Shape::Kns(kns)) => kns.dimensions.len() as u32,
         (Scheme::Iodet, _) => {

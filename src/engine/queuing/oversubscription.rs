@@ -29,7 +29,8 @@ const STEP: f64 = 1.25;
 pub(super) fn of_hosts(problem: &Problem, routing: &Routing) -> Vec<Oversubscription> {
     let Problem { fabric, links, .. } = *problem;
     let rate = |at: Position| fabric.cable(at).and_then(|cable| cable.rate).map(|rate| rate.gbps().0);
-    let hosts = routing.host_order.iter().map(|&host: &EndpointId| fabric[host].position).collect_vec();
+    let hosts =
+        routing.structure.host_order.iter().map(|&host: &EndpointId| fabric[host].position).collect_vec();
     let mut cabled = hosts.iter().copied().chain(links.all().iter().map(|link| link.near()));
     let is_rated = !problem.preset.ignore_rates && cabled.all(|at| rate(at).is_some());
     let rate = |at: Position| rate(at).filter(|_| is_rated).unwrap_or(1.0);
@@ -45,7 +46,7 @@ pub(super) fn of_hosts(problem: &Problem, routing: &Routing) -> Vec<Oversubscrip
         hosts.iter().map(|at| cuts[&part(at.switch)]).collect_vec()
     };
     let by_switch = cuts(&|switch| switch.0);
-    let by_group = cuts(&|switch| routing.groups.get(switch.index()).copied().unwrap_or(switch.0));
+    let by_group = cuts(&|switch| routing.structure.groups.get(switch.index()).copied().unwrap_or(switch.0));
     let (count, sent) = (hosts.len() as f64, hosts.iter().map(|&at| rate(at)).sum::<f64>());
     let ratio = |(&at, switch, group): (&Position, Cut, Cut)| {
         let cuts = [Cut { hosts: 1.0, sent: rate(at), capacity: rate(at) }, switch, group];

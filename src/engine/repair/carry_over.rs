@@ -7,7 +7,7 @@ use super::Lineage;
 use crate::engine::route_tree::RouteTree;
 use crate::error::Result;
 use crate::fabric::{EndpointId, Fabric, Lid, Links, Node, PerSwitch, Port, SwitchId};
-use crate::routing::{Lft, PathSl, Routing, Sl2Vl, SwitchSl2Vl};
+use crate::routing::{Lft, PathSl, Provenance, Routing, Sl2Vl, Structure, SwitchSl2Vl};
 use crate::topology::Shape;
 
 pub(super) struct CarryOver<'a> {
@@ -33,24 +33,24 @@ impl CarryOver<'_> {
     /// The levels, if the old routes were a tree's. Only a new switch calls for new ones.
     pub fn levels(&self, shape: &Shape) -> Option<PerSwitch<u8>> {
         match shape {
-            _ if self.routing.levels.is_empty() => None,
+            _ if self.routing.structure.levels.is_empty() => None,
             Shape::FatTree(tree) => {
-                self.by_switch(&self.routing.levels).or_else(|| Some(tree.levels.clone().into()))
+                self.by_switch(&self.routing.structure.levels).or_else(|| Some(tree.levels.clone().into()))
             }
-            _ => self.by_switch(&self.routing.levels),
+            _ => self.by_switch(&self.routing.structure.levels),
         }
     }
 
     /// The old groups, numbered in the same order without gaps. There are none if a switch is new.
     pub fn groups(&self) -> Vec<u32> {
-        let groups = self.by_switch(&self.routing.groups).unwrap_or_default();
+        let groups = self.by_switch(&self.routing.structure.groups).unwrap_or_default();
         let distinct = groups.iter().sorted_unstable().dedup().collect_vec();
         groups.iter().map(|group| distinct.partition_point(|&other| other < group) as u32).collect()
     }
 
     /// The root of the old up/down order, if it is still there.
     pub fn pivot(&self) -> Option<SwitchId> {
-        let rank = |switch| self.routing.ranks.get(self.lineage.switch(switch)?.index());
+        let rank = |switch| self.routing.structure.ranks.get(self.lineage.switch(switch)?.index());
         self.fabric.switch_ids().find(|&switch| rank(switch) == Some(&0))
     }
 
@@ -71,7 +71,7 @@ impl CarryOver<'_> {
         columns.for_each_with(RouteTree::new(links), |tree, (lid, ((former, working), owner))| {
             let Some(node) = owner else { return };
             // On a tree each host has a way down of its own, so a new one is routed afresh.
-            let is_copied = lineage.node(node).is_some() || self.routing.levels.is_empty();
+            let is_copied = lineage.node(node).is_some() || self.routing.structure.levels.is_empty();
             let model = self.model_lid(node, lid - fabric.lid(node).index()).filter(|_| is_copied);
             let target = fabric.position(node);
             let carry_over = |lid: Lid, entries: &mut [u8]| {
@@ -109,9 +109,12 @@ impl CarryOver<'_> {
             path_sl: old.path_sl.as_ref().map(|table| self.path_sl(table)),
             arbitration: old.arbitration.clone(),
             lanes: old.lanes.clone(),
-            host_order: self.host_order(),
-            restriction: old.restriction.clone(),
-            engine: old.engine.clone(),
+            structure: Structure {
+                host_order: self.host_order(),
+                restriction: old.structure.restriction.clone(),
+                ..Structure::default()
+            },
+            provenance: Provenance { engine: old.provenance.engine.clone(), ..Provenance::default() },
             ..Routing::new(self.fabric, lft)
         }
     }
@@ -160,7 +163,7 @@ impl CarryOver<'_> {
     /// The old order, with each new host beside its model.
     fn host_order(&self) -> Vec<EndpointId> {
         let mut place = vec![usize::MAX; self.old.nodes().count()];
-        for (number, &host) in self.routing.host_order.iter().enumerate() {
+        for (number, &host) in self.routing.structure.host_order.iter().enumerate() {
             place[self.old.node_index(Node::Endpoint(host))] = number;
         }
         let old_place = |host| {

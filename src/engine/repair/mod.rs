@@ -59,12 +59,10 @@ pub(crate) fn repair(
         None => (None, carry_over.groups()),
     };
     let (former, working) = carry_over.tables(links, ranks.as_ref())?;
-    let mut routing = Routing {
-        levels: levels.unwrap_or_default().to_vec(),
-        ranks: ranks.as_deref().unwrap_or_default().to_vec(),
-        groups,
-        ..carry_over.routing(working)
-    };
+    let mut routing = carry_over.routing(working);
+    routing.structure.levels = levels.unwrap_or_default().to_vec();
+    routing.structure.ranks = ranks.as_deref().unwrap_or_default().to_vec();
+    routing.structure.groups = groups;
     if preset.ceiling.is_some_and(|ceiling| !ceiling.admits(&routing)) {
         let why = "the old routes need more VLs or SL2VL tables than the deployment carries";
         return Ok(Repaired { former, routing: Err(why.into()), rebalanced: 0 });

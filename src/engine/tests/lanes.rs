@@ -43,7 +43,7 @@ fn one_way_sls_are_the_published_formulas() {
     ] {
         let (fabric, routing) =
             routed(Spec::fat_tree(8, 2).fabric(), &format!("queuing = '{scheme}'\none_way_sls = true"));
-        let (from, to) = (routing.host_order[5], routing.host_order[27]);
+        let (from, to) = (routing.structure.host_order[5], routing.structure.host_order[27]);
         assert_eq!(routing.sl(&fabric, Node::Endpoint(from), fabric[to].lid), Sl(sl), "{scheme}");
     }
 }
@@ -56,7 +56,7 @@ fn iodet_picks_the_queue_by_the_coordinate_of_each_dimension() {
     );
     let links = Links::new(&fabric);
     // From (0, 0) to (1, 2).
-    let (from, to) = (routing.host_order[0], fabric[routing.host_order[9]].lid);
+    let (from, to) = (routing.structure.host_order[0], fabric[routing.structure.host_order[9]].lid);
     let (sl, mut input) = (routing.sl(&fabric, Node::Endpoint(from), to), fabric[from].position);
     let vls = routing.path(&links, input.switch, to).map(|link| {
         let before = std::mem::replace(&mut input, links[link].far());

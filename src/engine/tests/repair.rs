@@ -14,7 +14,7 @@ use crate::verify;
 
 #[track_caller]
 pub(super) fn repaired(old: &Plan, fabric: Fabric, rebalance: f64) -> (Plan, Changes) {
-    let preset = Preset::from_toml(&old.routed.routing.preset).unwrap();
+    let preset = Preset::from_toml(&old.routed.routing.provenance.preset).unwrap();
     let plan = reroute(&old.routed, fabric, &Options::new(&preset), rebalance).unwrap();
     assert!(plan.passes(), "{}: {:?}", plan.reason, plan.verdict());
     let changes = plan.changes.clone().unwrap();
@@ -160,7 +160,7 @@ fn a_tree_that_loses_and_regains_any_switch_stays_balanced_and_adaptive() {
         let (third, _) = repaired(&second, old.fabric().clone(), 2.0);
         assert!(is_kept(&second) && is_kept(&third), "{}; {}", second.reason, third.reason);
         let (fabric, routing) = (third.fabric(), &third.routed.routing);
-        let sets = PortSets::new(fabric, routing, &routing.restriction);
+        let sets = PortSets::new(fabric, routing, &routing.structure.restriction);
         assert!(!sets.is_empty());
         assert_eq!(
             verify::analyse(fabric, routing, Some(&sets), SILENT).verdict.adaptive_deadlock_free,

@@ -116,7 +116,7 @@ fn tables_with_the_loop_repair_into_tables_without_it() {
     // The published routing, stored under the default preset as earlier releases did.
     let mut old = plan(Spec::kns(4, 2, 1, 1).fabric(), "engine = 'kns'");
     assert!(!old.verdict().switch_lids_deadlock_free);
-    old.routed.routing.preset = Preset::default().to_toml().unwrap();
+    old.routed.routing.provenance.preset = Preset::default().to_toml().unwrap();
     let damaged = without_a_cable(old.fabric(), &mut Pcg64Mcg::seed_from_u64(1)).unwrap();
     for fabric in [old.fabric().clone(), damaged] {
         let new = reroute(&old.routed, fabric, &Options::new(&under("", 1, false)), 0.0).unwrap();

@@ -10,7 +10,7 @@ use crate::topology::Spec;
 use crate::verify;
 
 fn no_shift_has_contention(fabric: &Fabric, routing: &Routing) -> bool {
-    let (links, hosts) = (Links::new(fabric), &routing.host_order);
+    let (links, hosts) = (Links::new(fabric), &routing.structure.host_order);
     (1..hosts.len()).all(|shift| {
         let pairs = hosts.iter().zip(hosts.iter().cycle().skip(shift));
         pairs
@@ -84,7 +84,7 @@ fn an_imperfect_tree_spreads_unused_entries_and_offers_every_cable_down() {
     let (fabric, routing) = routed(damaged, "");
     let (links, sets) = (Links::new(&fabric), PortSets::new(&fabric, &routing, &Restriction::default()));
     let (leaves, spines): (Vec<_>, Vec<_>) =
-        fabric.switch_ids().partition(|s| routing.levels[s.index()] == 0);
+        fabric.switch_ids().partition(|s| routing.structure.levels[s.index()] == 0);
     for (&spine, &leaf) in spines.iter().cartesian_product(&leaves) {
         let trunk = links.leaving(spine).iter().filter(|link| link.to == leaf).map(|link| link.port);
         let (trunk, lids) = (trunk.collect_vec(), fabric.hosts_of(leaf).map(|h| fabric[h].lid).collect_vec());
@@ -119,8 +119,8 @@ fn the_lids_of_a_port_take_disjoint_paths_within_the_restriction() {
     {
         let (fabric, routing) = routed(Spec::fat_tree(8, 3).shuffled(2).fabric(), preset);
         let links = Links::new(&fabric);
-        let source = fabric[routing.host_order[0]].position.switch;
-        for &host in &routing.host_order[16..] {
+        let source = fabric[routing.structure.host_order[0]].position.switch;
+        for &host in &routing.structure.host_order[16..] {
             let paths = fabric
                 .lids(Node::Endpoint(host))
                 .map(|lid| routing.path(&links, source, lid).collect_vec())

@@ -93,7 +93,8 @@ fn order(fabric: &Fabric, routing: &Routing) -> Vec<(Lid, u16)> {
     let mut listed = vec![false; routing.lft.top().index() + 1];
     let mut order = Vec::new();
     let mut stride = 0;
-    for hosts in routing.host_order.chunk_by(|&a, &b| fabric[a].position.switch == fabric[b].position.switch)
+    for hosts in
+        routing.structure.host_order.chunk_by(|&a, &b| fabric[a].position.switch == fabric[b].position.switch)
     {
         let start = order.len();
         order.extend(
@@ -101,7 +102,9 @@ fn order(fabric: &Fabric, routing: &Routing) -> Vec<(Lid, u16)> {
         );
         stride = (order.len() - start) as u16;
     }
-    let place = |s: usize| (routing.levels.get(s), routing.groups.get(s), routing.ranks.get(s));
+    let place = |s: usize| {
+        (routing.structure.levels.get(s), routing.structure.groups.get(s), routing.structure.ranks.get(s))
+    };
     let switches = fabric.switch_ids().sorted_by_key(|switch| place(switch.index()));
     let others = switches.flat_map(|switch| {
         let inside = fabric.endpoints_of(switch).filter(|&e| !fabric[e].is_host()).map(Node::Endpoint);

@@ -15,7 +15,8 @@ use crate::fabric::{
     SwitchId,
 };
 use crate::routing::{
-    Arbitration, Lanes, Lft, MulticastGroup, PathSl, Restriction, Routing, Sl, Sl2Vl, SwitchSl2Vl, VlMap,
+    Arbitration, Lanes, Lft, MulticastGroup, PathSl, Provenance, Restriction, Routing, Sl, Sl2Vl, Structure,
+    SwitchSl2Vl, VlMap,
 };
 
 const FABRIC: Tag = *b"FABR";
@@ -85,14 +86,8 @@ pub(super) fn write(fabric: &Fabric, routing: &Routing, sections: &mut Writer) -
         arbitration,
         lanes,
         multicast,
-        host_order,
-        groups,
-        levels,
-        ranks,
-        restriction,
-        absent,
-        engine,
-        preset,
+        structure: Structure { host_order, groups, levels, ranks, restriction },
+        provenance: Provenance { absent, engine, preset },
     } = routing;
     let settings = Settings {
         engine: engine.clone(),
@@ -144,14 +139,18 @@ impl Parts {
             arbitration,
             lanes,
             multicast: tables.multicast.into_iter().map(group).collect(),
-            host_order: tables.host_order.into_iter().map(EndpointId).collect(),
-            groups: tables.groups,
-            levels: tables.levels,
-            ranks: tables.ranks,
-            restriction,
-            absent: tables.absent.into_iter().map(|(guid, lid)| (Guid(guid), Lid(lid))).collect(),
-            engine,
-            preset,
+            structure: Structure {
+                host_order: tables.host_order.into_iter().map(EndpointId).collect(),
+                groups: tables.groups,
+                levels: tables.levels,
+                ranks: tables.ranks,
+                restriction,
+            },
+            provenance: Provenance {
+                absent: tables.absent.into_iter().map(|(guid, lid)| (Guid(guid), Lid(lid))).collect(),
+                engine,
+                preset,
+            },
         }
     }
 }

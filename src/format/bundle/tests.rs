@@ -6,8 +6,8 @@ use crate::fabric::{Guid, Lid, Links, Port, Position, SwitchId};
 use crate::format::tests::seeded;
 use crate::progress::SILENT;
 use crate::routing::{
-    Arbitration, Lanes, Lft, MulticastGroup, PathSl, PortSets, ReservedLane, Sl, Sl2Vl, SwitchSl2Vl, Vl,
-    VlMap,
+    Arbitration, Lanes, Lft, MulticastGroup, PathSl, PortSets, Provenance, ReservedLane, Sl, Sl2Vl,
+    Structure, SwitchSl2Vl, Vl, VlMap,
 };
 use crate::topology::Spec;
 
@@ -37,6 +37,7 @@ fn sample(spec: Spec) -> (Fabric, Routing) {
     let tables = fabric.switches().iter().map(|switch| SwitchSl2Vl::from_fn(switch.ports, row)).collect();
     let halves = |count: usize| (0..count).map(|i| i as u16 % 2).collect();
     let reserved = vec![ReservedLane { name: "storage".into(), sl: Sl(7), priority: true }];
+    let plain = Routing::new(&fabric, lft);
     let routing = Routing {
         sl2vl: Sl2Vl::PerPort { switches: tables, endpoints: vec![VlMap(0x10); fabric.endpoints().len()] },
         path_sl: Some(PathSl {
@@ -52,13 +53,18 @@ fn sample(spec: Spec) -> (Fabric, Routing) {
             sl: Some(Sl(1)),
             ports: vec![Position::default()],
         }],
-        groups: vec![0; switches],
-        levels: fabric.switch_ids().map(|s| u8::from(fabric.hosts_of(s).next().is_none())).collect(),
-        ranks: (0..switches as u32).collect(),
-        absent: vec![(Guid(9), Lid(4000))],
-        engine: "test".into(),
-        preset: "vls = 2".into(),
-        ..Routing::new(&fabric, lft)
+        structure: Structure {
+            groups: vec![0; switches],
+            levels: fabric.switch_ids().map(|s| u8::from(fabric.hosts_of(s).next().is_none())).collect(),
+            ranks: (0..switches as u32).collect(),
+            ..plain.structure.clone()
+        },
+        provenance: Provenance {
+            absent: vec![(Guid(9), Lid(4000))],
+            engine: "test".into(),
+            preset: "vls = 2".into(),
+        },
+        ..plain
     };
     (fabric, routing)
 }
@@ -129,9 +135,9 @@ fn later_releases_can_add_sections() {
 fn a_routing_that_does_not_fit_is_not_written() {
     type Spoil = fn(&mut Routing);
     let faults: [(&str, Spoil); 9] = [
-        ("ordered hosts", |routing| routing.host_order[0] = routing.host_order[1]),
-        ("groups", |routing| routing.groups[0] = 1000),
-        ("ranks", |routing| routing.ranks.push(0)),
+        ("ordered hosts", |routing| routing.structure.host_order[0] = routing.structure.host_order[1]),
+        ("groups", |routing| routing.structure.groups[0] = 1000),
+        ("ranks", |routing| routing.structure.ranks.push(0)),
         ("lanes", |routing| routing.lanes.width = 8),
         ("arbitration", |routing| routing.arbitration.low[0].0 = Vl::DROP),
         ("multicast", |routing| routing.multicast[0].ports[0].port = Port(200)),
@@ -154,7 +160,7 @@ proptest! {
         static BYTES: std::sync::LazyLock<Vec<u8>> = std::sync::LazyLock::new(small);
         let bytes = rewritten(&BYTES, |sections| *at.get_mut(&mut sections[section].1) = byte);
         if let Ok(Bundle { fabric, routing, .. }) = decode(&mut &*bytes) {
-            let sets = PortSets::new(&fabric, &routing, &routing.restriction);
+            let sets = PortSets::new(&fabric, &routing, &routing.structure.restriction);
             let analysis = crate::verify::analyse(&fabric, &routing, Some(&sets), SILENT);
             crate::verify::separation(&fabric, &routing, Some(&sets));
             prop_assert_eq!(analysis.link_loads.len(), Links::new(&fabric).len());

@@ -20,11 +20,11 @@ pub(super) fn check(fabric: &Fabric, routing: &Routing) -> Result<(), String> {
         (arbitration_fits(&routing.arbitration), "arbitration tables"),
         (lanes_fit(&routing.lanes), "lanes"),
         (routing.multicast.iter().all(|group| group_fits(fabric, group)), "multicast tables"),
-        (routing.host_order.iter().copied().sorted_unstable().eq(fabric.hosts()), "ordered hosts"),
-        (numbers(&routing.groups), "groups"),
-        (numbers(&routing.ranks), "ranks"),
-        (by_switch(routing.levels.len()) && !routing.levels.contains(&u8::MAX), "levels"),
-        (routing.absent.iter().all(|(_, lid)| lid.is_unicast()), "reserved LIDs"),
+        (routing.structure.host_order.iter().copied().sorted_unstable().eq(fabric.hosts()), "ordered hosts"),
+        (numbers(&routing.structure.groups), "groups"),
+        (numbers(&routing.structure.ranks), "ranks"),
+        (by_switch(routing.structure.levels.len()) && !routing.structure.levels.contains(&u8::MAX), "levels"),
+        (routing.provenance.absent.iter().all(|(_, lid)| lid.is_unicast()), "reserved LIDs"),
     ];
     match checks.iter().find(|(holds, _)| !holds) {
         Some((_, part)) => Err(format!("the routing's {part} do not fit its fabric")),

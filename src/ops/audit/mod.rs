@@ -89,7 +89,7 @@ impl Audit {
             evidence.conf_faults.drain(..).map(|message| Flaw { kind: FlawKind::Edited, message });
         evidence.flaws.splice(..0, conf_faults);
         let RoutedFabric { fabric, routing } = &routed;
-        let own = Preset::from_toml(&routing.preset)?;
+        let own = Preset::from_toml(&routing.provenance.preset)?;
         let preset = options.preset.unwrap_or(&own);
         let roles = route::role_loads(&routed, preset)?;
         let (mut analysis, separation) = measure(&routed, options);
@@ -98,7 +98,7 @@ impl Audit {
         }
         let links = Links::new(fabric);
         let shape = topology::recognise(fabric, &links, &preset.shape);
-        let summary = Summary::new(fabric, &links, &shape).with_tables(&routing.engine, &analysis);
+        let summary = Summary::new(fabric, &links, &shape).with_tables(&routing.provenance.engine, &analysis);
         let compare = options.compare.then(|| {
             let options = route::Options { progress: options.progress, ..route::Options::new(preset) };
             let failed = |error| evidence.notes.push(format!("there is nothing to compare with: {error}"));
@@ -125,11 +125,11 @@ impl Audit {
 
 fn measure(routed: &RoutedFabric, options: &Options) -> (Analysis, Option<Separation>) {
     let RoutedFabric { fabric, routing } = routed;
-    let is_restricted = routing.restriction != Restriction::default();
+    let is_restricted = routing.structure.restriction != Restriction::default();
     let is_multipath = route::is_multipath(fabric, routing);
     let separates = options.adaptive || is_multipath || routing.lanes.queues > 1;
-    let has_sets = options.adaptive || (is_multipath && !routing.engine.is_empty());
-    let sets = has_sets.then(|| PortSets::new(fabric, routing, &routing.restriction));
+    let has_sets = options.adaptive || (is_multipath && !routing.provenance.engine.is_empty());
+    let sets = has_sets.then(|| PortSets::new(fabric, routing, &routing.structure.restriction));
     let analysis = verify::analyse(fabric, routing, sets.as_ref(), options.progress);
     // With LMC the restriction is in the tables already.
     let chooses = options.adaptive || (is_restricted && fabric.lmc() == 0);
@@ -142,7 +142,7 @@ fn measure(routed: &RoutedFabric, options: &Options) -> (Analysis, Option<Separa
 
 fn caveats(routed: &RoutedFabric, analysis: &Analysis, compare: bool) -> Vec<&'static str> {
     let routing = &routed.routing;
-    let is_foreign = routing.engine.is_empty();
+    let is_foreign = routing.provenance.engine.is_empty();
     // A forwarding loop is a credit loop too, and no SL cures it.
     let has_loop = !analysis.verdict.deadlock_free
         && analysis.losses.iter().all(|loss| loss.cause != Cause::ForwardingLoop);

@@ -77,7 +77,7 @@ impl Target {
         }
         let options = audit::Options { adaptive: false, compare: false, preset: None, progress: SILENT };
         let audit = Audit::new(Loaded { routed, evidence: Evidence::default() }, &options)?;
-        let preset = Preset::from_toml(&audit.routed.routing.preset)?;
+        let preset = Preset::from_toml(&audit.routed.routing.provenance.preset)?;
         Ok(Target {
             summary: serde_json::to_string_pretty(&audit)
                 .map_err(|error| Error::Refused(error.to_string()))?,

@@ -178,7 +178,7 @@ fn of_routings(old: Loaded, new: Loaded, progress: Progress) -> Diff {
     let pair = Pair { old: &old.routed, new: &new.routed, matching: &matching };
     let counts = pair.compare_entries([old.evidence.unlisted, new.evidence.unlisted], &mut changes);
     let routings = [&old.routed.routing, &new.routed.routing];
-    let are_ours = routings.iter().all(|routing| !routing.engine.is_empty());
+    let are_ours = routings.iter().all(|routing| !routing.provenance.engine.is_empty());
     // What a side does not state is not compared.
     let has_vls = routings.map(|routing| routing.sl2vl != Sl2Vl::Uniform(VlMap::ZERO));
     if are_ours || has_vls == [true; 2] {

@@ -187,7 +187,7 @@ impl Pair<'_> {
         let settings = [
             (old.arbitration != new.arbitration, "VL arbitration"),
             (old.lanes != new.lanes, "queues and reserved lanes"),
-            (old.restriction != new.restriction, "multipath restrictions"),
+            (old.structure.restriction != new.structure.restriction, "multipath restrictions"),
         ];
         for (_, name) in settings.into_iter().filter(|setting| setting.0) {
             changes.add(Kind::SettingChanged, || name.into());

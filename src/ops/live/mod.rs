@@ -218,7 +218,7 @@ fn repaired(bundle: &RoutedFabric, fabric: Fabric) -> Result<Plan, String> {
             0.0,
         )
     };
-    let preset = Preset::from_toml(&bundle.routing.preset).map_err(|error| error.to_string())?;
+    let preset = Preset::from_toml(&bundle.routing.provenance.preset).map_err(|error| error.to_string())?;
     let plan = attempt(&preset, fabric.clone()).or_else(|error: Error| {
         // What is left of a fabric, or has come up so far, may not have the shape that its preset names.
         let ceiling = Some(Ceiling { vls: bundle.vls(), per_port: true });

@@ -116,7 +116,9 @@ fn port_at<'a>(ports: &'a mut [DiscoveredPort], fabric: &Fabric, at: Position) -
 fn local_port(RoutedFabric { fabric, routing }: &RoutedFabric) -> Position {
     let links = Links::new(fabric);
     let mut all = links.all().iter();
-    all.find(|link| routing.groups[link.from.index()] == routing.groups[link.to.index()]).unwrap().near()
+    all.find(|link| routing.structure.groups[link.from.index()] == routing.structure.groups[link.to.index()])
+        .unwrap()
+        .near()
 }
 
 #[test]
@@ -229,7 +231,7 @@ fn a_panic_is_logged_and_the_next_sweep_works() {
     let good = std::fs::read(path).unwrap();
     // No file could hold this bundle: it orders a host that its fabric lacks.
     let mut broken = rig.bundle.clone();
-    broken.routing.host_order.push(crate::fabric::EndpointId(u32::MAX));
+    broken.routing.structure.host_order.push(crate::fabric::EndpointId(u32::MAX));
     rig.router.memory.lock().unwrap().bundle = Some((broken, 0));
     std::fs::remove_file(path).unwrap();
     let ports = discovered(&rig.bundle.fabric);

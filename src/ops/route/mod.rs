@@ -68,7 +68,7 @@ impl Plan {
     pub fn repair(fabric: Fabric, old: impl AsRef<Path>) -> Result<Plan> {
         let (output, old) = (Output::like(old.as_ref())?, folder::read_bundle(old.as_ref())?);
         let (fabric, note) = topology::restore_unanswered(fabric, &old.fabric)?;
-        let preset = Preset::from_toml(&old.routing.preset)?;
+        let preset = Preset::from_toml(&old.routing.provenance.preset)?;
         let options = Options { uses_plugin: output.emit.asks_for_plugin(), ..Options::new(&preset) };
         let mut plan = reroute(&old, fabric, &options, 0.0)?;
         plan.notes.extend(note);
@@ -77,7 +77,7 @@ impl Plan {
 
     /// The name of the engine that made the tables.
     pub fn engine(&self) -> &str {
-        &self.routed.routing.engine
+        &self.routed.routing.provenance.engine
     }
 
     /// The fabric, with the LIDs that the tables use.
@@ -123,7 +123,7 @@ impl Plan {
 
 /// Whether `route` and `verify` check the port sets of our own tables unasked.
 pub(crate) fn is_multipath(fabric: &Fabric, routing: &Routing) -> bool {
-    routing.restriction != Restriction::default() || fabric.lmc() > 0
+    routing.structure.restriction != Restriction::default() || fabric.lmc() > 0
 }
 
 /// Our own tables must deliver management traffic too, without a credit loop, and be safe over the
@@ -132,7 +132,8 @@ pub(crate) fn passes(routing: &Routing, preset: &Preset, verdict: &Verdict) -> b
     verdict.passes()
         && (verdict.switch_lids_deadlock_free || preset.accepts_switch_lid_loops())
         && verdict.undelivered_management_pairs == 0
-        && (routing.restriction == Restriction::default() || verdict.adaptive_deadlock_free != Some(false))
+        && (routing.structure.restriction == Restriction::default()
+            || verdict.adaptive_deadlock_free != Some(false))
 }
 
 #[derive(Clone, Copy)]
@@ -228,14 +229,15 @@ impl<'a> Prepared<'a> {
 
     fn analyse(&self, routing: &Routing) -> Analysis {
         let sets = is_multipath(&self.fabric, routing)
-            .then(|| PortSets::new(&self.fabric, routing, &routing.restriction));
+            .then(|| PortSets::new(&self.fabric, routing, &routing.structure.restriction));
         verify::analyse(&self.fabric, routing, sets.as_ref(), self.progress)
     }
 
     fn into_plan(self, mut routing: Routing, analysis: Analysis, reason: String) -> Result<Plan> {
         let Prepared { fabric, links, shape, preset, mut notes, .. } = self;
-        routing.preset = preset.to_toml()?;
-        let summary = Summary::new(&fabric, &links, &shape).with_tables(&routing.engine, &analysis);
+        routing.provenance.preset = preset.to_toml()?;
+        let summary =
+            Summary::new(&fabric, &links, &shape).with_tables(&routing.provenance.engine, &analysis);
         let routed = RoutedFabric { fabric, routing };
         if routed.fabric.lmc() > 0 && !has_alternatives(&routed) {
             notes.push(
@@ -266,7 +268,7 @@ impl<'a> Prepared<'a> {
 
 /// Notes on the settings that this routing has no use for.
 fn idle_settings(preset: &Preset, routing: &Routing) -> impl Iterator<Item = String> {
-    let top = routing.levels.iter().copied().max().unwrap_or(u8::MAX).max(1);
+    let top = routing.structure.levels.iter().copied().max().unwrap_or(u8::MAX).max(1);
     let stage = preset.multipath.stages.iter().find(|&&stage| stage > top);
     let stage = stage.map(|stage| format!("stage {stage} has no up ports: the highest that has is {top}"));
     let one_way = preset.one_way_sls && preset.queuing.is_none();

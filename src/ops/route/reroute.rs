@@ -80,7 +80,7 @@ pub(crate) fn reroute(
             (routing, analysis, format!("routed anew ({why}); {reason}"))
         }
     };
-    routing.absent =
+    routing.provenance.absent =
         if site.fabric.lmc() == old.fabric.lmc() { still_reserved(absent, &site.fabric) } else { Vec::new() };
     let mut changes = changes::count(old, &site, &repaired, &routing);
     let transition = (changes.entries > 0)
@@ -108,13 +108,13 @@ fn verified(site: &Prepared, routing: Routing) -> std::result::Result<(Routing, 
 
 fn same_settings(old: &RoutedFabric, preset: &Preset) -> Result<bool> {
     let essence = |preset: Preset| Preset { lmc: None, ..preset }.to_toml();
-    Ok(essence(Preset::from_toml(&old.routing.preset)?)? == essence(preset.clone())?)
+    Ok(essence(Preset::from_toml(&old.routing.provenance.preset)?)? == essence(preset.clone())?)
 }
 
 /// The endpoints that had LIDs and are not in the fabric now.
 fn absent_ports(old: &RoutedFabric, fabric: &Fabric) -> Vec<(Guid, Lid)> {
     let routed = old.fabric.endpoints().iter().map(|endpoint| (endpoint.port_guid, endpoint.lid));
-    let known = routed.chain(old.routing.absent.iter().copied());
+    let known = routed.chain(old.routing.provenance.absent.iter().copied());
     known.filter(|&(guid, _)| fabric.by_port_guid(guid).is_none()).sorted_unstable().collect()
 }
 
@@ -130,7 +130,7 @@ fn still_reserved(mut absent: Vec<(Guid, Lid)>, fabric: &Fabric) -> Vec<(Guid, L
 /// Known ports get their old LIDs. New ones keep the dump's unless it is spoken for.
 fn restore_lids(old: &RoutedFabric, fabric: &mut Fabric, reserved: &[Lid]) {
     let routed = old.fabric.nodes().map(|node| (old.fabric.port_guid(node), old.fabric.lid(node)));
-    let known: FxHashMap<Guid, Lid> = routed.chain(old.routing.absent.iter().copied()).collect();
+    let known: FxHashMap<Guid, Lid> = routed.chain(old.routing.provenance.absent.iter().copied()).collect();
     let mut spoken_for: FxHashSet<Lid> = reserved.iter().copied().collect();
     let mut newcomers = Vec::new();
     for node in fabric.nodes() {

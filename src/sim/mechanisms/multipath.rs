@@ -67,19 +67,20 @@ impl Mechanism for MultipathSettings {
         within("multipath.high", self.high, 0.0..=1.0)?;
         within("multipath.low", self.low, 0.0..=self.high)?;
         within("multipath.delta", self.delta, 1..=u8::MAX)?;
-        let top = routing.levels.iter().copied().max().unwrap_or(u8::MAX);
+        let top = routing.structure.levels.iter().copied().max().unwrap_or(u8::MAX);
         self.stages
             .iter()
             .flatten()
             .try_for_each(|&stage| within("a stage in multipath.stages", stage, 1..=top.max(1)))?;
-        let is_unset =
-            self.stages.is_none() && self.delta.is_none() && routing.restriction == Restriction::default();
+        let is_unset = self.stages.is_none()
+            && self.delta.is_none()
+            && routing.structure.restriction == Restriction::default();
         if mode == RESTRICTED && is_unset {
             return Ok(between_two_ports(fabric, routing));
         }
         Ok(Restriction {
-            stages: self.stages.clone().unwrap_or_else(|| routing.restriction.stages.clone()),
-            delta: self.delta.unwrap_or(routing.restriction.delta),
+            stages: self.stages.clone().unwrap_or_else(|| routing.structure.restriction.stages.clone()),
+            delta: self.delta.unwrap_or(routing.structure.restriction.delta),
         })
     }
 }
@@ -87,11 +88,12 @@ impl Mechanism for MultipathSettings {
 /// Lets only a tree's leaves choose, each between two ports for one destination. A hot spot then
 /// fills two routes from a leaf instead of all. On other shapes the two are parallel cables.
 fn between_two_ports(fabric: &Fabric, routing: &Routing) -> Restriction {
-    let (links, is_tree) = (Links::new(fabric), !routing.levels.is_empty() && !routing.ranks.is_empty());
+    let (links, is_tree) =
+        (Links::new(fabric), !routing.structure.levels.is_empty() && !routing.structure.ranks.is_empty());
     let widths = fabric.switch_ids().filter_map(|switch| {
         let neighbours = links.leaving(switch).iter().map(|link| link.to);
         match is_tree {
-            true => (routing.levels[switch.index()] == 0).then(|| neighbours.count()),
+            true => (routing.structure.levels[switch.index()] == 0).then(|| neighbours.count()),
             false => neighbours.counts().into_values().max(),
         }
     });
@@ -102,7 +104,7 @@ fn between_two_ports(fabric: &Fabric, routing: &Routing) -> Restriction {
 
 /// On a tree, the switches that have less capacity upwards than the best of their level, or below such a one.
 fn uneven_switches(setup: &Setup) -> PerSwitch<bool> {
-    let (links, levels) = (Links::new(setup.fabric), &setup.routing.levels);
+    let (links, levels) = (Links::new(setup.fabric), &setup.routing.structure.levels);
     let mut is_uneven = links.per_switch(false);
     if levels.is_empty() {
         return is_uneven;

@@ -146,7 +146,7 @@ impl<'a> Reservation<'a> {
             mtu: setup.mtu.0,
             header: setup.header.0,
             sources: Table::default(),
-            booked: vec![Picos::ZERO; setup.routing.host_order.len()],
+            booked: vec![Picos::ZERO; setup.routing.structure.host_order.len()],
             reservations: 0,
             resent: 0,
         }

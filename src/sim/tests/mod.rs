@@ -253,7 +253,7 @@ fn a_hot_spot_is_explained_by_its_root_contributors_and_victims() {
     for (class, gbps) in [("victim", 13.0 / 6.0), ("far", 13.0 / 6.0), ("near", 13.0 / 3.0)] {
         assert_near(results.classes[class].throughput_gbps, gbps, 0.02);
     }
-    let host = |rank: usize| bench.fabric.label(Node::Endpoint(bench.routing.host_order[rank]));
+    let host = |rank: usize| bench.fabric.label(Node::Endpoint(bench.routing.structure.host_order[rank]));
     let [tree] = &results.congestion_trees[..] else { panic!("{:?}", results.congestion_trees) };
     assert_eq!((&tree.towards, tree.contributors, tree.branches, tree.time_share), (&host(4), 4, 6, 1.0));
     assert_eq!(tree.top_victims, [format!("{} -> {}", host(0), host(3))]);
@@ -384,7 +384,7 @@ fn an_sl_that_maps_to_vl_15_is_refused() {
 #[test]
 fn tables_that_lose_a_packet_end_the_run_with_the_place() {
     let sound = Bench::chain(&[1, 2]);
-    let hosts = sound.routing.host_order.iter().map(|&host| &sound.fabric[host]).collect_vec();
+    let hosts = sound.routing.structure.host_order.iter().map(|&host| &sound.fabric[host]).collect_vec();
     let (last, lid): (_, Lid) = (hosts[2].position.switch, hosts[2].lid);
     let back = sound.routing.lft.get(last, hosts[0].lid);
     for (port, message) in [

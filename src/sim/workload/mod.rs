@@ -152,7 +152,7 @@ impl<'a> Mix<'a> {
             let count = classes.len();
             return Err(Error::Refused(format!("{count} classes of traffic; the limit is {}", MAX_CLASSES)));
         }
-        let directory = Directory::new(stage.fabric, &stage.routing.host_order);
+        let directory = Directory::new(stage.fabric, &stage.routing.structure.host_order);
         let hosts = traffic::assign_hosts(classes, &directory, &mut Pcg64Mcg::seed_from_u64(seed))?;
         let plan = Plan { finite: true, ..Plan::default() };
         let mut mix = Mix {

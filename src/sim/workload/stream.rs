@@ -203,8 +203,11 @@ impl<'a> Streams<'a> {
         let Stage { fabric, routing, terminals, .. } = self.stage;
         let switch = |rank: &Rank| fabric[members.host(*rank)].position.switch;
         let ranks = (0..terminals.count() as u32).map(Rank).collect_vec();
-        let grouped = !ranks.iter().map(|rank| routing.groups.get(switch(rank).index())).all_equal();
-        let group = |rank: &Rank| if grouped { routing.groups[switch(rank).index()] } else { switch(rank).0 };
+        let grouped =
+            !ranks.iter().map(|rank| routing.structure.groups.get(switch(rank).index())).all_equal();
+        let group = |rank: &Rank| {
+            if grouped { routing.structure.groups[switch(rank).index()] } else { switch(rank).0 }
+        };
         let by_group = members.destinations.iter().copied().into_group_map_by(group);
         let in_order = ranks.iter().map(group).unique().collect_vec();
         let pools = in_order

@@ -132,7 +132,7 @@ fn streams_split_by_sl_make_the_same_traffic() {
     let plain = star.drawn("").iter().map(key).sorted().collect_vec();
     // SL 3 leads to one host alone, whose own stream on it must end.
     let mut destination_class = (0..=star.fabric.top_lid().0).map(|lid| lid % 3).collect_vec();
-    destination_class[star.fabric.lid(Node::Endpoint(star.routing.host_order[5])).index()] = 3;
+    destination_class[star.fabric.lid(Node::Endpoint(star.routing.structure.host_order[5])).index()] = 3;
     let (source_class, sls) = (vec![0; star.fabric.nodes().count()], (0..4).map(Sl).collect());
     star.routing.path_sl = Some(PathSl { source_class, destination_class, source_classes: 1, sls });
     assert_eq!(star.with("", |_, mix| mix.plan.streams).unwrap(), 64);

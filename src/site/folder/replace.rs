@@ -191,7 +191,9 @@ impl<'a> Draft<'a> {
             (_, Some(derived)) => out.write_all(&derived.text),
             (File::Lfts, _) => lfts::write(fabric, &routing.lft, Addressing::ByLid, handle, progress),
             (File::LftsByGuid, _) => lfts::write(fabric, &routing.lft, Addressing::ByGuid, handle, progress),
-            (File::Guid2Lid, _) => guid2lid::write(&guid2lid::blocks(fabric, &routing.absent), &mut out),
+            (File::Guid2Lid, _) => {
+                guid2lid::write(&guid2lid::blocks(fabric, &routing.provenance.absent), &mut out)
+            }
             (File::Conf, _) => self.configuration.iter().try_for_each(|own| out.write_all(&own.conf)),
             (File::Sl2Vl, _) => sl2vl::write(fabric, &routing.sl2vl, &mut out),
             (File::PathSl, _) => {
@@ -205,7 +207,7 @@ impl<'a> Draft<'a> {
             ),
             (File::Partitions, None) => partitions::multicast_sl(routing)
                 .map_or(Ok(()), |sl| out.write_all(&partitions::with_multicast_on(sl, None))),
-            (File::HostOrder, _) => host_order::write(fabric, &routing.host_order, &mut out),
+            (File::HostOrder, _) => host_order::write(fabric, &routing.structure.host_order, &mut out),
             (File::Bundle, _) => bundle::write(fabric, routing, &mut out),
             (File::Summary, _) => writeln!(out, "{}", self.content.summary.trim_end()),
             (File::PreviousBundle, _) => {
@@ -267,7 +269,7 @@ fn edited_without_manifest(dir: &Path, present: &[File]) -> Result<Option<File>>
                     );
                 }
                 File::QosPolicy => qos_policy::write(fabric, routing, policy, &mut expected)?,
-                File::HostOrder => host_order::write(fabric, &routing.host_order, &mut expected)?,
+                File::HostOrder => host_order::write(fabric, &routing.structure.host_order, &mut expected)?,
                 _ => return Ok(false),
             }
             Ok(std::fs::read(&path)? != expected)

@@ -51,7 +51,7 @@ fn the_short_cuts_of_regular_trees_miss_no_changed_entry() {
             let mut routing = good.clone();
             for _ in 0..round % 4 {
                 let link = links.all().choose(random).unwrap();
-                let host = *good.host_order.choose(random).unwrap();
+                let host = *good.structure.host_order.choose(random).unwrap();
                 // One host's entry, or those of its whole leaf, so that the columns stay together.
                 let together = random.random_bool(0.5);
                 for other in fabric.hosts_of(fabric[host].position.switch).filter(|&h| together || h == host)

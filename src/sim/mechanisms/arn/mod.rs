@@ -130,7 +130,7 @@ impl<'a> Arn<'a> {
             lifetime,
             watched: Table::filled(setup.wiring.links.len(), None),
             entries: setup.fabric.switch_ids().map(|_| FxHashMap::default()).collect(),
-            sources: vec![FxHashMap::default(); setup.routing.host_order.len()],
+            sources: vec![FxHashMap::default(); setup.routing.structure.host_order.len()],
             counts: Counts::default(),
         }
     }
