@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 /// Far above a partition or a QoS group that lists every port of a subnet.
 const LIMIT: u64 = 64 * MIB;
 
-/// These have no `Debug`, because a line may hold one of the site's keys.
+/// Neither this nor `ConfLine` implements `Debug`, because a line may hold one of the site's keys.
 #[derive(Clone)]
 pub(crate) struct ConfText {
     pub path: PathBuf,

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::input::{Line, Lines};
-use super::survey::{At, Id, Kind, Record, Survey};
+use super::raw_fabric::{NodeKey, NodeKind, NodePort, NodeRecord, RawFabric};
 use super::token::{decimal, hex, outermost};
 use crate::error::{Error, Result};
 use crate::fabric::{Guid, Lid, LinkRate, Speed};
@@ -47,9 +47,9 @@ pub(super) fn starts_record(line: &Line) -> bool {
     line.text == b"START_NODES"
 }
 
-/// Reads on from the line after `START_NODES`.
-pub(super) fn read(lines: &mut Lines, survey: &mut Survey) -> Result<()> {
-    let mut reader = Reader { survey, nodes: FxHashMap::default() };
+/// Reads the rest of the file, from the line after `START_NODES`.
+pub(super) fn read(lines: &mut Lines, raw: &mut RawFabric) -> Result<()> {
+    let mut reader = Reader { raw, nodes: FxHashMap::default() };
     let mut done = vec![Section::Nodes];
     reader.read_section(lines, SECTIONS[0])?;
     while let Some(line) = lines.next()? {
@@ -70,8 +70,8 @@ fn truncated(lines: &Lines, sign: &str) -> Error {
 }
 
 struct Reader<'a> {
-    survey: &'a mut Survey,
-    nodes: FxHashMap<u64, (u16, Kind)>,
+    raw: &'a mut RawFabric,
+    nodes: FxHashMap<u64, (u16, NodeKind)>,
 }
 
 impl Reader<'_> {
@@ -115,23 +115,23 @@ impl Reader<'_> {
         match (section, values) {
             (Section::Nodes, &[guid, kind, ports]) => {
                 let kind = match kind {
-                    1 => Kind::Adapter,
-                    2 => Kind::Switch,
-                    3 => Kind::Router,
+                    1 => NodeKind::Adapter,
+                    2 => NodeKind::Switch,
+                    3 => NodeKind::Router,
                     _ => return Err(line.malformed("a NodeType of 1, 2 or 3")),
                 };
-                let node = self.survey.mention(Id::Guid(kind, Guid(guid)), line)?;
+                let node = self.raw.mention(NodeKey::Guid(kind, Guid(guid)), line)?;
                 let name =
                     String::from_utf8_lossy(outermost(line.text, b'"').unwrap_or_default().1).into_owned();
                 let ports = Some(u8::try_from(ports).unwrap_or(u8::MAX));
                 self.nodes.insert(guid, (node, kind));
-                self.survey.define(node, Record { kind, guid: Guid(guid), name, ports }, line)
+                self.raw.define(node, NodeRecord { kind, guid: Guid(guid), name, ports }, line)
             }
             (Section::Ports, &[node, port, guid, lid, lmc, width, speed, vl_cap]) => {
                 let (at, kind) = self.port(line, node, port)?;
-                let end = self.survey.end(at);
+                let end = self.raw.end(at);
                 (end.rate, end.vl_cap) = (rate(width, speed), vl_cap.try_into().unwrap_or(0));
-                if kind != Kind::Switch || port == 0 {
+                if kind != NodeKind::Switch || port == 0 {
                     let (lid, lmc) = (lid.try_into().unwrap_or(0), lmc.try_into().unwrap_or(u8::MAX));
                     (end.guid, end.lid, end.lmc) = (Some(Guid(guid)), Lid(lid), lmc);
                 }
@@ -139,17 +139,17 @@ impl Reader<'_> {
             }
             (Section::Links, &[node, port, far_node, far_port]) => {
                 let (near, far) = (self.port(line, node, port)?.0, self.port(line, far_node, far_port)?.0);
-                self.survey.cable(near, far, line)
+                self.raw.cable(near, far, line)
             }
             _ => Ok(()),
         }
     }
 
-    fn port(&self, line: &Line, guid: u64, port: u64) -> Result<(At, Kind)> {
+    fn port(&self, line: &Line, guid: u64, port: u64) -> Result<(NodePort, NodeKind)> {
         let unknown = || line.error(format!("{} is not in NODES: the file is incomplete", Guid(guid)));
         let &(node, kind) = self.nodes.get(&guid).ok_or_else(unknown)?;
         let port = port.try_into().map_err(|_| line.error(format!("there is no port {port}")))?;
-        Ok((At { node, port }, kind))
+        Ok((NodePort { node, port }, kind))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Reads a fabric in whichever form its content shows.
+//! Reads a fabric from any supported kind of dump. The content decides which kind it is.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use nom::bytes::complete::tag;
 use nom::multi::separated_list1;
 
 use super::input::{Line, Lines, MIB, PREAMBLE_LIMIT};
-use super::survey::{Origin, Survey};
+use super::raw_fabric::{Origin, RawFabric};
 use super::token::{after, decimal, hex, split};
 use super::{db_csv, ibnetdiscover, node_name_map, port_list, subnet_lst};
 use crate::error::{Error, Result};
@@ -72,7 +72,7 @@ impl Form {
 }
 
 pub(crate) fn parse(mut lines: Lines) -> Result<Dump> {
-    let mut survey = Survey::new(lines.path());
+    let mut raw = RawFabric::new(lines.path());
     let mut records = ibnetdiscover::Reader::new();
     let mut skipped = Skipped::default();
     let mut form = None;
@@ -82,46 +82,46 @@ pub(crate) fn parse(mut lines: Lines) -> Result<Dump> {
         form = form.or_else(|| Form::of(&line));
         match form {
             Some(Form::Database) => break,
-            Some(Form::Ports) if port_list::starts_record(&line) => port_list::read(&line, &mut survey)?,
-            Some(Form::Links) if line.starts_with("{") => subnet_lst::read(&line, &mut survey)?,
-            None | Some(Form::Records) if records.read(&line, &mut survey)? => {}
-            _ if line.starts_with("#") || read_directed_route(&line, &mut survey) => {}
+            Some(Form::Ports) if port_list::starts_record(&line) => port_list::read(&line, &mut raw)?,
+            Some(Form::Links) if line.starts_with("{") => subnet_lst::read(&line, &mut raw)?,
+            None | Some(Form::Records) if records.read(&line, &mut raw)? => {}
+            _ if line.starts_with("#") || read_directed_route(&line, &mut raw) => {}
             _ => skipped.add(&line)?,
         }
     }
     let two_sided = match form {
         None => return Err(Error::in_file(lines.path(), format!("{}; {ADVICE}", skipped.guess()))),
         Some(Form::Database) => {
-            db_csv::read(&mut lines, &mut survey)?;
-            return survey.finish(false);
+            db_csv::read(&mut lines, &mut raw)?;
+            return raw.finish(false);
         }
         Some(Form::Records) => !records.has_names,
         Some(Form::Ports) => true,
-        Some(Form::Links) => survey.has_two_sided_cable(),
+        Some(Form::Links) => raw.has_two_sided_cable(),
     };
     if let Some((line, text)) = skipped.first {
         let count = skipped.count;
         let note = format!("skipped {count} line(s) that are no part of a dump, from line {line}: `{text}`");
-        survey.notes.push(note);
+        raw.notes.push(note);
     }
-    survey.finish(two_sided)
+    raw.finish(two_sided)
 }
 
 /// The progress lines of `-s`, and the complaints about nodes that did not answer.
-fn read_directed_route(line: &Line, survey: &mut Survey) -> bool {
+fn read_directed_route(line: &Line, raw: &mut RawFabric) -> bool {
     let Some((_, address)) = split(line.text, "DR path ") else { return false };
     let route = split(address, "dlid").map_or(address, |(_, rest)| split(rest, ";").unwrap_or_default().1);
     let Ok((rest, route)) = separated_list1(tag(","), decimal::<u8>).parse(route) else { return false };
     if rest.starts_with(b" -> ") {
         // The first switch serves as the origin, because `-p` does not give an adapter's node GUID.
-        if let (None, Some(switch)) = (survey.origin, after(rest, "new Switch {", hex)) {
-            survey.origin = Some(Origin { node: Guid(switch), hops: route.len() - 1 });
+        if let (None, Some(switch)) = (raw.origin, after(rest, "new Switch {", hex)) {
+            raw.origin = Some(Origin { node: Guid(switch), hops: route.len() - 1 });
         }
         return true;
     }
     let is_timeout = line.contains("timed out") || line.contains("failed");
-    if is_timeout && survey.timeouts.len() < MAX_TIMEOUTS {
-        survey.timeouts.push((line.number, route[1..].to_vec()));
+    if is_timeout && raw.timeouts.len() < MAX_TIMEOUTS {
+        raw.timeouts.push((line.number, route[1..].to_vec()));
     }
     is_timeout
 }

@@ -12,7 +12,7 @@ use nom::sequence::{delimited, preceded};
 
 use super::input::Line;
 use super::one_line;
-use super::survey::{At, Id, Kind, Origin, Record, Survey};
+use super::raw_fabric::{NodeKey, NodeKind, NodePort, NodeRecord, Origin, RawFabric};
 use super::token::{Parsed, after, decimal, hex, outermost, quoted, word, words};
 use crate::error::Result;
 use crate::fabric::{Endpoint, EndpointKind, Fabric, Guid, Lid, LinkRate, Peer, Position, Switch};
@@ -23,11 +23,11 @@ const DECORATION: [&str; 7] =
 
 pub(super) struct Reader {
     /// The node whose ports are being listed.
-    node: Option<(u16, Kind)>,
+    node: Option<(u16, NodeKind)>,
     /// By kind, the GUID of the next node that has only a name, counted as ibsim does.
     next_guid: [u64; 3],
     switch_port_guid: Option<Guid>,
-    /// Nodes go by names, as in ibsim's files, where one end may speak for a cable.
+    /// Nodes are identified by name, as in ibsim's files, where a cable may be listed from one end only.
     pub has_names: bool,
     /// The last rate read, because most lines repeat it.
     last_rate: (Vec<u8>, Option<LinkRate>),
@@ -44,13 +44,13 @@ impl Reader {
     }
 
     /// False for a line that is no part of a dump.
-    pub fn read(&mut self, line: &Line, survey: &mut Survey) -> Result<bool> {
+    pub fn read(&mut self, line: &Line, raw: &mut RawFabric) -> Result<bool> {
         if let [b'[', b'0'..=b'9', ..] = line.text
             && (line.text.contains(&b'"') || !line.terminated)
         {
-            self.read_port(line, survey)?;
+            self.read_port(line, raw)?;
         } else if let Ok((comment, (kind, ports, id))) = header(line.text) {
-            self.read_header(line, survey, (kind, ports, id), comment)?;
+            self.read_header(line, raw, (kind, ports, id), comment)?;
         } else if let Ok((_, (kind, guid, port_guid))) = guid_line(line.text) {
             self.next_guid[kind as usize] = guid;
             self.switch_port_guid = port_guid.map(Guid);
@@ -58,7 +58,7 @@ impl Reader {
             return Err(line.malformed("a node's header, with at most 254 ports: `Switch 36 \"S-GUID\"`"));
         } else {
             if let Ok((_, node)) = preceded(tag("# Initiated from node"), hex).parse(line.text) {
-                survey.origin = Some(Origin { node: Guid(node), hops: 0 });
+                raw.origin = Some(Origin { node: Guid(node), hops: 0 });
             }
             return Ok(DECORATION.iter().any(|start| line.starts_with(start)));
         }
@@ -68,32 +68,32 @@ impl Reader {
     fn read_header(
         &mut self,
         line: &Line,
-        survey: &mut Survey,
-        (kind, ports, id): (Kind, u8, &[u8]),
+        raw: &mut RawFabric,
+        (kind, ports, id): (NodeKind, u8, &[u8]),
         comment: &[u8],
     ) -> Result<()> {
         let (_, name, tail) = outermost(comment, b'"').unwrap_or((&[], id, comment));
         let id = node_id(id);
         let guid = match id {
-            Id::Guid(_, guid) => guid,
-            Id::Name(_) => Guid(self.next_guid[kind as usize]),
+            NodeKey::Guid(_, guid) => guid,
+            NodeKey::Name(_) => Guid(self.next_guid[kind as usize]),
         };
-        self.has_names |= matches!(id, Id::Name(_));
+        self.has_names |= matches!(id, NodeKey::Name(_));
         let port_guid = self.switch_port_guid.take().filter(|_| self.next_guid[kind as usize] == guid.0);
-        let guids_used = if kind == Kind::Switch { 1 } else { u64::from(ports) + 1 };
+        let guids_used = if kind == NodeKind::Switch { 1 } else { u64::from(ports) + 1 };
         self.next_guid[kind as usize] = guid.0.wrapping_add(guids_used);
-        let node = survey.mention(id, line)?;
+        let node = raw.mention(id, line)?;
         let name = String::from_utf8_lossy(name).into_owned();
-        survey.define(node, Record { kind, guid, name, ports: Some(ports) }, line)?;
-        if kind == Kind::Switch {
-            let end = survey.end(At { node, port: 0 });
+        raw.define(node, NodeRecord { kind, guid, name, ports: Some(ports) }, line)?;
+        if kind == NodeKind::Switch {
+            let end = raw.end(NodePort { node, port: 0 });
             (end.guid, end.lid) = (port_guid, Lid(after(tail, "lid", decimal).unwrap_or(0)));
         }
         self.node = Some((node, kind));
         Ok(())
     }
 
-    fn read_port(&mut self, line: &Line, survey: &mut Survey) -> Result<()> {
+    fn read_port(&mut self, line: &Line, raw: &mut RawFabric) -> Result<()> {
         let Ok((comment, ((port, guid), id, (far_port, far_guid)))) = (port, quoted, port).parse(line.text)
         else {
             return Err(line.malformed("a cable, between ports 1 to 254: `[1] \"S-GUID\"[2]`"));
@@ -102,24 +102,26 @@ impl Reader {
             return Err(line.error("a cable comes before any node: the start of the dump is missing"));
         };
         let id = node_id(id);
-        let far_guid = far_guid.filter(|_| matches!(id, Id::Guid(Kind::Adapter | Kind::Router, _)));
-        let (near, far) = (At { node, port }, At { node: survey.mention(id, line)?, port: far_port });
-        for (at, guid) in [(near, guid.filter(|_| kind != Kind::Switch)), (far, far_guid)] {
+        let far_guid =
+            far_guid.filter(|_| matches!(id, NodeKey::Guid(NodeKind::Adapter | NodeKind::Router, _)));
+        let (near, far) =
+            (NodePort { node, port }, NodePort { node: raw.mention(id, line)?, port: far_port });
+        for (at, guid) in [(near, guid.filter(|_| kind != NodeKind::Switch)), (far, far_guid)] {
             if let Some(guid) = guid {
-                survey.set_guid(at, guid, line)?;
+                raw.set_guid(at, guid, line)?;
             }
         }
-        survey.cable(near, far, line)?;
+        raw.cable(near, far, line)?;
         let (head, _, tail) = outermost(comment, b'"').unwrap_or((comment, &[], comment));
         let rate = self.rate(tail);
-        if !line.terminated && rate.is_none() && survey.end(far).rate.is_some() {
+        if !line.terminated && rate.is_none() && raw.end(far).rate.is_some() {
             return Err(line.malformed("a LID and a rate after the cable"));
         }
-        let end = survey.end(near);
+        let end = raw.end(near);
         end.rate = rate;
         end.vl_cap =
             words(tail).find_map(|word| Some(decimal(word.strip_prefix(b"v=")?).ok()?.1)).unwrap_or(0);
-        if kind != Kind::Switch {
+        if kind != NodeKind::Switch {
             let mut address = (word("#"), word("lid"), decimal, opt(preceded(word("lmc"), decimal)));
             if let Ok((_, (_, _, lid, lmc))) = address.parse(head) {
                 (end.lid, end.lmc) = (Lid(lid), lmc.unwrap_or(0));
@@ -137,35 +139,39 @@ impl Reader {
     }
 }
 
-fn node_kind(input: &[u8]) -> Parsed<'_, Kind> {
+fn node_kind(input: &[u8]) -> Parsed<'_, NodeKind> {
     let adapter = tag("Ca").or(tag("Hca"));
-    alt((value(Kind::Switch, tag("Switch")), value(Kind::Adapter, adapter), value(Kind::Router, tag("Rt"))))
-        .parse(input)
+    alt((
+        value(NodeKind::Switch, tag("Switch")),
+        value(NodeKind::Adapter, adapter),
+        value(NodeKind::Router, tag("Rt")),
+    ))
+    .parse(input)
 }
 
-fn header(input: &[u8]) -> Parsed<'_, (Kind, u8, &[u8])> {
+fn header(input: &[u8]) -> Parsed<'_, (NodeKind, u8, &[u8])> {
     (node_kind, decimal, quoted).parse(input)
 }
 
-fn guid_line(input: &[u8]) -> Parsed<'_, (Kind, u64, Option<u64>)> {
+fn guid_line(input: &[u8]) -> Parsed<'_, (NodeKind, u64, Option<u64>)> {
     let kind = alt((
-        value(Kind::Switch, tag("switchguid=")),
-        value(Kind::Adapter, tag("caguid=").or(tag("hcaguid="))),
-        value(Kind::Router, tag("rtguid=")),
+        value(NodeKind::Switch, tag("switchguid=")),
+        value(NodeKind::Adapter, tag("caguid=").or(tag("hcaguid="))),
+        value(NodeKind::Router, tag("rtguid=")),
     ));
     (kind, hex, opt(delimited(tag("("), hex, tag(")")))).parse(input)
 }
 
-fn node_id(text: &[u8]) -> Id {
+fn node_id(text: &[u8]) -> NodeKey {
     let kind = match text {
-        [b'S', b'-', ..] => Some(Kind::Switch),
-        [b'H', b'-', ..] => Some(Kind::Adapter),
-        [b'R', b'-', ..] => Some(Kind::Router),
+        [b'S', b'-', ..] => Some(NodeKind::Switch),
+        [b'H', b'-', ..] => Some(NodeKind::Adapter),
+        [b'R', b'-', ..] => Some(NodeKind::Router),
         _ => None,
     };
     let guid = || Some(Guid(all_consuming(hex).parse(&text[2..]).ok()?.1));
-    let id = kind.filter(|_| text.len() == 18).and_then(|kind| Some(Id::Guid(kind, guid()?)));
-    id.unwrap_or_else(|| Id::Name(String::from_utf8_lossy(text).into_owned()))
+    let id = kind.filter(|_| text.len() == 18).and_then(|kind| Some(NodeKey::Guid(kind, guid()?)));
+    id.unwrap_or_else(|| NodeKey::Name(String::from_utf8_lossy(text).into_owned()))
 }
 
 /// `[3]`, then labels such as `[ext 5]` and `(1/2/1)`. On an adapter the last one is its GUID.
@@ -211,7 +217,7 @@ pub(crate) fn write(fabric: &Fabric, out: &mut dyn Write) -> io::Result<()> {
 fn write_adapter(fabric: &Fabric, ports: &[&Endpoint], out: &mut dyn Write) -> io::Result<()> {
     let Some(last) = ports.last() else { return Ok(()) };
     let (kind, guid, name) = (kind_of(last), last.node_guid.0, description(&last.name));
-    let (key, keyword) = if kind == Kind::Router { ("rtguid", "Rt") } else { ("caguid", "Ca") };
+    let (key, keyword) = if kind == NodeKind::Router { ("rtguid", "Rt") } else { ("caguid", "Ca") };
     writeln!(out, "\nvendid=0x2c9\ndevid=0x0\nsysimgguid={guid:#x}\n{key}={guid:#x}")?;
     writeln!(out, "{keyword}\t{} \"{}-{guid:016x}\"\t\t# \"{name}\"", last.port, kind.letter())?;
     for Endpoint { port, port_guid, lid, position, .. } in ports {
@@ -234,8 +240,8 @@ fn write_rate(rate: Option<LinkRate>, out: &mut dyn Write) -> io::Result<()> {
     }
 }
 
-fn kind_of(endpoint: &Endpoint) -> Kind {
-    if endpoint.kind == EndpointKind::Router { Kind::Router } else { Kind::Adapter }
+fn kind_of(endpoint: &Endpoint) -> NodeKind {
+    if endpoint.kind == EndpointKind::Router { NodeKind::Router } else { NodeKind::Adapter }
 }
 
 /// ibsim takes `=` for the start of an option, and a quote for the end of the description.

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 pub(crate) const MIB: u64 = 1 << 20;
 const TEXT_LIMIT: u64 = 64 * MIB;
 const LINE_LIMIT: usize = 64 << 10;
-/// A file is given up on when this much of it has shown nothing of what it should hold.
+/// Reading stops with an error if this many bytes hold nothing of the expected format.
 pub(super) const PREAMBLE_LIMIT: u64 = 64 * MIB;
 const BLANK_LINE_LIMIT: usize = 1_000_000;
 const BUFFER: usize = 4 * LINE_LIMIT;

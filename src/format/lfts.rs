@@ -20,7 +20,8 @@ use crate::fabric::{Fabric, Guid, Lid, Node, Port, Switch, SwitchId};
 use crate::progress::Progress;
 use crate::routing::Lft;
 
-/// Rows hold no description: that halves the file, and no node's text can pose as a `portguid`.
+/// The length of a row. Rows hold no node description, which halves the file and keeps a description from
+/// being read as a `portguid`.
 const ROW: usize = "0x0000 000 # portguid 0x0000000000000000\n".len();
 const PORT_GUID: &str = "portguid 0x";
 const PORT_COLUMN: usize = "0x0000 ".len();
@@ -169,7 +170,7 @@ pub(crate) struct Table {
 #[derive(Clone, Copy)]
 pub(crate) struct Row {
     pub port: Port,
-    /// Who holds the LID, where the row says.
+    /// The port that holds the LID, if the row names it.
     pub holder: Option<Guid>,
 }
 
@@ -271,7 +272,8 @@ pub(crate) fn read(lines: &mut Lines, mut visit: impl FnMut(&Table, u64)) -> Res
     Ok(tables)
 }
 
-/// `0x0080 001 … portguid 0x0000000000100001…`, of which a file has millions, by its columns.
+/// The fast path for `0x0080 001 … portguid 0x0000000000100001…`. A file has millions of these rows, so
+/// they are read by fixed columns.
 #[inline]
 fn usual_row(line: &Line) -> Option<(Lid, Row)> {
     let (&[_, _, a, b, c, d, b' ', e, f, g, b' '], rest) = line.text.split_first_chunk()? else {
@@ -290,7 +292,7 @@ fn read_row(line: &Line, table: &mut Table) -> Result<()> {
     let port = decimal.or(value(Port::NO_ROUTE.0, word("UNREACHABLE")));
     let parsed = (hex::<u16>, preceded(opt(word(":")), port)).parse(line.text).ok();
     match parsed.filter(|(rest, _)| rest.first().is_none_or(u8::is_ascii_whitespace)) {
-        // What is left of a number that was cut is a number too.
+        // A number that the end of the file has cut short would still parse, so it must not be trusted.
         Some(([], _)) | None if !line.terminated => table.last_line_cut = true,
         Some((rest, (lid, port))) if Lid(lid) <= Lid::MAX_UNICAST => {
             let digits = split(rest, PORT_GUID).map(|(_, digits)| digits);

@@ -8,7 +8,7 @@ use nom::combinator::all_consuming;
 use nom::multi::many0;
 use nom::sequence::preceded;
 
-use super::holders::Holders;
+use super::guid_index::GuidIndex;
 use super::input::{Line, Lines};
 use super::token::{after, hex, word};
 use crate::error::{Error, Result};
@@ -31,12 +31,12 @@ pub(crate) fn is_header(line: &Line) -> bool {
 }
 
 impl Groups {
-    pub fn read(&mut self, fabric: &Fabric, holders: &Holders, lines: &mut Lines) -> Result<()> {
+    pub fn read(&mut self, fabric: &Fabric, guids: &GuidIndex, lines: &mut Lines) -> Result<()> {
         let (mut switch, mut has_table, mut has_text) = (None, false, false);
         while let Some(line) = lines.next()? {
             has_text |= !line.starts_with("#");
             if let Some(guid) = header(&line) {
-                switch = holders.switch(guid);
+                switch = guids.switch(guid);
                 self.strangers.extend(switch.is_none().then_some(guid));
                 has_table = true;
             } else if let (Some(switch), Ok((rest, lid))) =

@@ -7,7 +7,7 @@ use nom::Parser;
 use nom::character::complete::space1;
 use rustc_hash::FxHashMap;
 
-use super::holders::node_guid;
+use super::guid_index::node_guid;
 use super::input::{Lines, MIB};
 use super::token::{hex, quoted, words};
 use crate::error::Result;

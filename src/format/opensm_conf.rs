@@ -19,7 +19,7 @@ pub(crate) const NULL: &str = "(null)";
 /// One table of VL arbitration: each entry is a VL and its weight.
 pub(crate) type Weights = Vec<(Vl, u8)>;
 
-/// The value of each option. It has no `Debug`, because some values are keys.
+/// The value of each option. It does not implement `Debug`, because some values are secret keys.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Stated(BTreeMap<String, String>);
 

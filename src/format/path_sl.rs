@@ -8,7 +8,7 @@ use nom::combinator::all_consuming;
 use nom::sequence::preceded;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::holders::{Holders, node_guid};
+use super::guid_index::{GuidIndex, node_guid};
 use super::input::{Line, Lines};
 use super::token::{Parsed, decimal, hex, word};
 use crate::error::{Error, Result};
@@ -61,7 +61,7 @@ pub(crate) fn is_row(line: &Line) -> bool {
 }
 
 pub(crate) fn read(fabric: &Fabric, lines: &mut Lines) -> Result<Read> {
-    let (holders, lids) = (Holders::new(fabric), fabric.top_lid().index() + 1);
+    let (guids, lids) = (GuidIndex::new(fabric), fabric.top_lid().index() + 1);
     let mut rows: Vec<Vec<u8>> = vec![Vec::new(); fabric.nodes().count()];
     let mut strangers = FxHashSet::default();
     while let Some(line) = lines.next()? {
@@ -71,7 +71,7 @@ pub(crate) fn read(fabric: &Fabric, lines: &mut Lines) -> Result<Read> {
         let parsed = row(line.text).ok().filter(|(_, (.., sl))| usize::from(*sl) < Sl::COUNT);
         let (_, (guid, lid, sl)) =
             parsed.ok_or_else(|| line.malformed("`0xGUID DLID SL`, with an SL up to 15"))?;
-        let sources = holders.named(guid);
+        let sources = guids.named(guid);
         strangers.extend(sources.is_empty().then_some(guid));
         for &source in sources.iter().filter(|_| usize::from(lid) < lids) {
             let row = &mut rows[fabric.node_index(source)];

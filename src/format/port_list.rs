@@ -8,19 +8,19 @@ use nom::combinator::{opt, value};
 use nom::sequence::preceded;
 
 use super::input::Line;
-use super::survey::{At, Id, Kind, Record, Survey};
+use super::raw_fabric::{NodeKey, NodeKind, NodePort, NodeRecord, RawFabric};
 use super::token::{Parsed, decimal, hex, outermost, split, word};
 use crate::error::Result;
 use crate::fabric::{Guid, Lid, LinkRate};
 
 /// A node's kind, LID, port number and port GUID.
-type End = (Kind, u16, u8, u64);
+type End = (NodeKind, u16, u8, u64);
 
 pub(super) fn starts_record(line: &Line) -> bool {
     (kind, space1, decimal::<u64>).parse(line.text).is_ok()
 }
 
-pub(super) fn read(line: &Line, survey: &mut Survey) -> Result<()> {
+pub(super) fn read(line: &Line, raw: &mut RawFabric) -> Result<()> {
     let malformed =
         || line.malformed("a port: `SW LID PORT 0xGUID 4x EDR - CA LID PORT 0xGUID ( 'a' - 'b' )`");
     let mut grammar = (end, rate, opt(preceded(word("-"), end)));
@@ -32,25 +32,29 @@ pub(super) fn read(line: &Line, survey: &mut Survey) -> Result<()> {
         _ => return Err(malformed()),
     };
     let guid = Guid(guid);
-    let near = At { node: survey.mention(Id::Guid(kind, guid), line)?, port };
-    // An adapter's port is a node of its own here, so a second line for it is a second holder.
-    if kind != Kind::Switch || survey.record(near.node).is_none() {
+    let near = NodePort { node: raw.mention(NodeKey::Guid(kind, guid), line)?, port };
+    // This format lists each adapter port as a node, so a second line for one means a duplicate GUID.
+    if kind != NodeKind::Switch || raw.record(near.node).is_none() {
         let name = String::from_utf8_lossy(name).into_owned();
-        survey.define(near.node, Record { kind, guid, name, ports: None }, line)?;
+        raw.define(near.node, NodeRecord { kind, guid, name, ports: None }, line)?;
     }
-    let address = survey.end(if kind == Kind::Switch { At { port: 0, ..near } } else { near });
+    let address = raw.end(if kind == NodeKind::Switch { NodePort { port: 0, ..near } } else { near });
     (address.guid, address.lid) = (Some(guid), Lid(lid));
-    survey.end(near).rate = rate;
+    raw.end(near).rate = rate;
     if let Some((kind, _, port, guid)) = far {
-        let far = At { node: survey.mention(Id::Guid(kind, Guid(guid)), line)?, port };
-        survey.cable(near, far, line)?;
+        let far = NodePort { node: raw.mention(NodeKey::Guid(kind, Guid(guid)), line)?, port };
+        raw.cable(near, far, line)?;
     }
     Ok(())
 }
 
-fn kind(input: &[u8]) -> Parsed<'_, Kind> {
-    alt((value(Kind::Switch, word("SW")), value(Kind::Adapter, word("CA")), value(Kind::Router, word("RT"))))
-        .parse(input)
+fn kind(input: &[u8]) -> Parsed<'_, NodeKind> {
+    alt((
+        value(NodeKind::Switch, word("SW")),
+        value(NodeKind::Adapter, word("CA")),
+        value(NodeKind::Router, word("RT")),
+    ))
+    .parse(input)
 }
 
 fn end(input: &[u8]) -> Parsed<'_, End> {

@@ -10,7 +10,7 @@ use nom::multi::count;
 use nom::sequence::{preceded, terminated};
 use rustc_hash::FxHashMap;
 
-use super::holders::Holders;
+use super::guid_index::GuidIndex;
 use super::input::{Line, Lines};
 use super::quoted_name;
 use super::token::{Parsed, decimal, hex, word};
@@ -65,7 +65,7 @@ pub(crate) fn is_row(line: &Line) -> bool {
 }
 
 pub(crate) fn read(fabric: &Fabric, lines: &mut Lines) -> Result<Read> {
-    let (holders, owners) = (Holders::new(fabric), fabric.lid_owners());
+    let (guids, owners) = (GuidIndex::new(fabric), fabric.lid_owners());
     let mut rows = Rows { fabric, distinct: Vec::new(), known: FxHashMap::default(), by_node: Vec::new() };
     rows.by_node.resize(fabric.nodes().count(), Vec::new());
     let mut strangers = rustc_hash::FxHashSet::default();
@@ -75,12 +75,12 @@ pub(crate) fn read(fabric: &Fabric, lines: &mut Lines) -> Result<Read> {
         if let Ok((_, (input, output, map))) = row(line.text) {
             rows.set(node, input, output, map);
         } else if let Ok((_, (guid, input, output, map))) = packed_row(line.text) {
-            let named = holders.named(guid);
+            let named = guids.named(guid);
             let on_port = |node: &&Node| matches!(node, Node::Endpoint(e) if fabric[*e].port.0 == output);
             rows.set(named.iter().find(on_port).or(named.first()).copied(), input, output, map);
             strangers.extend(named.is_empty().then_some(guid));
         } else if let Ok((_, guid)) = preceded(kind, hex.map(Guid)).parse(line.text) {
-            node = fabric.by_port_guid(guid).or(holders.named(guid).first().copied());
+            node = fabric.by_port_guid(guid).or(guids.named(guid).first().copied());
             strangers.extend(node.is_none().then_some(guid));
         } else if let Ok((_, lid)) = preceded(word("# SL2VL table: Lid"), decimal::<usize>).parse(line.text) {
             node = owners.get(lid).copied().flatten();

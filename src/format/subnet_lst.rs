@@ -7,13 +7,13 @@ use nom::combinator::{opt, value};
 use nom::sequence::{delimited, preceded};
 
 use super::input::Line;
-use super::survey::{At, Id, Kind, Record, Survey};
+use super::raw_fabric::{NodeKey, NodeKind, NodePort, NodeRecord, RawFabric};
 use super::token::{Parsed, after, decimal, hex, split, word, words};
 use crate::error::Result;
 use crate::fabric::{Guid, Lid, LinkRate};
 
 struct End<'a> {
-    kind: Kind,
+    kind: NodeKind,
     ports: u8,
     node_guid: u64,
     port_guid: u64,
@@ -26,33 +26,36 @@ pub(super) fn starts_record(line: &Line) -> bool {
     kind(line.text).is_ok()
 }
 
-pub(super) fn read(line: &Line, survey: &mut Survey) -> Result<()> {
+pub(super) fn read(line: &Line, raw: &mut RawFabric) -> Result<()> {
     let parsed = (end, end).parse(line.text).ok().filter(|(link, _)| split(link, "SPD=").is_some());
     let Some((link, (near, far))) = parsed else {
         return Err(line.malformed("a cable: `{ SW Ports:… } { CA Ports:… } PHY=4x LOG=ACT SPD=25`"));
     };
-    let (near, far) = (add(&near, line, survey)?, add(&far, line, survey)?);
-    survey.end(near).rate = rate(link);
-    survey.cable(near, far, line)
+    let (near, far) = (add(&near, line, raw)?, add(&far, line, raw)?);
+    raw.end(near).rate = rate(link);
+    raw.cable(near, far, line)
 }
 
-fn add(end: &End, line: &Line, survey: &mut Survey) -> Result<At> {
+fn add(end: &End, line: &Line, raw: &mut RawFabric) -> Result<NodePort> {
     let (kind, guid) = (end.kind, Guid(end.node_guid));
-    let at = At { node: survey.mention(Id::Guid(kind, guid), line)?, port: end.port };
-    if survey.record(at.node).is_none() {
+    let at = NodePort { node: raw.mention(NodeKey::Guid(kind, guid), line)?, port: end.port };
+    if raw.record(at.node).is_none() {
         let name = String::from_utf8_lossy(end.name).into_owned();
-        survey.define(at.node, Record { kind, guid, name, ports: Some(end.ports) }, line)?;
+        raw.define(at.node, NodeRecord { kind, guid, name, ports: Some(end.ports) }, line)?;
     }
-    let address = if kind == Kind::Switch { At { port: 0, ..at } } else { at };
-    survey.set_guid(address, Guid(end.port_guid), line)?;
-    survey.end(address).lid = Lid(end.lid);
+    let address = if kind == NodeKind::Switch { NodePort { port: 0, ..at } } else { at };
+    raw.set_guid(address, Guid(end.port_guid), line)?;
+    raw.end(address).lid = Lid(end.lid);
     Ok(at)
 }
 
-fn kind(input: &[u8]) -> Parsed<'_, Kind> {
+fn kind(input: &[u8]) -> Parsed<'_, NodeKind> {
     let router = word("Rt").or(word("RT"));
-    let kind =
-        alt((value(Kind::Switch, word("SW")), value(Kind::Adapter, word("CA")), value(Kind::Router, router)));
+    let kind = alt((
+        value(NodeKind::Switch, word("SW")),
+        value(NodeKind::Adapter, word("CA")),
+        value(NodeKind::Router, router),
+    ));
     delimited(word("{"), kind, opt(tag("-SM"))).parse(input)
 }
 

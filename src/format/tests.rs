@@ -287,7 +287,7 @@ fn multicast_reads_alike_in_both_layouts() {
     ];
     for layout in layouts {
         let mut groups = mfts::Groups::default();
-        groups.read(&fabric, &Holders::new(&fabric), &mut lines(layout)).unwrap();
+        groups.read(&fabric, &GuidIndex::new(&fabric), &mut lines(layout)).unwrap();
         let groups = groups.finish();
         assert_eq!(
             (groups[0].mlid, groups[0].ports.iter().map(|at| at.port.0).collect_vec()),

@@ -1,11 +1,12 @@
-//! The temporary files and folders that an interrupted process must take with it.
+//! The temporary files and folders that must be removed if the process is interrupted.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 static PATHS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
-/// Lists a path for as long as it lives. Otherwise its owner removes the path.
+/// Registers a path for removal on interruption, for as long as this value lives. On a normal exit the
+/// path's owner removes it.
 pub(crate) struct Unfinished(PathBuf);
 
 impl Unfinished {
@@ -14,7 +15,7 @@ impl Unfinished {
         Unfinished(path.to_owned())
     }
 
-    /// Keeps an interruption waiting for as long as the guard lives.
+    /// Delays the handling of an interruption for as long as the guard lives.
     pub fn hold() -> MutexGuard<'static, Vec<PathBuf>> {
         PATHS.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -16,14 +16,14 @@ use crate::error::{Error, Result};
 use crate::fabric::{EndpointKind, Fabric, Guid, LinkRate, Links, Node};
 use crate::format::{self, Dump};
 use crate::progress::Progress;
-use crate::topology::{self, Finding, Hints, Impacts, Kind, Plan, Severity};
+use crate::topology::{self, CablingPlan, Finding, FindingKind, Hints, Impacts, Severity};
 
 /// Each pattern is tried on each finding; plain ids are not limited.
 const MAX_PATTERNS: usize = 1000;
 
 #[derive(Default)]
 pub(crate) struct Request {
-    pub plan: Option<Plan>,
+    pub plan: Option<CablingPlan>,
     pub accepted: Accepted,
     /// Parts to take out first.
     pub fail: Vec<String>,
@@ -77,8 +77,9 @@ pub(crate) struct Host {
 impl Inspection {
     /// Without a `threshold`, only a fabric in pieces fails.
     pub fn passes(&self, threshold: Option<Severity>) -> bool {
-        let fails =
-            |f: &Finding| f.kind == Kind::Disconnected || threshold.is_some_and(|least| f.severity >= least);
+        let fails = |f: &Finding| {
+            f.kind == FindingKind::Disconnected || threshold.is_some_and(|least| f.severity >= least)
+        };
         !self.summary.findings.iter().any(fails)
     }
 }
@@ -137,14 +138,14 @@ fn rates(fabric: &Fabric) -> Vec<RateCount> {
 }
 
 /// The cabling that a preset, a dump or an output folder describes.
-pub(crate) fn read_plan(path: &Path, node_name_map: Option<&Path>) -> Result<Plan> {
+pub(crate) fn read_plan(path: &Path, node_name_map: Option<&Path>) -> Result<CablingPlan> {
     if Input::of(path) != Input::Preset {
         let fabric = input::read_fabric(path, node_name_map)?.fabric;
-        return Ok(Plan { fabric, has_rates: true, is_preset: false });
+        return Ok(CablingPlan { fabric, has_rates: true, is_preset: false });
     }
     let spec = read_preset(path)?;
     let fabric = topology::generate(&spec).map_err(|error| Error::in_file(path, error.to_string()))?;
-    Ok(Plan { fabric, has_rates: spec.rate.is_some(), is_preset: true })
+    Ok(CablingPlan { fabric, has_rates: spec.rate.is_some(), is_preset: true })
 }
 
 /// The findings that an operator already knows.
@@ -194,7 +195,7 @@ impl Accepted {
     fn add(&mut self, id: &str) -> std::result::Result<(), String> {
         let (kind, key) = id.split_once(':').unwrap_or((id, "*"));
         if !kind.contains('*')
-            && let Err(error) = kind.parse::<Kind>()
+            && let Err(error) = kind.parse::<FindingKind>()
         {
             let hint = with_suggestion(&error.to_string());
             let hint = hint.rfind("; did you mean").map_or("", |start| &hint[start..]);

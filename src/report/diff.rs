@@ -3,9 +3,10 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::verify::row;
-use crate::ops::diff::{Diff, Kind, RoutingDiff};
+use crate::ops::diff::{ChangeKind, Diff, RoutingDiff};
 
-/// How many changes of each kind are printed; those of tables come in their thousands.
+/// How many changes of each kind are printed. Tables get a lower limit, because they change by the
+/// thousand.
 const OF_FABRIC: usize = 50;
 const OF_TABLES: usize = 5;
 
@@ -14,7 +15,7 @@ impl Display for Diff {
         self.flaws.iter().try_for_each(|flaw| row(f, "Tables", flaw))?;
         for changes in self.changes.chunk_by(|a, b| a.kind == b.kind) {
             let kind = changes[0].kind;
-            let limit = if kind >= Kind::LidChanged { OF_TABLES } else { OF_FABRIC };
+            let limit = if kind >= ChangeKind::LidChanged { OF_TABLES } else { OF_FABRIC };
             writeln!(f, "{}: {}", heading(kind), self.counts[&kind])?;
             changes.iter().take(limit).try_for_each(|change| writeln!(f, "  {}", change.message))?;
             if changes.len() > limit {
@@ -57,23 +58,23 @@ impl Display for RoutingDiff {
     }
 }
 
-fn heading(kind: Kind) -> &'static str {
+fn heading(kind: ChangeKind) -> &'static str {
     match kind {
-        Kind::SwitchRemoved => "Switches removed",
-        Kind::SwitchAdded => "Switches added",
-        Kind::SwitchReplaced => "Switches replaced",
-        Kind::CableRemoved => "Cables removed",
-        Kind::CableAdded => "Cables added",
-        Kind::RateChanged => "Rates changed",
-        Kind::AdapterRemoved => "Adapters removed or off",
-        Kind::AdapterAdded => "Adapters added",
-        Kind::AdapterReplaced => "Adapters replaced",
-        Kind::AdapterMoved => "Adapters moved",
-        Kind::Renamed => "Nodes renamed",
-        Kind::LidChanged => "LIDs changed",
-        Kind::EntryChanged => "Forwarding entries changed",
-        Kind::Sl2vlChanged => "SL2VL rows changed",
-        Kind::PathSlChanged => "Path SLs changed",
-        Kind::SettingChanged => "Settings changed",
+        ChangeKind::SwitchRemoved => "Switches removed",
+        ChangeKind::SwitchAdded => "Switches added",
+        ChangeKind::SwitchReplaced => "Switches replaced",
+        ChangeKind::CableRemoved => "Cables removed",
+        ChangeKind::CableAdded => "Cables added",
+        ChangeKind::RateChanged => "Rates changed",
+        ChangeKind::AdapterRemoved => "Adapters removed or off",
+        ChangeKind::AdapterAdded => "Adapters added",
+        ChangeKind::AdapterReplaced => "Adapters replaced",
+        ChangeKind::AdapterMoved => "Adapters moved",
+        ChangeKind::Renamed => "Nodes renamed",
+        ChangeKind::LidChanged => "LIDs changed",
+        ChangeKind::EntryChanged => "Forwarding entries changed",
+        ChangeKind::Sl2vlChanged => "SL2VL rows changed",
+        ChangeKind::PathSlChanged => "Path SLs changed",
+        ChangeKind::SettingChanged => "Settings changed",
     }
 }

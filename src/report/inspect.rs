@@ -69,7 +69,8 @@ impl InspectionView<'_> {
         writeln!(f, "Findings  {tally}{accepted}")?;
         for alike in findings.chunk_by(|a, b| (a.severity, a.kind) == (b.severity, b.kind)) {
             writeln!(f)?;
-            // A few more are shown rather than hidden behind a line that is as long.
+            // A few entries over the limit are shown, since a line saying that they are hidden would be as
+            // long.
             let shown = if alike.len() / 3 <= self.limit() { alike.len() } else { self.limit() };
             for Finding { severity, id, message, .. } in &alike[..shown] {
                 writeln!(f, "{:8} {id}\n         {message}", severity.to_string())?;

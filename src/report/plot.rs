@@ -10,7 +10,7 @@ use crate::study::{Chart, Panel, Point};
 const COLOURS: [&str; 9] =
     ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#8c6d31", "#999999"];
 const DASHES: [&str; 3] = ["none", "6 3", "2 2"];
-/// The room that a character of the 12-pixel font takes at most, on average.
+/// An upper estimate of the mean width of a character in the 12-pixel font.
 const CHARACTER: f64 = 7.0;
 const HEIGHT: f64 = 220.0;
 const LEFT: f64 = 70.0;

@@ -149,7 +149,7 @@ impl Link {
 #[repr(align(32))]
 pub(super) struct Channel {
     /// The blocks that flow control lets the sender send.
-    pub room: i32,
+    pub credits: i32,
     /// The bytes in the sending device that are bound for this channel.
     pub queued: u32,
     /// The blocks in the buffer at the far end.
@@ -163,9 +163,9 @@ pub(super) struct Channel {
 }
 
 impl Channel {
-    pub fn new(room: u32) -> Channel {
+    pub fn new(credits: u32) -> Channel {
         Channel {
-            room: room as i32,
+            credits: credits as i32,
             queued: 0,
             held: 0,
             first: PacketId::NONE,

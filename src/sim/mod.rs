@@ -39,6 +39,6 @@ pub(crate) use mechanisms::custom::Custom;
 pub(crate) use model::Model;
 pub(crate) use results::Results;
 pub(crate) use settings::Settings;
-pub(crate) use source::{Class, Message, Outbox, Plan, Rank, Terminals, Workload};
+pub(crate) use source::{Class, Message, Outbox, Rank, Terminals, Workload, WorkloadOutline};
 
 use crate::traffic::{Bytes, Picos};

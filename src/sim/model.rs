@@ -13,7 +13,7 @@ use super::selection::Selection;
 use super::settings::{FlowControl, NONE, Paths, Queues};
 use super::slots::{self, Rng, Scale, Setup, Slots};
 use super::table::{Id, LinkId};
-use super::{Bytes, Class, Picos, Plan, Rank, Settings, Terminals};
+use super::{Bytes, Class, Picos, Rank, Settings, Terminals, WorkloadOutline};
 use crate::error::{Error, Result};
 use crate::fabric::{EndpointId, Fabric, Gbps, Lid, Node, Position};
 use crate::routing::{PortSets, Routing, Sl, Sl2Vl, Vl};
@@ -209,8 +209,9 @@ impl<'a> Model<'a> {
         self.line_rates[rank.index()]
     }
 
-    pub(super) fn window(&self, plan: &Plan) -> Result<Window> {
-        let (duration, warmup) = (self.settings.duration(plan.finite), self.settings.warmup(plan.finite));
+    pub(super) fn window(&self, outline: &WorkloadOutline) -> Result<Window> {
+        let (duration, warmup) =
+            (self.settings.duration(outline.finite), self.settings.warmup(outline.finite));
         if warmup >= duration {
             return Err(Error::Refused(format!(
                 "a warmup of {warmup} leaves nothing of a duration of {duration} to measure"

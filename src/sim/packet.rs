@@ -14,7 +14,7 @@ pub(super) const CONTROL_BYTES: u16 = 64;
 
 /// Which slot a packet is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum PacketKind {
     /// Its place in the table is free, or it is kept at its source to be sent again.
     Absent,
     Data,
@@ -59,11 +59,11 @@ pub(super) enum Payload {
 }
 
 impl Payload {
-    pub fn kind(self) -> Kind {
+    pub fn kind(self) -> PacketKind {
         match self {
-            Payload::Feedback { .. } => Kind::Feedback,
-            Payload::Notification { .. } => Kind::Notification,
-            _ => Kind::Transport,
+            Payload::Feedback { .. } => PacketKind::Feedback,
+            Payload::Notification { .. } => PacketKind::Notification,
+            _ => PacketKind::Transport,
         }
     }
 }
@@ -77,7 +77,7 @@ pub(crate) struct Packets {
     pub dropped: u64,
     /// Delivered after a later packet of the same flow.
     pub out_of_order: u64,
-    /// Acknowledgements, notices and the like, counted apart from the above.
+    /// Acknowledgements, notifications and the like, counted apart from the above.
     pub control: u64,
 }
 
@@ -114,7 +114,7 @@ pub(super) struct Packet {
     pub bytes: u16,
     /// The blocks that it frees in the buffer of `input` when it leaves.
     pub charge: u16,
-    pub kind: Kind,
+    pub kind: PacketKind,
     pub sl: Sl,
     pub lane: Lane,
     /// Its VL on `input`.
@@ -136,7 +136,7 @@ const _: () = assert!(size_of::<Packet>() == 64);
 impl Packet {
     /// A control packet of no flow, which holds no buffer.
     #[inline]
-    pub fn new(kind: Kind, input: LinkId, time: Picos) -> Packet {
+    pub fn new(kind: PacketKind, input: LinkId, time: Picos) -> Packet {
         Packet {
             time,
             arrived: time,

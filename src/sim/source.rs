@@ -47,7 +47,7 @@ pub(crate) struct Message {
     /// A message to its own source is delivered at once, and is not measured.
     pub destination: Rank,
     pub bytes: Bytes,
-    /// An index into `Plan::classes`.
+    /// An index into `WorkloadOutline::classes`.
     pub class: u16,
     /// When the application hands it over; completion time counts from here. A time to come
     /// delays the message, and a time gone by means that it has waited at its source since.
@@ -72,7 +72,7 @@ pub(crate) struct Class {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Plan {
+pub(crate) struct WorkloadOutline {
     pub classes: Vec<Class>,
     /// How many streams `Workload::next` serves.
     pub streams: usize,
@@ -112,7 +112,7 @@ impl Outbox {
 
 /// Open-loop traffic is pulled from streams; traffic with dependencies is posted.
 pub(crate) trait Workload {
-    fn plan(&self) -> Plan;
+    fn outline(&self) -> WorkloadOutline;
 
     /// A stream's next message, in order of creation; `None` ends the stream. The simulator asks
     /// once the previous one is due and fewer than `adapter.backlog` of the stream's messages

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result};
 use crate::fabric::{Fabric, Guid, Lid, Port, Position};
-use crate::format::{self, Dump, Holders, Lines, TABLE_LIMIT, lfts, one_line, sl2vl};
+use crate::format::{self, Dump, GuidIndex, Lines, TABLE_LIMIT, lfts, one_line, sl2vl};
 use crate::routing::{Lft, VlMap};
 
 /// The programs, set to ask through one port of this host.
@@ -58,10 +58,10 @@ impl Diags {
         let mut child =
             command.arg("-n").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().map_err(io())?;
         let mut found = ReadBack { lft: Lft::new(fabric.switch_count(), fabric.top_lid())?, unlisted: None };
-        let (holders, top) = (Holders::new(fabric), fabric.top_lid());
+        let (guids, top) = (GuidIndex::new(fabric), fabric.top_lid());
         let read = child.stdout.take().map(|stdout| {
             lfts::read(&mut lines("dump_fts", stdout), |table, _| {
-                let Some(switch) = holders.switch(table.switch) else { return };
+                let Some(switch) = guids.switch(table.switch) else { return };
                 found.unlisted = found.unlisted.or(table.unlisted());
                 for (lid, row) in (0..=top.0).map(Lid).zip(&table.rows) {
                     found.lft.set(switch, lid, row.map_or(Port::NO_ROUTE, |row| row.port));

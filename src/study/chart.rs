@@ -15,7 +15,7 @@ use crate::traffic::{Bytes, Picos};
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Plot {
-    /// Of its file.
+    /// The name of the plot's file.
     name: String,
     title: Option<String>,
     /// An axis of the grid, a field, or a field with `*` for each entry of a list.
@@ -43,7 +43,7 @@ pub(crate) struct Chart {
     pub y_title: String,
     pub log_x: bool,
     pub log_y: bool,
-    /// If there are any, the chart has bars, and a point's x is a place in this list.
+    /// If there are categories, the chart has bars, and a point's x is an index into this list.
     pub categories: Vec<String>,
     pub series: Vec<String>,
     pub panels: Vec<Panel>,

@@ -225,9 +225,10 @@ impl Comparison {
         let absent =
             fields.filter(|field| results().all(|seeds| statistics::field(&seeds[0], field).is_none()));
         let warning = |field: String| {
-            let known = results().flat_map(|seeds| statistics::paths(&seeds[0])).unique();
-            let closest = known.min_by_key(|known| strsim::levenshtein(known, &field)).unwrap_or_default();
-            format!("no run has the field `{field}`; the closest is `{closest}`")
+            let known = results().flat_map(|seeds| statistics::paths(&seeds[0])).unique().collect_vec();
+            let closest = crate::spelling::closest(&field, known.iter().map(String::as_str));
+            let hint = closest.map(|closest| format!("; the closest is `{closest}`")).unwrap_or_default();
+            format!("no run has the field `{field}`{hint}")
         };
         absent.map(warning).collect()
     }

@@ -16,9 +16,9 @@ use crate::ops::preset::with_suggestion;
 pub(super) type Table<'t> = DeTable<'t>;
 pub(super) type Item<'t> = Spanned<DeValue<'t>>;
 
-/// Of runs times seeds. The results of this many take about 2 GB.
+/// The limit on runs times seeds. The results of this many take about 2 GB.
 pub(super) const MAX_TRIALS: usize = 50_000;
-/// Of the axes of a run, and of the parts of a key.
+/// The limit on the axes of a run, and on the parts of a dotted key.
 const MAX_DEPTH: usize = 32;
 
 /// The text that spans point into: the file, and after it whatever the command line adds.
@@ -208,7 +208,7 @@ pub(super) struct Expansion<'t> {
     extra: Vec<Axis<'t>>,
 }
 
-/// Is shown each run, with the choices that led to it.
+/// A callback that gets each run, with the choices that led to it.
 type Visit<'v, 't> = &'v mut dyn FnMut(Labels, Table<'t>) -> Result<()>;
 
 impl<'t> Expansion<'t> {
@@ -244,7 +244,8 @@ impl<'t> Expansion<'t> {
         Ok(())
     }
 
-    /// The runs are counted first, so that too many take no memory.
+    /// Expands the table into runs. They are counted first, so that too many are refused before they take
+    /// memory.
     pub fn runs(&self, table: Table<'t>) -> Result<Vec<(Labels, Table<'t>)>> {
         let (mut left, mut runs) = (0..MAX_TRIALS, Vec::new());
         let too_many =

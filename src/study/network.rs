@@ -12,11 +12,11 @@ use crate::engine::Preset;
 use crate::error::{Error, Result};
 use crate::fabric::{EndpointId, Fabric};
 use crate::format;
+use crate::ops::input::Input;
 use crate::ops::{audit, generate, route};
 use crate::progress::Progress;
 use crate::routing::RoutedFabric;
 use crate::routing::{Sl2Vl, Vl, VlMap};
-use crate::site::folder;
 use crate::topology::{self, Spec};
 
 #[derive(Debug)]
@@ -56,17 +56,14 @@ impl NetworkSpec {
         let mut routing = routing.map(layers::named).unwrap_or_default();
         let vc_shifting = source.take(&mut routing, "vc_shifting")?.unwrap_or(true);
         let from = take_path(source, &mut fabric, "from")?;
-        let is_preset = |path: &Path| {
-            path.extension().is_some_and(|end| end == "toml") || !path.exists() && path != Path::new("-")
-        };
-        let cabling = match from {
-            Some(path) if !is_preset(&path) && !fabric.is_empty() => {
+        let cabling = match from.map(|path| (Input::of(&path), path)) {
+            Some((input, path)) if input != Input::Preset && !fabric.is_empty() => {
                 return Err(source.error(
                     offset,
                     format!("{} is no preset, so `fabric` takes no other key", path.display()),
                 ));
             }
-            Some(path) if path.is_dir() || folder::is_routing(&path) => {
+            Some((Input::Routing | Input::DumpFolder, path)) => {
                 if !routing.is_empty() {
                     return Err(source.error(
                         offset,
@@ -75,9 +72,9 @@ impl NetworkSpec {
                 }
                 return Ok(NetworkSpec { origin: Origin::Folder(path), vc_shifting });
             }
-            Some(path) if !is_preset(&path) => Cabling::Dump(path),
+            Some((Input::File, path)) => Cabling::Dump(path),
             from => {
-                let base = from.map(|path| generate::read_preset(&path)).transpose()?;
+                let base = from.map(|(_, path)| generate::read_preset(&path)).transpose()?;
                 Cabling::Generated(amended(source, base, fabric, offset)?)
             }
         };

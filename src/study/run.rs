@@ -61,7 +61,7 @@ impl Run {
         Ok(Run { name: name(&labels), labels, seeds: first..end, published, network, classes, settings })
     }
 
-    /// Of all that decides the result, but for the seed and the content of files.
+    /// A hash of all that decides the result, except the seed and the content of files.
     pub fn digest(&self) -> u64 {
         let text = format!("{:?} {:?} {:?}", self.network, self.classes, self.settings);
         BuildHasherDefault::<DefaultHasher>::new().hash_one(text)
@@ -84,7 +84,7 @@ impl Run {
     }
 
     /// Names the run in an error that does not name a file.
-    pub(super) fn blame(&self, error: Error) -> Error {
+    pub(super) fn name_in(&self, error: Error) -> Error {
         match error {
             Error::Refused(reason) if !self.labels.is_empty() => {
                 Error::Refused(format!("run {:?}: {reason}", self.name))

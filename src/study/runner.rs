@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::format::simulation::{read_flow_sizes, read_goal, read_messages};
 use crate::progress::{Progress, SILENT};
 use crate::sim::Model;
-use crate::sim::workload::{Mix, Stage};
+use crate::sim::workload::{Environment, Mix};
 use crate::traffic::{Files, Pattern, Picos, Size};
 use crate::verify;
 
@@ -44,7 +44,7 @@ impl<'a> Runner<'a> {
             runner.read_files(run)?;
             let network = *known.entry(format!("{:?}", run.network)).or_insert(runner.networks.len());
             if network == runner.networks.len() {
-                runner.networks.push(run.network.build(progress).map_err(|error| run.blame(error))?);
+                runner.networks.push(run.network.build(progress).map_err(|error| run.name_in(error))?);
             }
             runner.network_of.insert(trial.run, network);
         }
@@ -74,19 +74,24 @@ impl<'a> Runner<'a> {
     }
 
     /// Sets a trial up, and hands it to `then`.
-    fn stage<T>(&self, trial: Trial, then: impl FnOnce(Stage, &Model, &mut Mix) -> Result<T>) -> Result<T> {
+    fn set_up<T>(
+        &self,
+        trial: Trial,
+        then: impl FnOnce(Environment, &Model, &mut Mix) -> Result<T>,
+    ) -> Result<T> {
         let run = &self.study.runs[trial.run];
         let Network { routed, servers, .. } = &self.networks[self.network_of[&trial.run]];
         let staged = Model::new(&routed.fabric, &routed.routing, servers, &run.settings).and_then(|model| {
-            let stage = Stage::new(&model, &self.files);
-            then(stage, &model, &mut Mix::new(stage, &run.classes, trial.seed)?)
+            let set_up = Environment::new(&model, &self.files);
+            then(set_up, &model, &mut Mix::new(set_up, &run.classes, trial.seed)?)
         });
-        staged.map_err(|error| run.blame(error))
+        staged.map_err(|error| run.name_in(error))
     }
 
-    /// Tables that can deadlock may be run, but a mechanism must not be what makes them so.
+    /// Refuses a trial in which a mechanism would add a deadlock. Tables that can deadlock by themselves
+    /// may be run.
     fn check(&self, trial: Trial) -> Result<()> {
-        self.stage(trial, |Stage { fabric, routing, .. }, model, _| {
+        self.set_up(trial, |Environment { fabric, routing, .. }, model, _| {
             let sets = model.port_sets();
             let own = sets.map(|_| ("the choice of ports".to_owned(), Cow::Borrowed(routing)));
             let added =
@@ -121,7 +126,7 @@ impl<'a> Runner<'a> {
         Ok(Comparison::new(
             self.study,
             by_run,
-            trials.iter().map(|&trial| self.remarks(trial)).unique().collect(),
+            trials.iter().map(|&trial| self.warnings_of(trial)).unique().collect(),
         ))
     }
 
@@ -160,30 +165,31 @@ impl<'a> Runner<'a> {
             report(done.fetch_add(1, Ordering::Relaxed) + 1);
             kept
         });
-        // Gathered first, so that the error is that of the first trial on any number of threads.
+        // All outcomes are collected first, so that the first trial's error is reported on any number of
+        // threads.
         outcomes.collect::<Vec<_>>().into_iter().collect()
     }
 
     fn simulate(&self, trial: Trial, progress: Progress) -> Result<Value> {
-        self.stage(trial, |_, model, mix| {
+        self.set_up(trial, |_, model, mix| {
             let mut results = model.run(mix, trial.seed, progress)?;
             if results.deadlock.is_none() {
                 results.notes.extend(mix.notes());
             }
             let mut value =
                 serde_json::to_value(&results).map_err(|error| Error::Refused(error.to_string()))?;
-            for (class, findings) in mix.findings(Picos((results.simulated_ns * 1e3) as u64))? {
+            for (class, class_figures) in mix.class_figures(Picos((results.simulated_ns * 1e3) as u64))? {
                 value["classes"][class]
                     .as_object_mut()
                     .into_iter()
-                    .for_each(|class| class.extend(findings.clone()));
+                    .for_each(|class| class.extend(class_figures.clone()));
             }
             Ok(value)
         })
     }
 
-    /// What there is to say of a trial's files, and whether they agree with each other.
-    pub fn remarks(&self, trial: Trial) -> (Vec<String>, bool) {
+    /// The warnings about a trial's files, and whether the files agree with each other.
+    pub fn warnings_of(&self, trial: Trial) -> (Vec<String>, bool) {
         let network = &self.networks[self.network_of[&trial.run]];
         // Not an error, so that one command line serves for every pattern.
         let unpaced = self.study.runs[trial.run]

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
-use crate::fabric::{EndpointId, Guid, LinkRate, Node};
+use crate::fabric::{EndpointId, Guid, Node};
 use crate::format::simulation::{Cell, read_messages, read_rank_map, write_csv};
 use crate::ops::route::Plan;
 use crate::ops::summary::SCHEMA;
@@ -52,9 +52,10 @@ impl Schedule {
     fn new(routed: &RoutedFabric, batch: &[Transfer], ranks: usize, sync: Option<Picos>) -> Result<Schedule> {
         let sync = sync.unwrap_or(cams::barrier_time(ranks));
         let fabric = &routed.fabric;
+        let assumed_rate = fabric.assumed_rate();
         // The dump gives only the rates; the rest is as on current switches.
         let conditions = Conditions {
-            rate: &|port| fabric.cable(port).and_then(|cable| cable.rate).unwrap_or(LinkRate::EDR).gbps(),
+            rate: &|port| fabric.cable(port).and_then(|cable| cable.rate).unwrap_or(assumed_rate).gbps(),
             buffer: Bytes(128 << 10),
             mtu: Bytes(4096),
             latency: Picos::us(1),

@@ -25,7 +25,7 @@ impl Estimate {
         let (count, freedom) = (samples.len() as f64, samples.len().checked_sub(1)?);
         let mean = if samples.iter().all_equal() { samples[0] } else { samples.iter().sum::<f64>() / count };
         let error = freedom.checked_sub(1).map(|index| {
-            // Beyond the table, the first terms of its expansion are right to three digits.
+            // Beyond the table, the first terms of the series for Student's t are right to three digits.
             let t = T_95
                 .get(index)
                 .copied()

@@ -1,4 +1,4 @@
-//! The switches and cables whose loss splits the hosts.
+//! Articulation points and bridges: the switches and cables whose loss separates hosts.
 
 use super::graph::{Graph, UNREACHED};
 
@@ -11,7 +11,8 @@ pub(super) struct Cuts {
 }
 
 impl Cuts {
-    /// Tarjan's low points, with a stack of its own. The graph must be connected.
+    /// Tarjan's low-point algorithm, without recursion. The graph must be connected. petgraph finds the
+    /// same switches and cables, but does not count the hosts behind each.
     pub fn new(graph: &Graph) -> Cuts {
         let (count, total) = (graph.len(), graph.hosts.iter().sum::<u32>());
         let (mut found, mut low) = (vec![UNREACHED; count], vec![0; count]);

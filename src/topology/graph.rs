@@ -122,14 +122,14 @@ impl<'a> Graph<'a> {
 }
 
 /// Counts by switch that are cheap to clear.
-pub(super) struct Tally {
+pub(super) struct SparseCounts {
     counts: Vec<u32>,
     touched: Vec<usize>,
 }
 
-impl Tally {
-    pub fn new(size: usize) -> Tally {
-        Tally { counts: vec![0; size], touched: Vec::new() }
+impl SparseCounts {
+    pub fn new(size: usize) -> SparseCounts {
+        SparseCounts { counts: vec![0; size], touched: Vec::new() }
     }
 
     /// Returns the new count.
@@ -148,7 +148,7 @@ impl Tally {
     }
 
     /// Forgets all counts, and counts `keys`.
-    pub fn recount(&mut self, keys: impl IntoIterator<Item = usize>) -> &Tally {
+    pub fn recount(&mut self, keys: impl IntoIterator<Item = usize>) -> &SparseCounts {
         self.clear();
         for key in keys {
             self.add(key);

@@ -61,7 +61,7 @@ enum Failure {
 pub(crate) fn single_failures(fabric: &Fabric, links: &Links, progress: Progress) -> Result<Impacts> {
     let graph = Graph::new(fabric, links);
     graph.connected().map_err(Error::Refused)?;
-    let model = Model::new(&graph, progress)?;
+    let model = IntactLoad::new(&graph, progress)?;
     let cables = (0..links.len()).filter(|&link| links[link].from < links[link].to);
     // Parallel cables fail alike.
     let first =
@@ -72,7 +72,7 @@ pub(crate) fn single_failures(fabric: &Fabric, links: &Links, progress: Progress
     let failures = failures.collect_vec();
     let done = AtomicUsize::new(0);
     let effects = failures.par_iter().map_init(
-        || Trial::new(&model),
+        || FailureTrial::new(&model),
         |trial, &failure| {
             progress("trying failures", done.fetch_add(1, Ordering::Relaxed), failures.len());
             (failure, trial.run(failure))
@@ -121,7 +121,7 @@ fn rounded(load: f64) -> f64 {
 }
 
 /// The traffic of the intact fabric.
-struct Model<'a> {
+struct IntactLoad<'a> {
     graph: &'a Graph<'a>,
     columns: Vec<Column>,
     /// By link.
@@ -134,14 +134,14 @@ struct Column {
     /// By switch.
     hops: Vec<u16>,
     flow: Vec<f64>,
-    /// By switch, where its ways start; one more entry closes the last.
+    /// By switch, where its next links start; one more entry closes the last.
     first: Vec<u32>,
     /// The links on shortest paths, each counted from its switch's first.
-    ways: Vec<u8>,
+    next_links: Vec<u8>,
 }
 
-impl<'a> Model<'a> {
-    fn new(graph: &'a Graph, progress: Progress) -> Result<Model<'a>> {
+impl<'a> IntactLoad<'a> {
+    fn new(graph: &'a Graph, progress: Progress) -> Result<IntactLoad<'a>> {
         let targets = (0..graph.len()).filter(|&s| graph.hosts[s] > 0).collect_vec();
         if targets.len() * (graph.links.len() + 14 * graph.len()) > MAX_BYTES {
             return Err(Error::Refused(format!(
@@ -156,7 +156,7 @@ impl<'a> Model<'a> {
         for (column, switch) in columns.iter().cartesian_product(0..graph.len()) {
             column.send(graph, switch, column.flow[switch], |link, share| load[link] += share);
         }
-        Ok(Model { graph, columns, load })
+        Ok(IntactLoad { graph, columns, load })
     }
 }
 
@@ -164,15 +164,18 @@ impl Column {
     fn new(graph: &Graph, target: usize) -> Column {
         let (distance, order) = graph.search([target], |_, _| true);
         let hops = distance.into_iter().map(|hops| hops as u16).collect_vec();
-        let (mut first, mut ways) = (vec![0], Vec::new());
+        let (mut first, mut next_links) = (vec![0], Vec::new());
         for switch in 0..graph.len() {
-            ways.extend(
-                graph.cabled(switch).positions(|next| hops[next] < hops[switch]).map(|way| way as u8),
+            next_links.extend(
+                graph
+                    .cabled(switch)
+                    .positions(|next| hops[next] < hops[switch])
+                    .map(|next_link| next_link as u8),
             );
-            first.push(ways.len() as u32);
+            first.push(next_links.len() as u32);
         }
-        ways.shrink_to_fit();
-        let mut column = Column { target, hops, flow: Vec::new(), first, ways };
+        next_links.shrink_to_fit();
+        let mut column = Column { target, hops, flow: Vec::new(), first, next_links };
         let mut flow = graph.hosts.iter().map(|&hosts| f64::from(hosts * graph.hosts[target])).collect_vec();
         for &switch in order.iter().rev() {
             column
@@ -182,12 +185,13 @@ impl Column {
         column
     }
 
-    /// Splits `amount` over the switch's ways.
+    /// Splits `amount` over the switch's next links.
     #[inline]
     fn send(&self, graph: &Graph, switch: usize, amount: f64, mut carry: impl FnMut(usize, f64)) {
-        let ways = &self.ways[self.first[switch] as usize..self.first[switch + 1] as usize];
-        let (base, share) = (graph.links.range(SwitchId::new(switch)).start, amount / ways.len() as f64);
-        ways.iter().for_each(|&way| carry(base + usize::from(way), share));
+        let next_links = &self.next_links[self.first[switch] as usize..self.first[switch + 1] as usize];
+        let (base, share) =
+            (graph.links.range(SwitchId::new(switch)).start, amount / next_links.len() as f64);
+        next_links.iter().for_each(|&next_link| carry(base + usize::from(next_link), share));
     }
 }
 
@@ -195,18 +199,18 @@ impl Column {
 struct State {
     /// The change in the flow that passes the switch.
     change: f64,
-    /// How many of its ways are gone.
+    /// How many of its next links are gone.
     lost: u8,
     /// Its new distance, if all of them are.
     pushed: Option<u16>,
-    /// Its ways change, so that its whole flow is sent anew.
+    /// Its next links change, so that its whole flow is sent anew.
     is_rerouted: bool,
     is_queued: bool,
 }
 
 /// One thread's working space.
-struct Trial<'a> {
-    model: &'a Model<'a>,
+struct FailureTrial<'a> {
+    model: &'a IntactLoad<'a>,
     is_dead: Vec<bool>,
     /// By link, the change in load.
     added: Vec<f64>,
@@ -216,10 +220,10 @@ struct Trial<'a> {
     queues: Vec<Vec<usize>>,
 }
 
-impl<'a> Trial<'a> {
-    fn new(model: &'a Model) -> Trial<'a> {
+impl<'a> FailureTrial<'a> {
+    fn new(model: &'a IntactLoad) -> FailureTrial<'a> {
         let (links, states) = (model.load.len(), vec![State::default(); model.graph.len()]);
-        Trial {
+        FailureTrial {
             model,
             is_dead: vec![false; links],
             added: vec![0.0; links],
@@ -231,7 +235,7 @@ impl<'a> Trial<'a> {
 
     /// The load added, and the highest load.
     fn run(&mut self, failure: Failure) -> [f64; 2] {
-        let Model { graph, columns, load } = self.model;
+        let IntactLoad { graph, columns, load } = self.model;
         let leaving = match failure {
             Failure::Switch(switch) => graph.links.range(SwitchId::new(switch)),
             Failure::Cable(link) => link..link + 1,
@@ -269,7 +273,7 @@ impl<'a> Trial<'a> {
             .map(|link| (link, links[link].to.index()))
     }
 
-    /// Marks the switches whose ways change, and gives new distances to those that lose them all.
+    /// Marks the switches whose next links change, and gives new distances to those that lose them all.
     fn find_rerouted(&mut self, column: &Column, dead: &[usize]) {
         let graph = self.model.graph;
         let ends = dead.iter().map(|&link| (graph.links[link].from.index(), graph.links[link].to.index()));
@@ -291,7 +295,7 @@ impl<'a> Trial<'a> {
                 );
             }
         }
-        let nearest = |trial: &Trial, switch| {
+        let nearest = |trial: &FailureTrial, switch| {
             trial.live(switch).map(|(_, next)| trial.hops(column, next)).min().unwrap_or(FAR)
         };
         let mut queue: std::collections::BinaryHeap<_> = pushed
@@ -315,18 +319,18 @@ impl<'a> Trial<'a> {
             self.note(column, switch, 0.0);
             column.send(graph, switch, -column.flow[switch], |link, share| self.carry(column, link, share));
         }
-        let mut ways = Vec::new();
+        let mut next_links = Vec::new();
         for hops in (0..self.queues.len()).rev() {
             while let Some(switch) = self.queues[hops].pop() {
                 let State { change, is_rerouted, .. } = self.states[switch];
                 if is_rerouted {
-                    ways.extend(
+                    next_links.extend(
                         self.live(switch)
                             .filter(|&(_, next)| usize::from(self.hops(column, next)) < hops)
                             .map(|(link, _)| link),
                     );
-                    let share = (column.flow[switch] + change) / ways.len() as f64;
-                    ways.drain(..).for_each(|link| self.carry(column, link, share));
+                    let share = (column.flow[switch] + change) / next_links.len() as f64;
+                    next_links.drain(..).for_each(|link| self.carry(column, link, share));
                     continue;
                 }
                 self.states[switch] = State::default();

@@ -24,39 +24,46 @@ impl Matching {
                 matching.pair(new, node, same);
             }
         }
-        // Two replaced neighbours vouch for each other only once one of them is known.
+        // A replaced switch is identified by its neighbours, so each match makes its neighbours worth
+        // another try.
         let mut waiting = old.switch_ids().filter(|s| matching.switches[s.index()].is_none()).collect_vec();
         while let Some(switch) = waiting.pop() {
-            if let Some(heir) =
-                matching.switches[switch.index()].is_none().then(|| matching.heir(old, new, switch)).flatten()
+            if let Some(replacement) = matching.switches[switch.index()]
+                .is_none()
+                .then(|| matching.replacement(old, new, switch))
+                .flatten()
             {
-                matching.pair(new, Node::Switch(switch), Node::Switch(heir));
+                matching.pair(new, Node::Switch(switch), Node::Switch(replacement));
                 waiting.extend(old.neighbours(switch).map(|(_, far)| far.switch));
             }
         }
         for endpoint in old.endpoint_ids() {
             let place = matching.position(old[endpoint].position).and_then(|at| new.cable(at));
-            if let (None, Some(Peer::Endpoint(heir))) =
+            if let (None, Some(Peer::Endpoint(replacement))) =
                 (matching.endpoints[endpoint.index()], place.map(|c| c.peer))
             {
-                matching.pair(new, Node::Endpoint(endpoint), Node::Endpoint(heir));
+                matching.pair(new, Node::Endpoint(endpoint), Node::Endpoint(replacement));
             }
         }
         matching
     }
 
-    fn pair(&mut self, new: &Fabric, node: Node, heir: Node) {
-        match (node, heir) {
-            _ if self.taken[new.node_index(heir)] => return,
-            (Node::Switch(node), Node::Switch(heir)) => self.switches[node.index()] = Some(heir),
-            (Node::Endpoint(node), Node::Endpoint(heir)) => self.endpoints[node.index()] = Some(heir),
+    fn pair(&mut self, new: &Fabric, node: Node, replacement: Node) {
+        match (node, replacement) {
+            _ if self.taken[new.node_index(replacement)] => return,
+            (Node::Switch(node), Node::Switch(replacement)) => {
+                self.switches[node.index()] = Some(replacement)
+            }
+            (Node::Endpoint(node), Node::Endpoint(replacement)) => {
+                self.endpoints[node.index()] = Some(replacement)
+            }
             _ => return,
         }
-        self.taken[new.node_index(heir)] = true;
+        self.taken[new.node_index(replacement)] = true;
     }
 
     /// The new switch that now holds most of the cables whose far ends are still there.
-    fn heir(&self, old: &Fabric, new: &Fabric, switch: SwitchId) -> Option<SwitchId> {
+    fn replacement(&self, old: &Fabric, new: &Fabric, switch: SwitchId) -> Option<SwitchId> {
         let holder = |peer: Peer| match self.peer(peer)? {
             Peer::Endpoint(endpoint) => Some(new[endpoint].position.switch),
             Peer::Switch(far) => match new.cable(far)?.peer {
@@ -65,8 +72,8 @@ impl Matching {
             },
         };
         let votes = old.cables_of(switch).filter_map(|(_, cable)| holder(cable.peer)).sorted().collect_vec();
-        let (count, &heir) = votes.iter().dedup_with_count().max()?;
-        (2 * count > votes.len() && !self.taken[heir.index()]).then_some(heir)
+        let (count, &replacement) = votes.iter().dedup_with_count().max()?;
+        (2 * count > votes.len() && !self.taken[replacement.index()]).then_some(replacement)
     }
 
     pub fn switch(&self, switch: SwitchId) -> Option<SwitchId> {

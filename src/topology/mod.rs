@@ -21,7 +21,7 @@ mod tree;
 mod unanswered;
 
 pub(crate) use dragonfly::{Dragonfly, DragonflyPlus};
-pub(crate) use findings::{Finding, Kind, Plan, Severity, examine, findings, server_adapters};
+pub(crate) use findings::{CablingPlan, Finding, FindingKind, Severity, examine, findings, server_adapters};
 pub(crate) use flaws::Flaws;
 pub(crate) use generate::generate;
 #[cfg(any(test, feature = "cli"))]

@@ -25,11 +25,11 @@ pub(crate) fn recognise(fabric: &Fabric, links: &Links, hints: &Hints) -> Shape 
         doubtful => doubtful.ok().map(|(tree, _)| tree),
     };
     let dragonfly = || Dragonfly::of(graph, none).ok().filter(|_| !is_ring(graph)).map(Shape::Dragonfly);
-    lookalike(graph).or(tree.map(Shape::FatTree)).or_else(dragonfly).unwrap_or(Shape::Irregular)
+    tree_like_shape(graph).or(tree.map(Shape::FatTree)).or_else(dragonfly).unwrap_or(Shape::Irregular)
 }
 
 /// The shapes that can pass for a damaged tree.
-pub(super) fn lookalike(graph: &Graph) -> Option<Shape> {
+pub(super) fn tree_like_shape(graph: &Graph) -> Option<Shape> {
     let none = &Hints::default();
     let plus = || DragonflyPlus::of(graph, none).ok().filter(|_| !is_ring(graph)).map(Shape::DragonflyPlus);
     Kns::of(graph, none).ok().filter(|kns| kns.dimensions.len() > 1).map(Shape::Kns).or_else(plus)

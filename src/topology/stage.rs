@@ -8,9 +8,9 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use super::flaws::Flaws;
-use super::graph::{Graph, Tally, mode};
+use super::graph::{Graph, SparseCounts, mode};
 
-/// What three swaps disturb, which in a small tree is much of the whole.
+/// The pairs of switches that three swapped cables disturb. So many are tolerated even in a small tree.
 const FEW_PAIRS: usize = 12;
 
 #[derive(Default)]
@@ -19,15 +19,19 @@ pub(super) struct Block {
     pub upper: Vec<usize>,
 }
 
-pub(super) struct Stage {
+pub(super) struct TreeStage {
     pub blocks: Vec<Block>,
     /// By switch, its block, if it is on the upper level.
     above: Vec<Option<usize>>,
 }
 
-impl Stage {
+impl TreeStage {
     /// Switches without a cable to the other level are in no block.
-    pub fn new(graph: &Graph, is_lower: impl Fn(usize) -> bool, is_upper: impl Fn(usize) -> bool) -> Stage {
+    pub fn new(
+        graph: &Graph,
+        is_lower: impl Fn(usize) -> bool,
+        is_upper: impl Fn(usize) -> bool,
+    ) -> TreeStage {
         let lower = (0..graph.len()).filter(|&s| is_lower(s)).collect_vec();
         let upper = (0..graph.len()).filter(|&s| is_upper(s)).collect_vec();
         let parents = |s: usize| graph.around(s).filter(|&other| is_upper(other));
@@ -35,10 +39,11 @@ impl Stage {
         let mut degree = vec![0; graph.len()];
         lower.iter().for_each(|&s| degree[s] = parents(s).count() as u32);
 
-        // A block is named after one of its lower switches, and starts as those with like parents.
+        // Each block is labelled with one of its lower switches. It starts as the lower switches that share
+        // most of their parents, and majority votes then refine it.
         let mut label = vec![None; graph.len()];
         let mut size = vec![0; graph.len()];
-        let mut tally = Tally::new(graph.len());
+        let mut tally = SparseCounts::new(graph.len());
         for &seed in lower.iter().sorted_by_key(|&&s| Reverse(degree[s])) {
             if label[seed].is_none() {
                 for (twin, shared) in tally.recount(parents(seed).flat_map(children)).iter() {
@@ -63,7 +68,7 @@ impl Stage {
             }
         }
 
-        let mut stage = Stage { blocks: Vec::new(), above: vec![None; graph.len()] };
+        let mut stage = TreeStage { blocks: Vec::new(), above: vec![None; graph.len()] };
         let mut numbers = vec![None; graph.len()];
         for (switch, label) in lower.iter().chain(&upper).filter_map(|&s| Some((s, label[s]?))) {
             let number = *numbers[label].get_or_insert_with(|| {
@@ -91,7 +96,7 @@ impl Stage {
         }
         let expected = self.expected(graph);
         let (mut flaws, mut odd_pairs) = (Flaws::default(), 0);
-        let mut found = Tally::new(graph.len());
+        let mut found = SparseCounts::new(graph.len());
         for (number, block) in self.blocks.iter().enumerate() {
             for &switch in &block.lower {
                 found.recount(uplinks(switch));
@@ -121,7 +126,7 @@ impl Stage {
 
     /// By upper switch, the cables that each of its children should have to it.
     fn expected(&self, graph: &Graph) -> Vec<u32> {
-        let mut found = Tally::new(graph.len());
+        let mut found = SparseCounts::new(graph.len());
         let mut columns = Vec::new();
         for block in &self.blocks {
             for &switch in &block.upper {

@@ -11,8 +11,8 @@ use std::collections::BinaryHeap;
 
 use itertools::Itertools;
 
-use super::graph::{Graph, Tally, UNREACHED, near_top};
-use super::shape::lookalike;
+use super::graph::{Graph, SparseCounts, UNREACHED, near_top};
+use super::shape::tree_like_shape;
 use crate::fabric::{Fabric, Links};
 
 /// More than any real tree has, and few enough to tell a tree from a long chain.
@@ -28,7 +28,7 @@ impl Tree {
     pub fn recognise(fabric: &Fabric, links: &Links) -> Result<Tree, String> {
         let graph = &Graph::new(fabric, links);
         let (tree, is_certain) = Tree::of(graph)?;
-        match if is_certain { None } else { lookalike(graph) } {
+        match if is_certain { None } else { tree_like_shape(graph) } {
             Some(shape) => Err(format!("{} is part of a {}", graph.label(0), shape.view(fabric, links))),
             None => Ok(tree),
         }
@@ -61,7 +61,8 @@ impl Tree {
         self.levels.iter().max().map_or(0, |&top| usize::from(top) + 1)
     }
 
-    /// Tries up to 64 leaves against all others, one bit each. True if all have a common ancestor.
+    /// Checks up to 64 leaves against all others, with one bit for each. True if every pair has a common
+    /// ancestor.
     fn check_ancestors(&self, graph: &Graph) -> Result<bool, String> {
         let leaves = (0..graph.len()).filter(|&s| self.levels[s] == 0 && graph.hosts[s] > 0).collect_vec();
         let sample = leaves.iter().copied().step_by(leaves.len().div_ceil(64).max(1)).collect_vec();
@@ -78,7 +79,8 @@ impl Tree {
         }
         let apart: usize = leaves.iter().map(|&leaf| sample.len() - reach[leaf].count_ones() as usize).sum();
         let pairs = sample.len() * leaves.len().saturating_sub(1);
-        // Lost cables excuse some pairs, but only where switches are doubled as in a fat-tree.
+        // Lost cables may leave some pairs without an ancestor. That is accepted only if the graph has the
+        // redundant paths of a fat-tree.
         if apart == 0 || (2 * apart < pairs && has_square(graph)) {
             return Ok(apart == 0);
         }
@@ -98,7 +100,8 @@ pub(super) fn sides(graph: &Graph, distance: &[u32]) -> Vec<bool> {
     let parity = |distance: &[u32]| distance.iter().map(|hops| hops % 2 == 1).collect_vec();
     let mut odd = parity(distance);
     if strays(graph, &odd).next().is_some() {
-        // One stray cable can invert a whole pod in a search from one switch, but not in one from all leaves.
+        // A search from one switch can put a whole pod on the wrong side because of one stray cable. A
+        // search from all leaves cannot.
         let stands_out = |&s: &usize| {
             let around: u32 = graph.around(s).map(|other| graph.hosts[other]).sum();
             graph.hosts[s] > 0 && graph.hosts[s] * graph.degree(s) as u32 >= around
@@ -148,7 +151,8 @@ fn hosts_on(graph: &Graph, odd: &[bool], side: bool) -> u32 {
 fn check_sides(graph: &Graph, odd: &[bool]) -> Result<(), String> {
     let (on_spines, on_leaves) = (hosts_on(graph, odd, true), hosts_on(graph, odd, false));
     let count = strays(graph, odd).count();
-    // Storage may fill the spines of a small tree, but there they are clearly fewer than the leaves.
+    // The spines of a small tree may be full of storage hosts, but they are then clearly fewer than the
+    // leaves.
     let spines_are_few = count == 0 && 5 * odd.iter().filter(|&&odd| odd).count() <= 2 * graph.len();
     let is_direct = graph.edge_count() >= graph.len() && 2 * on_spines >= on_leaves && !spines_are_few;
     if is_direct {
@@ -196,7 +200,7 @@ fn without_cores(graph: &Graph, mut leaves: Vec<usize>) -> Vec<usize> {
     let usual = near_top(leaves.iter().map(|&leaf| graph.degree(leaf)), 2);
     let mut is_plain = vec![false; graph.len()];
     leaves.iter().for_each(|&leaf| is_plain[leaf] = graph.degree(leaf) <= usual);
-    let mut shared = Tally::new(graph.len());
+    let mut shared = SparseCounts::new(graph.len());
     leaves.retain(|&leaf| {
         let plain = graph.around(leaf).flat_map(|s| graph.around(s)).filter(|&s| is_plain[s]);
         is_plain[leaf] || shared.recount(plain).commonest().is_none_or(|(_, most)| most > 1 || usual < 2)
@@ -208,7 +212,7 @@ fn levels(graph: &Graph, odd: &[bool]) -> Vec<u32> {
     let crosses = |a: usize, b: usize| odd[a] != odd[b];
     let (distance, order) = graph.search(without_cores(graph, full_leaves(graph, odd)), crosses);
     let mut levels = vec![UNREACHED; graph.len()];
-    let mut shared = Tally::new(graph.len());
+    let mut shared = SparseCounts::new(graph.len());
     for &switch in &order {
         let hops = distance[switch];
         let below = graph.around(switch).filter(|&s| hops > 0 && levels[s] == hops - 1).collect_vec();
@@ -227,7 +231,7 @@ fn levels(graph: &Graph, odd: &[bool]) -> Vec<u32> {
             levels[switch] = hops;
         }
     }
-    // The rest hang below what is placed, from the top down.
+    // The remaining switches go one level below a placed neighbour, starting from the top.
     let mut placed: BinaryHeap<_> =
         (0..graph.len()).filter(|&s| levels[s] != UNREACHED).map(|s| (levels[s], s)).collect();
     while let Some((level, switch)) = placed.pop() {
@@ -243,7 +247,7 @@ fn levels(graph: &Graph, odd: &[bool]) -> Vec<u32> {
 
 /// Whether two switches share two neighbours.
 fn has_square(graph: &Graph) -> bool {
-    let mut shared = Tally::new(graph.len());
+    let mut shared = SparseCounts::new(graph.len());
     (0..graph.len()).any(|switch| {
         shared.clear();
         let mut two_away = graph.around(switch).flat_map(|s| graph.around(s)).filter(|&s| s != switch);

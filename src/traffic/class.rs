@@ -48,7 +48,8 @@ pub(crate) struct Class {
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Arrivals {
-    /// A random pause after each message's time on the wire: a source never waits for itself.
+    /// A random pause follows each message's time on the wire, so a source's messages never queue behind
+    /// each other.
     Spaced,
     Poisson,
     Periodic,
@@ -168,8 +169,8 @@ impl Class {
     }
 }
 
-/// By class, its sources and its destinations. Listed hosts are found first, shares are then
-/// drawn from those that nobody has, and `rest` is what no class took in the same role.
+/// The sources and destinations of each class. Listed hosts are assigned first. Shares are then drawn from
+/// the unassigned hosts, and `rest` is the hosts that no class took in the same role.
 pub(crate) fn assign_hosts(
     classes: &[(String, Class)],
     directory: &Directory,

@@ -76,16 +76,16 @@ impl FromStr for Pattern {
             Some(argument) => Pattern::with_argument(name, argument),
         };
         pattern.ok_or_else(|| {
-            let likeness =
-                |form: &str| strsim::jaro_winkler(name, form.split([':', '[']).next().unwrap_or(form));
-            match FORMS.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+            let stem = |form: &&'static str| form.split([':', '[']).next().unwrap_or(form);
+            let meant = crate::spelling::closest(name, FORMS.iter().map(stem));
+            match FORMS.iter().find(|form| Some(stem(form)) == meant) {
                 Some(form) if name == "hotspot" || name == "off-node" => {
                     format!("{text:?} is no traffic pattern; write {form}, with a fraction between 0 and 1")
                 }
-                Some(form) if likeness(form) > 0.8 => {
+                Some(form) => {
                     format!("{text:?} is no traffic pattern; did you mean {form}?")
                 }
-                _ => format!("{text:?} is no traffic pattern; there are {}", FORMS.join(", ")),
+                None => format!("{text:?} is no traffic pattern; there are {}", FORMS.join(", ")),
             }
         })
     }

@@ -51,7 +51,7 @@ impl Permutation {
 
 fn derangement(count: usize, rng: &mut impl Rng) -> Vec<usize> {
     let mut partners = (0..count).collect_vec();
-    // About one shuffle in e leaves no host with itself.
+    // About one shuffle in e (2.72) maps no host to itself, so few tries are needed.
     while count > 1 && partners.iter().enumerate().any(|(host, &partner)| host == partner) {
         partners.shuffle(rng);
     }

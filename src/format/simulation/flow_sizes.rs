@@ -32,7 +32,7 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Distribution> {
         points.push((size, share));
         last_line = line;
     }
-    // Other collections of such files count to 1.
+    // Some published files give shares up to 1 in place of percentages.
     match points.last() {
         Some(&(_, whole)) if whole == 100.0 || whole == 1.0 => {
             Ok(Distribution::new(points.into_iter().map(|(size, share)| (size, share / whole)).collect()))

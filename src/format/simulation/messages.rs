@@ -57,7 +57,8 @@ impl Columns {
     }
 }
 
-/// To ignore such a column would send every message at once.
+/// Whether a column's title looks like a misspelt time. Ignoring that column would send every message at
+/// once.
 fn is_like_time(title: &str) -> bool {
     let mut stems =
         TIME_UNITS.iter().filter(|unit| unit.len() == 2).filter_map(|unit| title.strip_suffix(unit));

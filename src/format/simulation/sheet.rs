@@ -24,10 +24,10 @@ pub(super) fn rows<'a>(
         [b',', b'|', b';', b'\t'].into_iter().max_by_key(|&d| (wide_rows(d), d == b',')).unwrap_or(b',');
     let located = reader(delimiter).map(move |row| {
         let mut row = row.map_err(|error| Error::in_file(path, error.to_string()))?;
-        // A position points at the line ends that lie before its row.
+        // The reader's position lies before any blank lines that precede the row.
         let (line, byte) = row.position().map_or((0, 0), |at| (at.line() as usize, at.byte() as usize));
         let ends = text.as_bytes()[byte..].iter().take_while(|byte| b"\r\n".contains(byte));
-        // Trimming copies the row.
+        // Trimming copies the row, so it is done only where needed.
         if row.as_slice().contains(char::is_whitespace) {
             row.trim();
         }

@@ -8,7 +8,7 @@ use super::files::{Content, Folder};
 use super::{Evidence, Flaw, FlawKind, unicast};
 use crate::error::{Error, Result};
 use crate::fabric::{Fabric, Node};
-use crate::format::{Holders, Lines, TABLE_LIMIT, mfts, path_sl, sl2vl};
+use crate::format::{GuidIndex, Lines, TABLE_LIMIT, mfts, path_sl, sl2vl};
 use crate::progress::Progress;
 use crate::routing::RoutedFabric;
 use crate::routing::{Arbitration, Routing};
@@ -62,9 +62,9 @@ impl Loaded {
     fn read_multicast(&mut self, files: &[PathBuf]) -> Result<()> {
         let Some(first) = files.first() else { return Ok(()) };
         let RoutedFabric { fabric, routing } = &mut self.routed;
-        let (holders, mut groups) = (Holders::new(fabric), mfts::Groups::default());
+        let (guids, mut groups) = (GuidIndex::new(fabric), mfts::Groups::default());
         for path in files {
-            groups.read(fabric, &holders, &mut Lines::open(path, TABLE_LIMIT)?)?;
+            groups.read(fabric, &guids, &mut Lines::open(path, TABLE_LIMIT)?)?;
         }
         self.evidence.add_strangers(first, groups.strangers.len());
         routing.multicast = groups.finish();

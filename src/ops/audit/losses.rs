@@ -34,12 +34,12 @@ pub(crate) struct LossGroup {
     pub entries: usize,
     pub place_count: usize,
     /// The worst first.
-    pub places: Vec<Place>,
+    pub places: Vec<DropPoint>,
 }
 
 /// The entries of one switch that name one port.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Place {
+pub(crate) struct DropPoint {
     #[serde(skip)]
     pub id: SwitchId,
     pub switch: String,
@@ -56,24 +56,26 @@ pub(crate) fn explain(routed: &RoutedFabric, losses: &[Loss], evidence: &Evidenc
         return Vec::new();
     }
     let RoutedFabric { fabric, routing } = routed;
-    let scene = Scene { fabric, routing, evidence, links: Links::new(fabric), owners: fabric.lid_owners() };
-    let groups = losses.iter().into_group_map_by(|loss| (loss.pairs == 0, loss.cause, scene.blame(loss)));
+    let tracer =
+        LossTracer { fabric, routing, evidence, links: Links::new(fabric), owners: fabric.lid_owners() };
+    let groups = losses.iter().into_group_map_by(|loss| (loss.pairs == 0, loss.cause, tracer.blame(loss)));
     let groups = groups.into_iter().map(|((_, cause, blame), mut losses)| {
-        losses
-            .sort_by_key(|loss| (Reverse(loss.pairs), !matches!(scene.owner(loss), Some(Node::Endpoint(_)))));
+        losses.sort_by_key(|loss| {
+            (Reverse(loss.pairs), !matches!(tracer.owner(loss), Some(Node::Endpoint(_))))
+        });
         LossGroup {
             cause,
             blame,
             routes: losses.iter().map(|loss| loss.pairs).sum(),
             entries: losses.iter().map(|loss| loss.lids.len()).sum(),
             place_count: losses.len(),
-            places: losses.iter().take(PLACES).map(|loss| scene.place(loss)).collect(),
+            places: losses.iter().take(PLACES).map(|loss| tracer.place(loss)).collect(),
         }
     });
     groups.sorted_by_key(|group| (Reverse(group.routes), group.cause, group.blame)).collect()
 }
 
-struct Scene<'a> {
+struct LossTracer<'a> {
     fabric: &'a Fabric,
     routing: &'a Routing,
     evidence: &'a Evidence,
@@ -81,7 +83,7 @@ struct Scene<'a> {
     owners: Vec<Option<Node>>,
 }
 
-impl Scene<'_> {
+impl LossTracer<'_> {
     fn blame(&self, loss: &Loss) -> Blame {
         // Where a host has moved, the old switch and the new one are both wrong about it.
         let has_moved = |lid: &Lid| {
@@ -107,12 +109,12 @@ impl Scene<'_> {
         *self.owners.get(loss.lids.first()?.index())?
     }
 
-    fn place(&self, loss: &Loss) -> Place {
+    fn place(&self, loss: &Loss) -> DropPoint {
         let at = match loss.cause {
             Cause::ForwardingLoop => self.wrong_turn(loss),
             _ => Position { switch: loss.switch, port: loss.port },
         };
-        Place {
+        DropPoint {
             id: at.switch,
             switch: self.fabric.label(Node::Switch(at.switch)),
             guid: self.fabric[at.switch].guid,
@@ -144,7 +146,8 @@ impl Scene<'_> {
             Cause::DeadPort => format!("{switch} sends {lids} to port {port}, which has no cable{home}"),
             Cause::WrongEndpoint => format!("{switch} sends {lids} to port {port}, which is {peer}{home}"),
             Cause::ForwardingLoop => {
-                let others = self.circle(at.switch, loss).into_iter().skip(1).map(|at| fabric.port_label(at));
+                let others =
+                    self.forwarding_loop(at.switch, loss).into_iter().skip(1).map(|at| fabric.port_label(at));
                 let way =
                     others.reduce(|a, b| format!("{a}, {b}")).unwrap_or_else(|| "a loopback cable".into());
                 format!("{switch} sends {lids} to port {port}, and gets it back by {way}")
@@ -164,7 +167,7 @@ impl Scene<'_> {
     }
 
     /// The entries of a forwarding loop, from `start` on.
-    fn circle(&self, start: SwitchId, loss: &Loss) -> Vec<Position> {
+    fn forwarding_loop(&self, start: SwitchId, loss: &Loss) -> Vec<Position> {
         let lid = loss.lids.first().copied().unwrap_or_default();
         let links = self.routing.path(&self.links, start, lid).map(|link| self.links[link]);
         links.take_while_inclusive(|link| link.to != start).map(|link| link.near()).collect()
@@ -175,7 +178,7 @@ impl Scene<'_> {
         let home = self.owner(loss).map(|node| self.fabric.position(node).switch);
         let distances = self.links.distances(home);
         let nearest =
-            self.circle(loss.switch, loss).into_iter().min_by_key(|at| distances[at.switch.index()]);
+            self.forwarding_loop(loss.switch, loss).into_iter().min_by_key(|at| distances[at.switch.index()]);
         nearest.unwrap_or(Position { switch: loss.switch, port: loss.port })
     }
 }

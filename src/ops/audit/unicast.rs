@@ -10,7 +10,7 @@ use super::{Evidence, Flaw, FlawKind};
 use crate::error::{Error, Result};
 use crate::fabric::{Builder, Fabric, Guid, Lid, Node, Port, SwitchId};
 use crate::format::lfts::{self, Table};
-use crate::format::{Holders, Lines, TABLE_LIMIT};
+use crate::format::{GuidIndex, Lines, TABLE_LIMIT};
 use crate::progress::Progress;
 use crate::routing::Lft;
 use crate::site::Mismatches;
@@ -47,7 +47,7 @@ pub(super) fn read(
 
 struct Collector<'a> {
     fabric: &'a Fabric,
-    holders: Holders,
+    guids: GuidIndex,
     /// By switch, then LID.
     ports: Vec<Option<Vec<u8>>>,
     /// By LID: the port that the rows give it to.
@@ -64,7 +64,7 @@ impl<'a> Collector<'a> {
     fn new(fabric: &'a Fabric) -> Collector<'a> {
         Collector {
             fabric,
-            holders: Holders::new(fabric),
+            guids: GuidIndex::new(fabric),
             ports: vec![None; fabric.switch_count()],
             claims: vec![None; Lid::MAX_UNICAST.index() + 1],
             cut: Vec::new(),
@@ -97,7 +97,7 @@ impl<'a> Collector<'a> {
     fn add(&mut self, path: &Path, table: &Table) {
         let [cut, repeated, disputed, strangers] = &mut self.flaws;
         let place = || format!("{}:{}", path.display(), table.line);
-        let Some(switch) = self.holders.switch(table.switch) else {
+        let Some(switch) = self.guids.switch(table.switch) else {
             return strangers.add(|| format!("{}: the fabric has no switch {}", place(), table.switch));
         };
         let whose = || format!("{}: the table of {}", place(), self.fabric.label(Node::Switch(switch)));

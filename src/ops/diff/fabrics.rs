@@ -1,6 +1,6 @@
 //! What has changed in nodes, cables and rates.
 
-use super::{Changes, Kind};
+use super::{ChangeKind, Changes};
 use crate::fabric::{Fabric, LinkRate, Node, Peer, Position};
 use crate::topology::Matching;
 
@@ -8,12 +8,13 @@ pub(super) fn compare(old: &Fabric, new: &Fabric, matching: &Matching, changes: 
     for node in old.nodes() {
         match (matching.node(node), node) {
             (Some(heir), _) => compare_node((old, node), (new, heir), matching, changes),
-            (None, Node::Switch(_)) => changes.add(Kind::SwitchRemoved, || placed(old, node)),
-            (None, Node::Endpoint(_)) => changes.add(Kind::AdapterRemoved, || placed(old, node)),
+            (None, Node::Switch(_)) => changes.add(ChangeKind::SwitchRemoved, || placed(old, node)),
+            (None, Node::Endpoint(_)) => changes.add(ChangeKind::AdapterRemoved, || placed(old, node)),
         }
     }
     for node in new.nodes().filter(|&node| matching.is_new(new, node)) {
-        let kind = if matches!(node, Node::Switch(_)) { Kind::SwitchAdded } else { Kind::AdapterAdded };
+        let kind =
+            if matches!(node, Node::Switch(_)) { ChangeKind::SwitchAdded } else { ChangeKind::AdapterAdded };
         changes.add(kind, || placed(new, node));
     }
     let mut stays = vec![false; new.slot_count()];
@@ -27,11 +28,11 @@ pub(super) fn compare(old: &Fabric, new: &Fabric, matching: &Matching, changes: 
                     .for_each(|at| stays[new.slot(at)] = true);
                 compare_rate(rate, cable.rate, || cable_label(old, near, far), changes);
             }
-            None => changes.add(Kind::CableRemoved, || cable_label(old, near, far)),
+            None => changes.add(ChangeKind::CableRemoved, || cable_label(old, near, far)),
         }
     }
     for (near, far, _) in cables(new).filter(|&(near, ..)| !stays[new.slot(near)]) {
-        changes.add(Kind::CableAdded, || cable_label(new, near, far));
+        changes.add(ChangeKind::CableAdded, || cable_label(new, near, far));
     }
 }
 
@@ -43,22 +44,26 @@ fn compare_node(
 ) {
     let (guid, new_guid) = (old.port_guid(node), new.port_guid(heir));
     if guid != new_guid {
-        let kind = if matches!(node, Node::Switch(_)) { Kind::SwitchReplaced } else { Kind::AdapterReplaced };
+        let kind = if matches!(node, Node::Switch(_)) {
+            ChangeKind::SwitchReplaced
+        } else {
+            ChangeKind::AdapterReplaced
+        };
         changes.add(kind, || {
             format!("{}, GUID {guid}, is now {}, GUID {new_guid}", old.label(node), new.label(heir))
         });
     } else if old.name(node).trim() != new.name(heir).trim() {
-        changes.add(Kind::Renamed, || format!("{} is now {}", old.label(node), new.label(heir)));
+        changes.add(ChangeKind::Renamed, || format!("{} is now {}", old.label(node), new.label(heir)));
     }
     let (lid, new_lid) = (old.lid(node), new.lid(heir));
     if lid != new_lid {
-        changes.add(Kind::LidChanged, || format!("{} from LID {lid} to {new_lid}", new.label(heir)));
+        changes.add(ChangeKind::LidChanged, || format!("{} from LID {lid} to {new_lid}", new.label(heir)));
     }
     let (at, new_at) = (old.position(node), new.position(heir));
     if matching.position(at) != Some(new_at) {
         let moved =
             || format!("{} from {} to {}", new.label(heir), old.port_label(at), new.port_label(new_at));
-        changes.add(Kind::AdapterMoved, moved);
+        changes.add(ChangeKind::AdapterMoved, moved);
     }
     let rate = |fabric: &Fabric, at| fabric.cable(at).and_then(|cable| cable.rate);
     compare_rate(rate(old, at), rate(new, new_at), || placed(new, heir), changes);
@@ -72,7 +77,7 @@ fn compare_rate(
     changes: &mut Changes,
 ) {
     if let Some((old, new)) = old.zip(new).filter(|(old, new)| old != new) {
-        changes.add(Kind::RateChanged, || format!("{}: from {old} to {new}", cable()));
+        changes.add(ChangeKind::RateChanged, || format!("{}: from {old} to {new}", cable()));
     }
 }
 

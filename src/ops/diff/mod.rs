@@ -25,7 +25,7 @@ const LISTED: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Kind {
+pub(crate) enum ChangeKind {
     SwitchRemoved,
     SwitchAdded,
     SwitchReplaced,
@@ -46,19 +46,19 @@ pub(crate) enum Kind {
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Change {
-    pub kind: Kind,
+    pub kind: ChangeKind,
     pub message: String,
 }
 
 #[derive(Default)]
-struct Changes(BTreeMap<Kind, (u64, Vec<String>)>);
+struct Changes(BTreeMap<ChangeKind, (u64, Vec<String>)>);
 
 impl Changes {
-    fn add(&mut self, kind: Kind, describe: impl FnOnce() -> String) {
+    fn add(&mut self, kind: ChangeKind, describe: impl FnOnce() -> String) {
         self.add_many(kind, 1, describe);
     }
 
-    fn add_many(&mut self, kind: Kind, count: u64, describe: impl FnOnce() -> String) {
+    fn add_many(&mut self, kind: ChangeKind, count: u64, describe: impl FnOnce() -> String) {
         let (total, messages) = self.0.entry(kind).or_default();
         *total += count;
         messages.extend((messages.len() < LISTED).then(describe));
@@ -69,7 +69,7 @@ impl Changes {
 pub(crate) struct Diff {
     schema: u32,
     pub same: bool,
-    pub counts: BTreeMap<Kind, u64>,
+    pub counts: BTreeMap<ChangeKind, u64>,
     pub changes: Vec<Change>,
     /// `None` when fabrics were compared.
     pub routing: Option<RoutingDiff>,
@@ -210,12 +210,12 @@ fn of_routings(old: Loaded, new: Loaded, progress: Progress) -> Diff {
 impl Diff {
     /// A subnet manager is free to move LIDs, so as a rule they are listed but make no difference.
     fn new(changes: Changes, lids_count: bool) -> Diff {
-        let counts: BTreeMap<Kind, u64> =
+        let counts: BTreeMap<ChangeKind, u64> =
             changes.0.iter().map(|(&kind, (count, _))| (kind, *count)).collect();
         let listed = changes.0.into_iter().flat_map(|(kind, (_, messages))| {
             messages.into_iter().map(move |message| Change { kind, message })
         });
-        let same = counts.keys().all(|&kind| kind == Kind::LidChanged && !lids_count);
+        let same = counts.keys().all(|&kind| kind == ChangeKind::LidChanged && !lids_count);
         Diff {
             schema: SCHEMA,
             same,

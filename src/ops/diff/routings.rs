@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::{Changes, Kind};
+use super::{ChangeKind, Changes};
 use crate::fabric::{Lid, Links, Node, Port, Position, SwitchId};
 use crate::routing::RoutedFabric;
 use crate::routing::{Routing, Sl};
@@ -62,12 +62,12 @@ impl Pair<'_> {
                 counts.entries_changed += changed.len() as u64;
                 for &(switch, heir) in changed {
                     blocks.insert((heir, target.2.index() / BLOCK));
-                    changes.add(Kind::EntryChanged, || self.entry(switch, heir, target));
+                    changes.add(ChangeKind::EntryChanged, || self.entry(switch, heir, target));
                 }
             }
         }
         if old.lmc() != new.lmc() {
-            changes.add(Kind::SettingChanged, || format!("LMC from {} to {}", old.lmc(), new.lmc()));
+            changes.add(ChangeKind::SettingChanged, || format!("LMC from {} to {}", old.lmc(), new.lmc()));
         }
         Counts {
             blocks_changed: blocks.len(),
@@ -142,7 +142,7 @@ impl Pair<'_> {
                 let rows =
                     [old.routing.sl2vl.row(switch, input, port), new.routing.sl2vl.row(heir, input, port)];
                 if rows[0] != rows[1] {
-                    changes.add(Kind::Sl2vlChanged, || {
+                    changes.add(ChangeKind::Sl2vlChanged, || {
                         let [from, to] =
                             rows.map(|row| Sl::all().map(|sl| format!("{:x}", row.vl(sl).0)).join(""));
                         let output = new.fabric.port_label(Position { switch: heir, port });
@@ -174,7 +174,7 @@ impl Pair<'_> {
             let (from, to) =
                 (old.routing.sl(&old.fabric, node, lid), new.routing.sl(&new.fabric, heir, new_lid));
             if from != to {
-                changes.add_many(Kind::PathSlChanged, (senders * lids) as u64, || {
+                changes.add_many(ChangeKind::PathSlChanged, (senders * lids) as u64, || {
                     let (source, target) = (old.fabric.label(node), old.fabric.label(owner));
                     format!("{source} to {target}, and the paths like it: from SL {} to {}", from.0, to.0)
                 });
@@ -190,7 +190,7 @@ impl Pair<'_> {
             (old.structure.restriction != new.structure.restriction, "multipath restrictions"),
         ];
         for (_, name) in settings.into_iter().filter(|setting| setting.0) {
-            changes.add(Kind::SettingChanged, || name.into());
+            changes.add(ChangeKind::SettingChanged, || name.into());
         }
     }
 }

@@ -20,7 +20,8 @@ const PIVOTS: usize = 48;
 
 #[derive(Default, Serialize)]
 pub(super) struct Layout {
-    /// The page spaces out rows itself, by what is folded. Otherwise one unit is the room of a switch.
+    /// Whether the page's script spaces out the rows, according to what is folded. Otherwise one unit is
+    /// the width of a switch.
     rows: bool,
     folded: bool,
     spots: Vec<Spot>,
@@ -75,8 +76,8 @@ fn rows(fabric: &Fabric, links: &Links, levels: &[u8]) -> Layout {
     let top = levels.iter().copied().max().unwrap_or(0);
     let by_name = fabric.switch_ids().sorted_by_cached_key(|&switch| natural(fabric, switch)).collect_vec();
     for level in 0..=top {
-        // Below the top, a pod is what hangs together beneath it; at the top, a plane is what
-        // shares the switches of the level below.
+        // Below the top, a pod is a connected component of the levels underneath. At the top, a plane is
+        // the switches that share neighbours on the level below.
         let span = if level == top { top.saturating_sub(1)..=top } else { 0..=level.max(1) };
         let mut joined = UnionFind::new(levels.len());
         for link in links.all() {
@@ -186,7 +187,7 @@ fn grid(kns: &Kns) -> Layout {
     Layout { spots: spots.collect(), ..Layout::default() }
 }
 
-/// Moves switches until their distances on the page resemble their distances in hops.
+/// Stress minimisation: moves switches until their distances on the page resemble their distances in hops.
 fn stress(links: &Links) -> Layout {
     const ROUNDS: i32 = 40;
     let count = links.switch_count();
@@ -203,7 +204,7 @@ fn stress(links: &Links) -> Layout {
         }
     }
     terms.extend(links.all().iter().map(|link| (link.from.index(), link.to.index(), 1.0)));
-    // A fixed scramble: the descent needs its terms in no particular order.
+    // Stochastic gradient descent needs its terms shuffled. A fixed shuffle keeps the drawing reproducible.
     terms.sort_by_key(|&(a, b, _)| ((a * count + b) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     let longest = terms.iter().map(|term| term.2).fold(1.0, f64::max);
     let mut points = (0..count).map(|i| (i as f64 * 2.4).sin_cos()).collect_vec();

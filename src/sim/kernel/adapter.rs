@@ -12,7 +12,7 @@ use super::switch::Offer;
 use crate::fabric::Lid;
 use crate::routing::Vl;
 use crate::sim::network::{Event, Flow, Sending, flow_key};
-use crate::sim::packet::{Kind, Lane, Packet, Payload, blocks};
+use crate::sim::packet::{Lane, Packet, PacketKind, Payload, blocks};
 use crate::sim::settings::Paths;
 use crate::sim::table::{FlowId, LinkId, MessageId, PacketId};
 use crate::sim::{Bytes, Message, Picos, Rank};
@@ -98,7 +98,8 @@ impl Kernel<'_> {
         }
     }
 
-    /// Puts a flow where it belongs: in its VL's turn, on a timer, or out of existence.
+    /// Queues a flow in its VL's round robin, sets a timer for it, or removes it if it has nothing left to
+    /// do.
     fn place(&mut self, id: FlowId) {
         let net = &mut self.net;
         if net.flows[id].in_turn {
@@ -158,7 +159,7 @@ impl Kernel<'_> {
         self.net.flows.remove(id);
     }
 
-    /// The flow whose turn it is, after sending away those that were held back while they waited.
+    /// The next flow in the round robin. Flows that were throttled while they waited are taken out first.
     pub fn offer_flow(&mut self, link: LinkId, vl: Vl) -> Offer {
         loop {
             let net = &self.net;
@@ -170,7 +171,7 @@ impl Kernel<'_> {
             let flow = &net.flows[id];
             if flow.allowed_at() <= net.now && net.model.lanes.vl(flow.routed_vl, flow.lane) == vl {
                 let blocks = blocks(self.next_packet(flow).1);
-                return if channel.room < blocks.into() {
+                return if channel.credits < blocks.into() {
                     Offer::NoRoom
                 } else {
                     Offer::Flow { flow: id, blocks }
@@ -217,7 +218,7 @@ impl Kernel<'_> {
             sl: flow.sl,
             lane: flow.lane,
             out_vl: vl,
-            ..Packet::new(Kind::Data, net.model.wiring.nowhere, net.now)
+            ..Packet::new(PacketKind::Data, net.model.wiring.nowhere, net.now)
         });
         flow.sent = flow.sent.wrapping_add(1);
         flow.alive += 1;
@@ -273,13 +274,13 @@ impl Kernel<'_> {
     pub fn receive(&mut self, rank: Rank, id: PacketId) {
         let net = &mut self.net;
         let Packet { kind, flow, dlid, .. } = net.packets[id];
-        if kind != Kind::Notification
+        if kind != PacketKind::Notification
             && dlid.0.wrapping_sub(net.model.lid(rank).0) >> net.model.fabric.lmc() != 0
         {
             let name = net.model.rank_label(rank);
             return net.fail(format!("the tables deliver LID {dlid} to {name}, which does not hold it"));
         }
-        if kind != Kind::Data {
+        if kind != PacketKind::Data {
             return self.receive_control(id);
         }
         net.release(id, net.now);
@@ -297,11 +298,11 @@ impl Kernel<'_> {
     pub fn receive_control(&mut self, id: PacketId) {
         let net = &mut self.net;
         let kind = net.packets[id].kind;
-        if kind == Kind::Notification {
+        if kind == PacketKind::Notification {
             return self.take_notification(id);
         }
         net.release(id, net.now);
-        if kind == Kind::Feedback {
+        if kind == PacketKind::Feedback {
             self.take_feedback(id)
         } else {
             self.take_signal(id)

@@ -10,7 +10,7 @@ use crate::routing::Vl;
 use crate::sim::Bytes;
 use crate::sim::link::End;
 use crate::sim::node::{INNER, Nodes};
-use crate::sim::packet::{Kind, Packet, blocks};
+use crate::sim::packet::{Packet, PacketKind, blocks};
 use crate::sim::table::{FlowId, LinkId, MessageId, PacketId, Table};
 
 #[derive(Default)]
@@ -39,7 +39,7 @@ impl Kernel<'_> {
             let payload = left.min(mtu);
             flow.alive += 1;
             let bytes = (payload + self.model.header.0) as u16;
-            let whole = net.packets.insert(Packet { kind: Kind::Absent, bytes, charge: 0, ..piece });
+            let whole = net.packets.insert(Packet { kind: PacketKind::Absent, bytes, charge: 0, ..piece });
             *self.bridges.current.entry(piece.flow) = whole.0;
             *self.bridges.missing.entry(whole) = payload.div_ceil(nodes.mtu.0).max(1);
             self.sent_into_fabric(whole, Bytes(left - payload));
@@ -54,7 +54,7 @@ impl Kernel<'_> {
             self.cross(id, nodes.port(link.device, flow.source, flow.destination), vl);
         } else if link.far_port == INNER {
             self.gather(id);
-        } else if packet.kind == Kind::Data {
+        } else if packet.kind == PacketKind::Data {
             self.split(nodes, link.device as usize, id);
         } else {
             self.receive_control(id);
@@ -75,10 +75,10 @@ impl Kernel<'_> {
         }
         let (whole, source) = (&mut net.packets[id], net.flows[flow].source);
         let charge = blocks(whole.bytes);
-        *whole = Packet { kind: Kind::Data, input, vl, transit, slowness, charge, ..*whole };
+        *whole = Packet { kind: PacketKind::Data, input, vl, transit, slowness, charge, ..*whole };
         let out_vl = self.model.lanes.vl(self.model.host_vl(source, whole.sl), whole.lane);
-        // The finished one takes its room back until it has left.
-        net.channel_mut(input, vl).room -= i32::from(charge);
+        // The finished packet occupies the buffer again until it has left, so its credits are taken back.
+        net.channel_mut(input, vl).credits -= i32::from(charge);
         net.hold(input, vl, charge);
         net.send_on(self.model.adapter_link(source), out_vl, id);
     }

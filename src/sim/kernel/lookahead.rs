@@ -1,7 +1,7 @@
-//! Asks the processor for what the next events will touch, while earlier ones run. It changes nothing.
+//! Prefetches the memory that the next events will touch, while earlier ones run. It changes no result.
 //!
-//! A hop is a chain of cache misses: the packet, its table entry, its output. So an event passes
-//! three stages before it is due, and each stage reads only what the one before has asked for.
+//! A hop is a chain of cache misses: the packet, its table entry, its output. So an event passes three
+//! stages before it is due, and each stage reads only what the one before has prefetched.
 
 use std::hint::black_box;
 
@@ -13,7 +13,7 @@ use crate::sim::link::End;
 use crate::sim::network::flow_key;
 use crate::sim::network::wheel::BUCKET;
 use crate::sim::network::{Event, Net};
-use crate::sim::packet::Kind;
+use crate::sim::packet::PacketKind;
 use crate::sim::table::{FlowId, LinkId, MessageId, PacketId};
 
 /// A fabric with fewer links fits the cache.
@@ -98,7 +98,7 @@ impl Lookahead {
         self.grants.pass(0, until, |link| prefetch_link(net, link));
         self.messages.pass(0, until, |message| net.messages.prefetch(message));
         self.others.pass(0, until, |event| match event {
-            Event::Room(vl, link, _) => net.channels.prefetch(net.channel_id(link, vl)),
+            Event::Credits(vl, link, _) => net.channels.prefetch(net.channel_id(link, vl)),
             Event::Flow(flow) => net.flows.prefetch(flow),
             Event::Request(packet) => net.packets.prefetch(packet),
             _ => {}
@@ -147,7 +147,7 @@ fn prefetch_output(kernel: &Kernel, packet: PacketId, input: LinkId) {
         let output = link.output(net.model.routing.lft.get(SwitchId(link.device), packet.dlid));
         net.links.prefetch(output);
         net.channels.prefetch(net.channel_id(output, packet.vl));
-    } else if packet.kind == Kind::Data {
+    } else if packet.kind == PacketKind::Data {
         probe_flow(kernel, packet.message);
     }
 }

@@ -121,8 +121,8 @@ impl Kernel<'_> {
         }
     }
 
-    /// Shows the meter what the streams generated, and every message that was due and has not arrived.
-    pub(super) fn settle_accounts(&mut self) {
+    /// Reports to the meter what the streams generated, and every message that was due and has not arrived.
+    pub(super) fn account_for_unfinished(&mut self) {
         let (meter, now) = (&mut self.meter, self.net.now);
         let end = now.min(self.window.duration);
         let travels = |message: &Message| message.source != message.destination && message.created < end;

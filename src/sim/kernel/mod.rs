@@ -17,11 +17,11 @@ use super::arbiter::Turn;
 use super::link::End;
 use super::model::{Model, Window};
 use super::network::{Event, Net};
-use super::packet::{Kind, Packet};
+use super::packet::{Packet, PacketKind};
 use super::results::{self, FullBuffer, Meter, Observer, Score};
 use super::slots::{Action, Counters, Notification, Rng, Slots};
 use super::table::{ChannelId, FlowId, LinkId, PacketId, Table};
-use super::{Class, Outbox, Picos, Plan, Rank, Results, Workload};
+use super::{Class, Outbox, Picos, Rank, Results, Workload, WorkloadOutline};
 use crate::error::Result;
 use crate::progress::{Progress, SILENT};
 use crate::routing::Vl;
@@ -73,16 +73,16 @@ pub(in crate::sim) struct Kernel<'a> {
 
 impl Model<'_> {
     pub fn run(&self, workload: &mut dyn Workload, seed: u64, progress: Progress) -> Result<Results> {
-        let plan = workload.plan();
-        let window = self.window(&plan)?;
-        plan.classes.iter().try_for_each(|class| self.check_class(class))?;
-        Kernel::new(self, workload, plan, window, seed).run(progress)
+        let outline = workload.outline();
+        let window = self.window(&outline)?;
+        outline.classes.iter().try_for_each(|class| self.check_class(class))?;
+        Kernel::new(self, workload, outline, window, seed).run(progress)
     }
 
     /// How long a finite workload takes, whatever the run's duration. `None` if it cannot end.
     pub(in crate::sim) fn time_of(&self, workload: &mut dyn Workload) -> Option<Picos> {
-        let (plan, window) = (workload.plan(), Window { warmup: Picos::ZERO, duration: Picos::LIMIT });
-        let results = Kernel::new(self, workload, plan, window, 0).run(SILENT).ok()?;
+        let (outline, window) = (workload.outline(), Window { warmup: Picos::ZERO, duration: Picos::LIMIT });
+        let results = Kernel::new(self, workload, outline, window, 0).run(SILENT).ok()?;
         results.finished_ns.map(|ns| Picos((ns * 1e3) as u64))
     }
 }
@@ -91,11 +91,11 @@ impl<'a> Kernel<'a> {
     pub fn new(
         model: &'a Model<'a>,
         workload: &'a mut dyn Workload,
-        plan: Plan,
+        outline: WorkloadOutline,
         window: Window,
         seed: u64,
     ) -> Kernel<'a> {
-        // Apart from the workload, which is given the same seed.
+        // The kernel's random stream must differ from the workload's, which gets the same seed.
         let (net, mut rng) = (Net::new(model), Rng::seed_from_u64(!seed));
         let slots = model.slots(&mut rng);
         Kernel {
@@ -107,18 +107,18 @@ impl<'a> Kernel<'a> {
             telemetry: model.selection.cc.needs.telemetry.map(|_| Telemetry::default()),
             model,
             bridges: Bridges::default(),
-            meter: Meter::new(model, &plan.classes, window),
+            meter: Meter::new(model, &outline.classes, window),
             turns: Table::filled(net.links.len(), Turn::default()),
             flow_ids: FxHashMap::default(),
             salt: rng.random(),
             rng,
             workload,
             outbox: Outbox::default(),
-            streams: vec![Stream::default(); plan.streams],
-            promised: plan.streams,
-            finite: plan.finite,
+            streams: vec![Stream::default(); outline.streams],
+            promised: outline.streams,
+            finite: outline.finite,
             is_stream_cut: false,
-            classes: plan.classes,
+            classes: outline.classes,
             window,
             observer: Observer::new(&net),
             finished: None,
@@ -158,7 +158,7 @@ impl<'a> Kernel<'a> {
             }
             match event {
                 Event::Arrive(packet, link) => self.arrive(packet, link),
-                Event::Room(vl, link, change) => self.change_room(link, vl, change),
+                Event::Credits(vl, link, change) => self.change_credits(link, vl, change),
                 Event::Serve(link) if self.net.links[link].wake_at == time => {
                     self.net.links[link].wake_at = Picos::NEVER;
                     self.poll(link);
@@ -190,11 +190,11 @@ impl<'a> Kernel<'a> {
     }
 
     #[inline]
-    fn change_room(&mut self, link: LinkId, vl: Vl, change: i32) {
+    fn change_credits(&mut self, link: LinkId, vl: Vl, change: i32) {
         let id = self.net.channel_id(link, vl);
         let channel = &mut self.net.channels[id];
-        let was_short = channel.room < self.net.model.scale.packet_blocks;
-        channel.room += change;
+        let was_short = channel.credits < self.net.model.scale.packet_blocks;
+        channel.credits += change;
         if was_short && channel.is_wanted() {
             self.net.starved[id] = self.net.now;
             self.net.wake(link, self.net.now);
@@ -266,7 +266,7 @@ impl<'a> Kernel<'a> {
     }
 
     fn results(&mut self) -> Results {
-        self.settle_accounts();
+        self.account_for_unfinished();
         let (net, slots) = (&self.net, &self.slots);
         let mut counters = Counters::new();
         self.score.iter().for_each(|score| score.report(&mut counters));
@@ -287,7 +287,7 @@ impl<'a> Kernel<'a> {
             counters,
             ..Results::default()
         };
-        let data = net.packets.iter().filter(|(_, packet)| packet.kind == Kind::Data);
+        let data = net.packets.iter().filter(|(_, packet)| packet.kind == PacketKind::Data);
         results.packets.in_flight = data.count() as u64 + self.bridges.absorbed;
         self.meter.report(net, &self.classes, &mut results);
         if results.deadlock.is_none() {

@@ -11,7 +11,7 @@ use crate::sim::table::{FlowId, LinkId, PacketId, Table};
 #[derive(Default)]
 pub(super) struct Telemetry {
     by_packet: Table<PacketId, Vec<HopRecord>>,
-    /// That of each flow's last answer.
+    /// The telemetry in each flow's last acknowledgement.
     by_flow: Table<FlowId, Vec<HopRecord>>,
 }
 
@@ -44,7 +44,7 @@ impl Kernel<'_> {
         self.telemetry.iter_mut().for_each(|telemetry| telemetry.by_flow.entry(flow).clear());
     }
 
-    /// From when on an idle flow may be forgotten.
+    /// The time from which an idle flow's state may be dropped.
     #[inline]
     pub(super) fn rests_at(&self, flow: FlowId) -> Picos {
         self.slots.rate.as_ref().map_or(Picos::ZERO, |rate| rate.rests_at(flow, &context(&self.net, flow)))
@@ -74,7 +74,7 @@ impl Kernel<'_> {
         }
     }
 
-    /// Such an answer has reached the source.
+    /// Feedback from the destination has reached the source.
     pub(super) fn take_feedback(&mut self, id: PacketId) {
         let (Some(rate), Payload::Feedback { sent_at, bytes, marked }) =
             (&mut self.slots.rate, self.net.payloads[id])

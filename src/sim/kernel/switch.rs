@@ -9,7 +9,7 @@ use crate::routing::Vl;
 use crate::sim::Picos;
 use crate::sim::link::End;
 use crate::sim::network::Net;
-use crate::sim::packet::{Kind, Packet, blocks};
+use crate::sim::packet::{Packet, PacketKind, blocks};
 use crate::sim::slots::{Choice, Forwarding, Outputs, Request};
 use crate::sim::table::{FlowId, LinkId, PacketId};
 
@@ -59,7 +59,7 @@ impl Kernel<'_> {
         let packet = &mut net.packets[id];
         packet.hops = packet.hops.wrapping_add(1);
         let (kind, hops) = (packet.kind, packet.hops);
-        if kind == Kind::Notification {
+        if kind == PacketKind::Notification {
             return self.take_notification(id);
         }
         let table = net.model.routing.lft.get(switch, packet.dlid);
@@ -70,7 +70,7 @@ impl Kernel<'_> {
         {
             return self.lose(switch, id, table);
         }
-        let port = if kind == Kind::Data { self.choose_port(id, table) } else { table };
+        let port = if kind == PacketKind::Data { self.choose_port(id, table) } else { table };
         let vl = self.net.vl_towards(switch, &self.net.packets[id], port);
         self.cross(id, port, vl);
     }
@@ -113,14 +113,14 @@ impl Kernel<'_> {
         let (from, to) = (&net.links[input], &net.links[output]);
         let is_clear =
             (to.busy_until.max(from.input_free) <= net.now) & (to.waiting == 0) & (to.pace >= from.pace);
-        if is_clear && !in_line && net.channel(output, vl).room >= blocks(bytes).into() {
+        if is_clear && !in_line && net.channel(output, vl).credits >= blocks(bytes).into() {
             return self.forward(output, id);
         }
         net.channel_mut(output, vl).queued += u32::from(bytes);
         if !in_line {
             net.request(id);
         }
-        if kind == Kind::Data && in_fabric {
+        if kind == PacketKind::Data && in_fabric {
             self.report_queue(output, vl);
         }
     }
@@ -198,7 +198,7 @@ impl Kernel<'_> {
             let packet = &net.packets[head];
             let blocks = blocks(packet.bytes);
             // Small packets must not starve the one whose turn it is.
-            if channel.room < blocks.into() {
+            if channel.credits < blocks.into() {
                 break;
             }
             let input_free = net.links[packet.input].input_free;
@@ -214,7 +214,7 @@ impl Kernel<'_> {
     #[inline]
     fn forward(&mut self, link: LinkId, id: PacketId) {
         let packet = &self.net.packets[id];
-        if packet.crossing && packet.kind == Kind::Data && !self.net.links[link].in_node {
+        if packet.crossing && packet.kind == PacketKind::Data && !self.net.links[link].in_node {
             if let (Some(detector), Some(score)) = (&mut self.slots.detector, &mut self.score) {
                 let (output, blocks) = (self.net.output_state(link, packet), blocks(packet.bytes));
                 score.granted(&mut self.net, link, id);
@@ -234,7 +234,7 @@ impl Kernel<'_> {
         let Some(detector) = self.slots.detector.as_mut().filter(|_| id != PacketId::NONE) else { return };
         let packet = net.packets[id];
         if !packet.crossing
-            || packet.kind != Kind::Data
+            || packet.kind != PacketKind::Data
             || !detector.on_reject(id, &net.output_state(link, &packet))
         {
             return;

@@ -2,7 +2,7 @@
 
 use super::Kernel;
 use crate::sim::network::{Event, Net};
-use crate::sim::packet::{Kind, Lane, Packet, Payload};
+use crate::sim::packet::{Lane, Packet, PacketKind, Payload};
 use crate::sim::slots::{Action, Data, Destination};
 use crate::sim::table::{ChannelId, LinkId, PacketId};
 use crate::sim::{Bytes, Picos};
@@ -34,7 +34,7 @@ fn destination(net: &Net, id: PacketId) -> Destination {
 /// Drops a packet in a switch. Its record lives on as the copy that its source has kept.
 fn drop_packet(net: &mut Net, id: PacketId, granted: Option<Picos>) {
     net.release(id, net.now);
-    net.packets[id].kind = Kind::Absent;
+    net.packets[id].kind = PacketKind::Absent;
     net.counts.dropped += 1;
     let nack = net.answer(Payload::Nack { packet: id, granted }, net.packets[id].flow);
     net.send_from_switch(net.packets[id].input, nack);
@@ -56,7 +56,7 @@ impl Kernel<'_> {
         let (Some(slot), net) = (&mut self.slots.transport, &mut self.net) else { return false };
         let (Packet { kind, lane, flow, input, out_vl, .. }, is_last_hop) =
             (net.packets[id], net.links[link].faces_host());
-        if kind == Kind::Transport
+        if kind == PacketKind::Transport
             && is_last_hop
             && slot.schedules_in_switch()
             && let Payload::Request { first, bytes } = net.payloads[id]
@@ -136,7 +136,7 @@ impl Kernel<'_> {
     pub(super) fn resend(&mut self, id: PacketId) {
         let net = &mut self.net;
         let packet = &mut net.packets[id];
-        (packet.kind, packet.lane) = (Kind::Data, Lane::ROUTED);
+        (packet.kind, packet.lane) = (PacketKind::Data, Lane::ROUTED);
         let source = net.flows[packet.flow].source;
         net.send_from(source, id);
         net.counts.injected += 1;

@@ -14,6 +14,6 @@ impl FlowControl for Credits {
     }
 
     fn is_frozen(&self, buffer: Buffer) -> bool {
-        buffer.channel.room + buffer.blocks as i32 == self.capacity as i32
+        buffer.channel.credits + buffer.blocks as i32 == self.capacity as i32
     }
 }

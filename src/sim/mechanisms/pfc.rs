@@ -121,7 +121,7 @@ impl<'a> Pfc<'a> {
         if self.pausing[buffer.link.device as usize] == 0 { None } else { self.inputs[buffer.id].pause }
     }
 
-    /// The room of a sender that is not paused.
+    /// The credits of a sender that is not paused.
     fn open(&self) -> i32 {
         (self.setup.scale.buffer / BLOCK) as i32
     }

@@ -9,7 +9,7 @@ pub(super) use flow::{Flow, Sending, flow_key};
 
 use super::link::{Channel, End, Link};
 use super::model::Model;
-use super::packet::{BLOCK, Kind, Lane, Packet, Packets, Payload, blocks};
+use super::packet::{BLOCK, Lane, Packet, PacketKind, Packets, Payload, blocks};
 use super::settings::Queues;
 use super::slots::{Buffer, FlowControl};
 use super::table::{ChannelId, FlowId, Id, LinkId, MessageId, PacketId, Table};
@@ -26,7 +26,7 @@ pub(in crate::sim) enum Event {
     /// Enough of a packet is in for it to leave by a faster link.
     Request(PacketId),
     Serve(LinkId),
-    Room(Vl, LinkId, i32),
+    Credits(Vl, LinkId, i32),
     Flow(FlowId),
     Due(MessageId),
     Sent(MessageId),
@@ -71,7 +71,7 @@ pub(in crate::sim) struct Net<'a> {
     pub flow_control: Box<dyn FlowControl + 'a>,
     /// By link: its finished stalls, summed.
     pub stalled: Table<LinkId, Picos>,
-    /// By channel: when it last waited for room.
+    /// By channel: when it last waited for credits.
     pub starved: Table<ChannelId, Picos>,
     pub counts: Packets,
     pub hops: u64,
@@ -144,7 +144,7 @@ impl<'a> Net<'a> {
     #[inline]
     pub fn starved_since(&self, link: LinkId, vl: Vl, time: Picos) -> bool {
         let id = self.channel_id(link, vl);
-        self.starved[id] > time || self.channels[id].room < self.model.scale.packet_blocks
+        self.starved[id] > time || self.channels[id].credits < self.model.scale.packet_blocks
     }
 
     /// How long flow control has kept a link idle since time zero.
@@ -213,15 +213,16 @@ impl<'a> Net<'a> {
         if charge > 0 {
             let (channel, input) = (&mut self.channels[id], &self.links[link]);
             channel.held -= u32::from(charge);
-            // If the sender cannot run short before the credits are back, it makes no difference
-            // that it has them now, and a third of all events is saved.
-            let spare = (channel.room - 2 * self.model.scale.packet_blocks).max(0) as u32;
+            // If the sender cannot run out of credits before these would arrive, returning them at once
+            // changes nothing. That saves a third of all events.
+            let spare = (channel.credits - 2 * self.model.scale.packet_blocks).max(0) as u32;
             if input.pace.time(spare * self.model.scale.sparsest_block) > time - self.now + input.delay() {
-                channel.room += i32::from(charge);
+                channel.credits += i32::from(charge);
             } else {
                 let buffer = Buffer { id, link: input, channel, blocks: charge.into(), now: self.now };
                 let change = self.flow_control.drained(buffer);
-                // A signal that does not count blocks must not be overtaken by the next.
+                // Credits can be reordered without harm, but a pause and the resume that follows it must
+                // not be.
                 self.signal(link, vl, change, if self.links[link].spends { time } else { self.now });
             }
         }
@@ -233,7 +234,7 @@ impl<'a> Net<'a> {
     #[inline]
     fn signal(&mut self, link: LinkId, vl: Vl, change: i32, time: Picos) {
         if change != 0 {
-            self.wheel.push(time + self.links[link].delay(), Event::Room(vl, link, change));
+            self.wheel.push(time + self.links[link].delay(), Event::Credits(vl, link, change));
         }
     }
 
@@ -295,7 +296,7 @@ impl<'a> Net<'a> {
     #[inline]
     pub fn discard(&mut self, id: PacketId) -> FlowId {
         let packet = &mut self.packets[id];
-        packet.kind = Kind::Absent;
+        packet.kind = PacketKind::Absent;
         let flow = packet.flow;
         self.packets.remove(id);
         if flow != FlowId::NONE {
@@ -304,7 +305,7 @@ impl<'a> Net<'a> {
         flow
     }
 
-    /// Puts a packet on a link, which must be free and have room for it.
+    /// Puts a packet on a link, which must be free and have credits for it.
     #[inline]
     pub fn transmit(&mut self, id: LinkId, packet_id: PacketId) {
         let packet = &self.packets[packet_id];
@@ -333,7 +334,7 @@ impl<'a> Net<'a> {
         self.end_stall(id);
         self.release(packet_id, self.now + time);
         if self.links[id].spends {
-            self.channel_mut(id, vl).room -= i32::from(blocks(bytes));
+            self.channel_mut(id, vl).credits -= i32::from(blocks(bytes));
         }
         let packet = &mut self.packets[packet_id];
         (packet.input, packet.vl, packet.charge) = (id, vl, blocks(bytes));

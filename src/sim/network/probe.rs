@@ -2,7 +2,7 @@
 
 use super::Net;
 use crate::sim::Picos;
-use crate::sim::packet::{Kind, Lane, Packet};
+use crate::sim::packet::{Lane, Packet, PacketKind};
 use crate::sim::slots::{LongQueue, Output, Probe, Queued};
 use crate::sim::table::LinkId;
 
@@ -38,7 +38,8 @@ impl Probe for Net<'_> {
         let long = self.channels_of(link).filter(|&id| u64::from(self.channels[id].queued) > threshold);
         let queue = |channel| {
             let waiting = self.waiting_for(channel).map(|id| &self.packets[id]);
-            let bound = waiting.filter(|packet| packet.kind == Kind::Data && self.output(packet) == link);
+            let bound =
+                waiting.filter(|packet| packet.kind == PacketKind::Data && self.output(packet) == link);
             LongQueue {
                 was_starved: self.starved_since(link, self.link_and_vl(channel).1, since),
                 packets: bound.map(queued).collect(),

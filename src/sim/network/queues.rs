@@ -69,7 +69,8 @@ impl Net<'_> {
         self.links[packet.input].output(packet.out_port)
     }
 
-    /// Cut-through must not run dry: how long after its arrival a packet can start on `output`.
+    /// How long after its arrival a packet can start on `output`. Under cut-through a faster output must
+    /// wait, or it would run out of bits to send.
     #[inline]
     pub fn head_start(&self, packet: &Packet, output: LinkId) -> Picos {
         self.links[packet.input].pace.time(packet.bytes).since(self.links[output].pace.time(packet.bytes))

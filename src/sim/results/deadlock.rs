@@ -1,7 +1,7 @@
 //! Finds a deadlock from the state of the buffers, not from a time-out, so there is no false
 //! alarm, and one is found even while other traffic still moves.
 //!
-//! A channel is stuck if it lacks room for its next packet, and all that fills its buffer waits
+//! A channel is stuck if it lacks credits for its next packet, and all that fills its buffer waits
 //! for stuck channels. The largest set of which that holds can never move again.
 
 use std::collections::BTreeMap;
@@ -21,10 +21,10 @@ pub(in crate::sim) fn deadlock(net: &Net, patience: Picos) -> Option<Vec<FullBuf
     // Packets on the last lane time out, or wait for packets that do.
     let lossy = net.model.lanes.mask(Service::Last);
     let blocked = net.channels.iter().filter(|&(id, channel)| {
-        channel.first != PacketId::NONE && channel.room < net.model.scale.packet_blocks && {
+        channel.first != PacketId::NONE && channel.credits < net.model.scale.packet_blocks && {
             let head = &net.packets[channel.first];
             let is_old = head.arrived.max(net.starved[id]) + patience <= net.now;
-            channel.room < blocks(head.bytes).into() && is_old && lossy & 1 << head.out_vl.0 == 0
+            channel.credits < blocks(head.bytes).into() && is_old && lossy & 1 << head.out_vl.0 == 0
         }
     });
     // By channel: the blocks in its buffer that wait for channels in this map.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::trees::Forest;
+use super::trees::CongestionTrees;
 use crate::sim::network::Net;
 use crate::sim::results::LinkUse;
 use crate::sim::table::{Id, LinkId};
@@ -55,13 +55,18 @@ pub(in crate::sim) struct Observer {
     start: Reading,
     last: Reading,
     measured: Reading,
-    forest: Forest,
+    trees: CongestionTrees,
 }
 
 impl Observer {
     pub fn new(net: &Net) -> Observer {
         let start = Reading::new(net);
-        Observer { last: start.clone(), start, measured: Reading::default(), forest: Forest::default() }
+        Observer {
+            last: start.clone(),
+            start,
+            measured: Reading::default(),
+            trees: CongestionTrees::default(),
+        }
     }
 
     pub fn start(&mut self, net: &Net) {
@@ -75,7 +80,7 @@ impl Observer {
         let (step, measured) = (net.now - self.last.time, net.now - self.start.time);
         if net.measuring && step >= net.model.scale.packet_time * 16 && step * 8 >= measured {
             let reading = Reading::new(net);
-            self.forest.survey(net, &reading.since(&self.last));
+            self.trees.sample(net, &reading.since(&self.last));
             self.last = reading;
         }
     }
@@ -104,6 +109,6 @@ impl Observer {
         };
         let busiest = links.into_iter().sorted_by_key(|&(id, usage)| (Reverse(usage.busy), id));
         results.links = busiest.take(net.model.settings.measure.links).map(describe).collect();
-        results.congestion_trees = self.forest.report(net);
+        results.congestion_trees = self.trees.report(net);
     }
 }

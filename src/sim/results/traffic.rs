@@ -21,7 +21,7 @@ const NOTABLE_UNFINISHED: f64 = 0.1;
 
 /// One class's traffic within nodes, or between them.
 #[derive(Clone, Default)]
-struct Tally {
+struct ClassTotals {
     halves: [Half; 2],
     payload: u64,
     /// Bytes delivered, by source.
@@ -79,7 +79,7 @@ pub(in crate::sim) struct Meter<'a> {
     unhindered: Vec<Unhindered>,
     sizes: Vec<Bytes>,
     /// By class: between nodes, then within them.
-    tallies: Vec<[Tally; 2]>,
+    totals: Vec<[ClassTotals; 2]>,
     step: Picos,
     most_steps: usize,
     /// By class.
@@ -95,7 +95,8 @@ impl<'a> Meter<'a> {
     pub fn new(model: &'a Model, classes: &[Class], window: Window) -> Meter<'a> {
         let measure = &model.settings.measure;
         let sizes = measure.sizes.iter().copied().sorted().dedup().collect_vec();
-        let tally = Tally { slowdown: vec![Histogram::default(); sizes.len() + 1], ..Tally::default() };
+        let totals =
+            ClassTotals { slowdown: vec![Histogram::default(); sizes.len() + 1], ..ClassTotals::default() };
         let open_ended = window.duration == Picos::LIMIT;
         let step = if open_ended { Picos::ns(250) } else { Picos(window.duration.0.div_ceil(40)) };
         Meter {
@@ -108,7 +109,7 @@ impl<'a> Meter<'a> {
                 .map(|class| Unhindered { speed: class.peak, free: Vec::new() })
                 .collect(),
             sizes,
-            tallies: vec![[tally.clone(), tally]; classes.len()],
+            totals: vec![[totals.clone(), totals]; classes.len()],
             step: measure.interval.unwrap_or(step),
             most_steps: if measure.interval.is_some() { CHOSEN_STEPS } else { STEPS },
             open: vec![Cell::default(); classes.len()],
@@ -121,10 +122,10 @@ impl<'a> Meter<'a> {
     }
 
     #[inline]
-    fn tally(&mut self, message: &Message) -> &mut Tally {
+    fn totals(&mut self, message: &Message) -> &mut ClassTotals {
         let node = |rank: Rank| rank.0 / self.terminals.per_node;
         let within = self.terminals.per_node > 1 && node(message.source) == node(message.destination);
-        &mut self.tallies[usize::from(message.class)][usize::from(within)]
+        &mut self.totals[usize::from(message.class)][usize::from(within)]
     }
 
     /// A source has generated a message. Those of one class and source must come in order.
@@ -139,7 +140,8 @@ impl<'a> Meter<'a> {
         class.free[source] = end;
         let [first, middle, last] =
             [self.window.warmup, self.middle, self.window.duration].map(|time| time.0 as f64);
-        for (half, (from, to)) in self.tally(message).halves.iter_mut().zip([(first, middle), (middle, last)])
+        for (half, (from, to)) in
+            self.totals(message).halves.iter_mut().zip([(first, middle), (middle, last)])
         {
             half.offered += (end.min(to) - start.max(from)).max(0.0) * bytes_per_pico;
         }
@@ -148,11 +150,11 @@ impl<'a> Meter<'a> {
     /// A run has ended at `end`, before its duration, so what the sources had yet to send was not offered.
     fn cut_offered(&mut self, end: Picos) {
         let last = self.window.duration.0 as f64;
-        for (class, [tally, _]) in self.unhindered.iter().zip(&mut self.tallies) {
+        for (class, [totals, _]) in self.unhindered.iter().zip(&mut self.totals) {
             let late = class.free.iter().zip(&self.terminals.rates).map(|(free, rate)| {
                 (free.min(last) - end.max(self.window.warmup).0 as f64).max(0.0) * class.speed * rate.0 / 8e3
             });
-            tally.halves[0].offered -= late.sum::<f64>();
+            totals.halves[0].offered -= late.sum::<f64>();
         }
     }
 
@@ -163,14 +165,14 @@ impl<'a> Meter<'a> {
         *cell = cell.plus(Cell { bytes, packets: 1, latency: latency.0 as f64 });
         if measuring {
             let (half, payload) = (usize::from(now >= self.middle), bytes - self.terminals.header.0);
-            let (tally, source) = (self.tally(message), message.source.index());
-            if source >= tally.bytes.len() {
-                tally.bytes.resize(source + 1, 0);
+            let (totals, source) = (self.totals(message), message.source.index());
+            if source >= totals.bytes.len() {
+                totals.bytes.resize(source + 1, 0);
             }
-            tally.bytes[source] += bytes;
-            tally.payload += payload;
-            tally.latency.record(latency.0);
-            let half = &mut tally.halves[half];
+            totals.bytes[source] += bytes;
+            totals.payload += payload;
+            totals.latency.record(latency.0);
+            let half = &mut totals.halves[half];
             half.carried += bytes as f64;
             half.packets += 1.0;
             half.latency += latency.0 as f64;
@@ -195,21 +197,21 @@ impl<'a> Meter<'a> {
         let ideal = self.terminals.wire_bytes(message.bytes).time_at(rate) + self.longest_route;
         let time = now - message.created + unsent.time_at(rate);
         self.record_completion(message, time, ideal.min(time));
-        let (count, sum) = &mut self.tally(message).unfinished;
+        let (count, sum) = &mut self.totals(message).unfinished;
         (*count, *sum) = (*count + 1, *sum + time.0 as f64);
     }
 
     #[inline]
     fn record_completion(&mut self, message: &Message, time: Picos, ideal: Picos) {
         let band = self.sizes.partition_point(|&size| size < message.bytes);
-        let tally = self.tally(message);
-        tally.completion.record(time.0);
-        tally.slowdown[band].record((time.0 as f64 / ideal.0.max(1) as f64 * SLOWDOWN_UNIT) as u64);
+        let totals = self.totals(message);
+        totals.completion.record(time.0);
+        totals.slowdown[band].record((time.0 as f64 / ideal.0.max(1) as f64 * SLOWDOWN_UNIT) as u64);
     }
 
     /// Notes the classes whose figures need care. Only endless traffic has a steady state to reach.
     pub fn judge(&self, classes: &[Class], is_endless: bool, results: &mut Results) {
-        for (Class { name, .. }, [between, within]) in classes.iter().zip(&self.tallies) {
+        for (Class { name, .. }, [between, within]) in classes.iter().zip(&self.totals) {
             let halves = [0, 1].map(|half| between.halves[half].plus(within.halves[half]));
             if let Some(trend) = settling::trend(halves).filter(|_| is_endless) {
                 results.settled = false;
@@ -252,16 +254,16 @@ impl<'a> Meter<'a> {
         let rate = |ranks: &[Rank]| ranks.iter().map(|rank| rates[rank.index()].0 / 8e3).sum::<f64>();
         let everyone = (0..rates.len() as u32).map(Rank).collect_vec();
         let senders = classes.iter().flat_map(|class| &class.sources).copied().sorted().dedup().collect_vec();
-        for (class, tallies) in classes.iter().zip(&self.tallies) {
-            let traffic = self.traffic(tallies.iter(), &class.sources, rate(&class.sources), span);
+        for (class, totals) in classes.iter().zip(&self.totals) {
+            let traffic = self.traffic(totals.iter(), &class.sources, rate(&class.sources), span);
             results.classes.insert(class.name.clone(), traffic);
         }
-        results.total = self.traffic(self.tallies.iter().flatten(), &senders, rate(&everyone), span);
+        results.total = self.traffic(self.totals.iter().flatten(), &senders, rate(&everyone), span);
         for (scope, name) in
             ["inter_node", "intra_node"].into_iter().enumerate().filter(|_| net.model.nodes.is_some())
         {
-            let tallies = self.tallies.iter().map(|tallies| &tallies[scope]);
-            results.scopes.insert(name.into(), self.traffic(tallies, &senders, rate(&everyone), span));
+            let totals = self.totals.iter().map(|scopes| &scopes[scope]);
+            results.scopes.insert(name.into(), self.traffic(totals, &senders, rate(&everyone), span));
         }
         if self.closed.last().map_or(Picos::ZERO, |last| last.0) < net.now {
             self.closed.push((net.now, std::mem::take(&mut self.open)));
@@ -289,24 +291,26 @@ impl<'a> Meter<'a> {
     /// Sums up tallies; `rate`, in bytes per picosecond, is what their throughput is a share of.
     fn traffic<'t>(
         &self,
-        tallies: impl Iterator<Item = &'t Tally>,
+        totals: impl Iterator<Item = &'t ClassTotals>,
         sources: &[Rank],
         rate: f64,
         span: Picos,
     ) -> Traffic {
-        let mut sum =
-            Tally { slowdown: vec![Histogram::default(); self.sizes.len() + 1], ..Tally::default() };
+        let mut sum = ClassTotals {
+            slowdown: vec![Histogram::default(); self.sizes.len() + 1],
+            ..ClassTotals::default()
+        };
         let (mut slowdown, mut offered, mut unfinished) = (Histogram::default(), 0.0, 0);
-        for tally in tallies {
-            offered += tally.halves[0].offered + tally.halves[1].offered;
-            unfinished += tally.unfinished.0;
-            sum.payload += tally.payload;
-            sum.bytes.resize(sum.bytes.len().max(tally.bytes.len()), 0);
-            sum.bytes.iter_mut().zip(&tally.bytes).for_each(|(bytes, more)| *bytes += more);
-            sum.latency.merge(&tally.latency);
-            sum.completion.merge(&tally.completion);
-            sum.slowdown.iter_mut().zip(&tally.slowdown).for_each(|(band, more)| band.merge(more));
-            tally.slowdown.iter().for_each(|band| slowdown.merge(band));
+        for totals in totals {
+            offered += totals.halves[0].offered + totals.halves[1].offered;
+            unfinished += totals.unfinished.0;
+            sum.payload += totals.payload;
+            sum.bytes.resize(sum.bytes.len().max(totals.bytes.len()), 0);
+            sum.bytes.iter_mut().zip(&totals.bytes).for_each(|(bytes, more)| *bytes += more);
+            sum.latency.merge(&totals.latency);
+            sum.completion.merge(&totals.completion);
+            sum.slowdown.iter_mut().zip(&totals.slowdown).for_each(|(band, more)| band.merge(more));
+            totals.slowdown.iter().for_each(|band| slowdown.merge(band));
         }
         let gbps = |bytes: u64| ratio(bytes as f64 * 8e3, span.0 as f64);
         let each =

@@ -12,12 +12,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::observer::Reading;
 use crate::fabric::Lid;
 use crate::sim::network::Net;
-use crate::sim::packet::Kind;
+use crate::sim::packet::PacketKind;
 use crate::sim::results::CongestionTree;
 use crate::sim::table::{ChannelId, FlowId, Id, LinkId};
 use crate::sim::{Picos, Rank};
 
-/// The roots that one survey follows, and that a report lists.
+/// The most roots that one sample follows, and that a report lists.
 const TREES: usize = 8;
 const NAMED_FLOWS: usize = 5;
 
@@ -30,7 +30,7 @@ pub(in crate::sim) fn is_root(busy: f64, stalled: f64) -> bool {
 
 /// The flows that wait in a tree, with their packets there.
 #[derive(Default)]
-struct Census {
+struct TreeFlows {
     branches: u32,
     contributors: FxHashMap<Pair, u32>,
     victims: FxHashMap<Pair, u32>,
@@ -47,13 +47,13 @@ struct Tree {
 }
 
 #[derive(Default)]
-pub(super) struct Forest {
+pub(super) struct CongestionTrees {
     time: Picos,
     trees: BTreeMap<LinkId, Tree>,
 }
 
-impl Forest {
-    pub fn survey(&mut self, net: &Net, step: &Reading) {
+impl CongestionTrees {
+    pub fn sample(&mut self, net: &Net, step: &Reading) {
         self.time += step.time;
         let queue =
             |link| net.channels_of(link).map(|channel| net.channels[channel].queued).max().unwrap_or(0);
@@ -68,12 +68,12 @@ impl Forest {
             let tree = self.trees.entry(root).or_default();
             tree.time += step.time;
             if place < TREES {
-                let census = Census::of(net, step, root, &mut seen);
-                let packets: u32 = census.contributors.values().chain(census.victims.values()).sum();
+                let waiting = TreeFlows::of(net, step, root, &mut seen);
+                let packets: u32 = waiting.contributors.values().chain(waiting.victims.values()).sum();
                 tree.weight += f64::from(packets) * step.time.0 as f64;
-                tree.branches = tree.branches.max(census.branches);
-                keep_larger(&mut tree.contributors, census.contributors);
-                keep_larger(&mut tree.victims, census.victims);
+                tree.branches = tree.branches.max(waiting.branches);
+                keep_larger(&mut tree.contributors, waiting.contributors);
+                keep_larger(&mut tree.victims, waiting.victims);
             }
         }
     }
@@ -109,19 +109,20 @@ fn keep_larger(kept: &mut (u32, Vec<Pair>), flows: FxHashMap<Pair, u32>) {
     }
 }
 
-impl Census {
+impl TreeFlows {
     /// Walks upstream from a root. A channel in `seen` belongs to a heavier tree.
-    fn of(net: &Net, step: &Reading, root: LinkId, seen: &mut FxHashSet<ChannelId>) -> Census {
-        let mut census = Census::default();
+    fn of(net: &Net, step: &Reading, root: LinkId, seen: &mut FxHashSet<ChannelId>) -> TreeFlows {
+        let mut waiting = TreeFlows::default();
         let mut branches = FxHashSet::default();
         let mut channels = net.channels_of(root).collect_vec();
         seen.extend(&channels);
         while let Some(channel) = channels.pop() {
             let link = net.link_and_vl(channel).0;
-            for packet in net.waiting_for(channel).map(|id| &net.packets[id]).filter(|p| p.kind == Kind::Data)
+            for packet in
+                net.waiting_for(channel).map(|id| &net.packets[id]).filter(|p| p.kind == PacketKind::Data)
             {
                 let output = if packet.crossing { net.output(packet) } else { link };
-                census.count(net, root, output, packet.flow, packet.dlid);
+                waiting.count(net, root, output, packet.flow, packet.dlid);
                 let input = net.channel_id(packet.input, packet.vl);
                 let is_held = net.channels[input].is_wanted()
                     && net.starved_since(packet.input, packet.vl, net.now - step.time);
@@ -132,12 +133,12 @@ impl Census {
             }
             let mut flow = net.channels[channel].first_flow;
             while flow != FlowId::NONE {
-                census.count(net, root, link, flow, net.flows[flow].dlid);
+                waiting.count(net, root, link, flow, net.flows[flow].dlid);
                 flow = net.flows[flow].next;
             }
         }
-        census.victims.retain(|pair, _| !census.contributors.contains_key(pair));
-        Census { branches: branches.len() as u32, ..census }
+        waiting.victims.retain(|pair, _| !waiting.contributors.contains_key(pair));
+        TreeFlows { branches: branches.len() as u32, ..waiting }
     }
 
     fn count(&mut self, net: &Net, root: LinkId, output: LinkId, flow: FlowId, dlid: Lid) {

@@ -56,7 +56,7 @@ impl<'a> Outputs<'a> {
     #[inline]
     pub fn backlog(&self, port: Port, vl: Vl) -> u32 {
         let channel = &self.channels[self.channel(port, vl)];
-        channel.queued + self.buffer.saturating_sub(channel.room.max(0) as u32 * BLOCK)
+        channel.queued + self.buffer.saturating_sub(channel.credits.max(0) as u32 * BLOCK)
     }
 }
 

@@ -49,13 +49,13 @@ fn isolation_and_reservations_shield_the_background() {
 }
 
 #[test]
-fn notices_expire_when_the_hot_spot_ends() {
+fn notifications_expire_when_the_hot_spot_ends() {
     let classes = flood("first", "10-15", "0").replace('}', ", stop = '50us' }")
         + "later = { sources = '10', destinations = '0', load = 0.5, start = '1ms' }";
-    let notices =
+    let notifications =
         |duration| tree().run(&format!("isolation = 'arn'\nduration = '{duration}'"), &classes).counters;
-    assert!(notices("900us")["arn.notices"] > 0.0);
-    assert_eq!(notices("900us"), notices("2ms"));
+    assert!(notifications("900us")["arn.notices"] > 0.0);
+    assert_eq!(notifications("900us"), notifications("2ms"));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use rand::{RngExt, SeedableRng};
 
 use super::kernel::Kernel;
 use super::packet::BLOCK;
-use super::workload::{Mix, Stage};
+use super::workload::{Environment, Mix};
 use super::*;
 use crate::engine::Preset;
 use crate::error::Result;
@@ -73,7 +73,7 @@ impl Bench {
         let classes: BTreeMap<String, traffic::Class> = toml::from_str(classes).unwrap();
         let classes = classes.into_iter().collect_vec();
         let (model, files) = (self.model(settings)?, traffic::Files::default());
-        let stage = Stage::new(&model, &files);
+        let stage = Environment::new(&model, &files);
         model.run(&mut Mix::new(stage, &classes, seed)?, seed, SILENT)
     }
 
@@ -93,8 +93,8 @@ impl Bench {
     pub fn conserves(&self, settings: &str, seed: u64) -> Results {
         let model = self.model(settings).unwrap();
         let mut batch = Batch::random(model.terminals.count() as u32, seed);
-        let (plan, window) = (batch.plan(), model.window(&batch.plan()).unwrap());
-        let mut kernel = Kernel::new(&model, &mut batch, plan, window, seed);
+        let (outline, window) = (batch.outline(), model.window(&batch.outline()).unwrap());
+        let mut kernel = Kernel::new(&model, &mut batch, outline, window, seed);
         let results = kernel.run(SILENT).unwrap();
         let net = &kernel.net;
         assert_eq!(results.deadlock, None);
@@ -104,7 +104,7 @@ impl Bench {
         );
         for (id, channel) in net.channels.iter() {
             let full = (model.buffer(net.link_and_vl(id).0) / BLOCK) as i32;
-            assert_eq!((channel.room, channel.held, channel.queued), (full, 0, 0), "{id:?}");
+            assert_eq!((channel.credits, channel.held, channel.queued), (full, 0, 0), "{id:?}");
         }
         let packets = results.packets;
         assert_eq!((packets.in_flight, packets.injected), (0, packets.delivered + packets.dropped));
@@ -144,9 +144,9 @@ impl Batch {
 }
 
 impl Workload for Batch {
-    fn plan(&self) -> Plan {
+    fn outline(&self) -> WorkloadOutline {
         let class = Class { name: "batch".into(), sl: None, sources: Vec::new(), peak: 1.0 };
-        Plan { classes: vec![class], streams: 0, finite: true }
+        WorkloadOutline { classes: vec![class], streams: 0, finite: true }
     }
 
     fn start(&mut self, out: &mut Outbox) {
@@ -319,10 +319,10 @@ fn memory_does_not_grow_past_saturation() {
         let model = bench.model(&format!("duration = '{duration}'")).unwrap();
         let classes = [("all".to_owned(), traffic::Class { load: Some(1.0), ..traffic::Class::default() })];
         let files = traffic::Files::default();
-        let stage = Stage::new(&model, &files);
+        let stage = Environment::new(&model, &files);
         let mut mix = Mix::new(stage, &classes, 1).unwrap();
-        let (plan, window) = (mix.plan(), model.window(&mix.plan()).unwrap());
-        let mut kernel = Kernel::new(&model, &mut mix, plan, window, 1);
+        let (outline, window) = (mix.outline(), model.window(&mix.outline()).unwrap());
+        let mut kernel = Kernel::new(&model, &mut mix, outline, window, 1);
         assert!(kernel.run(SILENT).unwrap().total.throughput < 0.3);
         let net = &kernel.net;
         (net.packets.iter().count() + net.flows.iter().count() + net.messages.iter().count()) as f64

@@ -3,10 +3,10 @@
 use itertools::Itertools;
 
 use super::collective::Rounds;
-use super::{Driver, Findings, Members, Outlet};
+use super::{ClassFigures, Driver, Members, Outlet};
 use crate::error::Result;
 use crate::routing::Sl;
-use crate::sim::{Class, Message, Outbox, Plan, Rank, Workload};
+use crate::sim::{Class, Message, Outbox, Rank, Workload, WorkloadOutline};
 use crate::traffic::cams::{self, Conditions, Transfer};
 use crate::traffic::{Bytes, Picos};
 
@@ -33,7 +33,7 @@ impl Batch {
             size,
         };
         let transfers = messages.iter().map(transfer).collect_vec();
-        let model = members.stage.model;
+        let model = members.environment.model;
         let batch = Batch {
             messages,
             groups: Vec::new(),
@@ -67,9 +67,9 @@ struct Alone {
 }
 
 impl Workload for Alone {
-    fn plan(&self) -> Plan {
+    fn outline(&self) -> WorkloadOutline {
         let class = Class { name: String::new(), sl: self.sl, sources: Vec::new(), peak: 1.0 };
-        Plan { classes: vec![class], streams: 0, finite: true }
+        WorkloadOutline { classes: vec![class], streams: 0, finite: true }
     }
 
     fn start(&mut self, out: &mut Outbox) {
@@ -126,7 +126,7 @@ impl Driver for Batch {
         self.rounds.end()
     }
 
-    fn findings(&self, _: Picos) -> std::result::Result<Findings, String> {
-        Ok(self.rounds.findings(Some(self.groups.len())))
+    fn class_figures(&self, _: Picos) -> std::result::Result<ClassFigures, String> {
+        Ok(self.rounds.class_figures(Some(self.groups.len())))
     }
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Built, Driver, Findings, Members, Outlet, batch};
+use super::{Built, ClassFigures, Driver, Members, Outlet, batch};
 use crate::error::{Error, Result};
 use crate::sim::{Message, Rank};
 use crate::traffic::{Algorithm, Bytes, Collective, Picos, Schedule};
@@ -34,7 +34,7 @@ pub(super) fn build<'a>(members: Members<'a>, algorithm: &Algorithm) -> Result<B
             batch::Batch::new(&members, collective.pairs().into_iter().map(message).collect(), rounds)?;
         return Ok(Built::driven(batch, ranks, rounds.count.is_some()));
     }
-    let mut place_of = vec![0; members.stage.terminals.count()];
+    let mut place_of = vec![0; members.environment.terminals.count()];
     ranks.iter().enumerate().for_each(|(place, rank)| place_of[rank.index()] = place);
     let progress = vec![Progress::default(); ranks.len()];
     let arrived = FxHashMap::default();
@@ -63,16 +63,16 @@ impl Rounds {
         (Some(self.done.0) == self.count).then_some(self.done.1)
     }
 
-    pub fn findings(&self, groups: Option<usize>) -> Findings {
+    pub fn class_figures(&self, groups: Option<usize>) -> ClassFigures {
         let (done, at) = self.done;
-        let mut findings = Findings::new();
-        findings.insert("iterations".into(), done.into());
-        findings.insert(
+        let mut class_figures = ClassFigures::new();
+        class_figures.insert("iterations".into(), done.into());
+        class_figures.insert(
             "iteration_ns".into(),
             (done > 0).then(|| at.since(self.start).as_ns() / done as f64).into(),
         );
-        findings.extend(groups.map(|groups| ("groups".into(), groups.into())));
-        findings
+        class_figures.extend(groups.map(|groups| ("groups".into(), groups.into())));
+        class_figures
     }
 }
 
@@ -166,7 +166,7 @@ impl Driver for Steps {
         self.rounds.end()
     }
 
-    fn findings(&self, _: Picos) -> std::result::Result<Findings, String> {
-        Ok(self.rounds.findings(None))
+    fn class_figures(&self, _: Picos) -> std::result::Result<ClassFigures, String> {
+        Ok(self.rounds.class_figures(None))
     }
 }

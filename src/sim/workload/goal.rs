@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{Built, Driver, Findings, Members, Outlet};
+use super::{Built, ClassFigures, Driver, Members, Outlet};
 use crate::error::{Error, Result};
 use crate::sim::{Message, Rank};
 use crate::traffic::{Action, Bytes, Milestone, Picos, Program, Task};
@@ -189,12 +189,12 @@ impl Driver for Goal<'_> {
         (self.pending == 0).then_some(self.last_end)
     }
 
-    fn findings(&self, _: Picos) -> std::result::Result<Findings, String> {
+    fn class_figures(&self, _: Picos) -> std::result::Result<ClassFigures, String> {
         let starved = self.posted.iter().flatten().copied().filter(|_| self.pending == 0);
         // A receive that lost its message to a wildcard is the cause, and the others wait because of it.
         match starved.min_by_key(|&receive| (self.rival(receive).is_none(), receive)) {
             Some(receive) => Err(format!("the schedule cannot end: {}", self.explain(receive))),
-            None => Ok(Findings::new()),
+            None => Ok(ClassFigures::new()),
         }
     }
 }

@@ -25,7 +25,7 @@ struct Incast<'a> {
 }
 
 pub(super) fn build(mut members: Members<'_>, senders: usize) -> Result<Built<'_>> {
-    let (class, terminals) = (members.class, members.stage.terminals);
+    let (class, terminals) = (members.class, members.environment.terminals);
     let sources = members.sources.clone();
     let available =
         sources.len() - usize::from(members.destinations.iter().any(|rank| sources.contains(rank)));
@@ -41,7 +41,7 @@ pub(super) fn build(mut members: Members<'_>, senders: usize) -> Result<Built<'_
     pace::check_load(class, backlog.load)?;
     let mut pace = pace.at_once();
     let due = pace.next(class, &mut members.rng);
-    let limit = sources.len() * members.stage.settings.adapter.backlog as usize;
+    let limit = sources.len() * members.environment.settings.adapter.backlog as usize;
     let incast =
         Incast { members, senders, sizes, pace, due, under_way: 0, limit, last_arrival: Picos::ZERO };
     Ok(Built::driven(incast, sources, pace::is_finite(class)))

@@ -6,7 +6,7 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64Mcg;
 use rustc_hash::FxHashMap;
 
-use super::Stage;
+use super::Environment;
 use crate::error::{Error, Result};
 use crate::fabric::EndpointId;
 use crate::routing::Sl;
@@ -14,7 +14,7 @@ use crate::sim::Rank;
 use crate::traffic::{Bytes, Class, Distribution, Placement, Size};
 
 pub(super) struct Members<'a> {
-    pub stage: Stage<'a>,
+    pub environment: Environment<'a>,
     pub class: &'a Class,
     /// In the order of the class's own ranks.
     pub sources: Vec<Rank>,
@@ -25,23 +25,26 @@ pub(super) struct Members<'a> {
 
 impl<'a> Members<'a> {
     pub fn new(
-        stage: Stage<'a>,
+        environment: Environment<'a>,
         class: &'a Class,
         hosts: [Vec<EndpointId>; 2],
         seed: u64,
     ) -> Result<Members<'a>> {
         class.check().map_err(Error::Refused)?;
         let mut rng = Pcg64Mcg::seed_from_u64(seed);
-        let ranks_of =
-            (0..).map(Rank).zip(&stage.terminals.hosts).map(|(rank, &host)| (host, rank)).into_group_map();
+        let ranks_of = (0..)
+            .map(Rank)
+            .zip(&environment.terminals.hosts)
+            .map(|(rank, &host)| (host, rank))
+            .into_group_map();
         let [mut sources, destinations] = hosts
             .map(|hosts| hosts.iter().filter_map(|host| ranks_of.get(host)).flatten().copied().collect_vec());
         if sources.is_empty() || destinations.is_empty() {
             return Err(Error::Refused("its hosts serve no accelerator".into()));
         }
-        if stage.terminals.per_node > 1 {
+        if environment.terminals.per_node > 1 {
             // Node by node, although the adapters of a server may lie far apart in the host order.
-            let node = |rank: &Rank| rank.0 / stage.terminals.per_node;
+            let node = |rank: &Rank| rank.0 / environment.terminals.per_node;
             let places: FxHashMap<u32, usize> = sources.iter().map(node).unique().zip(0..).collect();
             sources.sort_by_key(|rank| (places[&node(rank)], *rank));
         }
@@ -51,23 +54,24 @@ impl<'a> Members<'a> {
             Placement::Cyclic => {
                 let mut seen = FxHashMap::default();
                 sources.sort_by_cached_key(|rank| {
-                    let switch = stage.fabric[stage.terminals.hosts[rank.index()]].position.switch;
+                    let switch =
+                        environment.fabric[environment.terminals.hosts[rank.index()]].position.switch;
                     *seen.entry(switch).and_modify(|turn| *turn += 1).or_insert(0)
                 });
             }
         }
-        Ok(Members { stage, class, sources, destinations, sl: sl_of(stage, class)?, rng })
+        Ok(Members { environment, class, sources, destinations, sl: sl_of(environment, class)?, rng })
     }
 
     pub fn host(&self, rank: Rank) -> EndpointId {
-        self.stage.terminals.hosts[rank.index()]
+        self.environment.terminals.hosts[rank.index()]
     }
 
     /// The sources by server, in the order in which the servers turn up: one rank for each adapter.
     pub fn servers(&self) -> Vec<Vec<Rank>> {
         let mut ranks = FxHashMap::default();
         ranks.extend(self.sources.iter().rev().map(|&rank| (self.host(rank), rank)));
-        let servers = self.stage.model.servers.iter();
+        let servers = self.environment.model.servers.iter();
         let server_of: FxHashMap<_, _> =
             servers.flat_map(|server| server.iter().map(move |host| (host, server))).collect();
         let adapters = |&rank: &Rank| {
@@ -83,7 +87,7 @@ impl<'a> Members<'a> {
             None => Ok(Distribution::fixed(default)),
             Some(Size::Known(sizes)) => Ok(sizes.clone()),
             Some(Size::File(path)) => {
-                let sizes = self.stage.files.distributions.get(path).cloned();
+                let sizes = self.environment.files.distributions.get(path).cloned();
                 sizes.ok_or_else(|| Error::in_file(path, "it has not been read"))
             }
         }
@@ -101,9 +105,9 @@ impl<'a> Members<'a> {
     }
 }
 
-fn sl_of(stage: Stage, class: &Class) -> Result<Option<Sl>> {
+fn sl_of(environment: Environment, class: &Class) -> Result<Option<Sl>> {
     let Some(name) = &class.lane else { return Ok(class.sl.map(Sl)) };
-    let reserved = &stage.routing.lanes.reserved;
+    let reserved = &environment.routing.lanes.reserved;
     match reserved.iter().find(|lane| &lane.name == name) {
         Some(lane) => Ok(Some(lane.sl)),
         None if reserved.is_empty() => Err(Error::Refused(format!(

@@ -18,7 +18,7 @@ use rand::SeedableRng;
 use rand_pcg::Pcg64Mcg;
 use serde_json::{Map, Value};
 
-use super::{Bytes, Message, Model, Outbox, Picos, Plan, Rank, Settings, Terminals, Workload};
+use super::{Bytes, Message, Model, Outbox, Picos, Rank, Settings, Terminals, Workload, WorkloadOutline};
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
 use crate::routing::Routing;
@@ -26,9 +26,9 @@ use crate::traffic::{self, Directory, Files, Pattern, Schedule};
 use members::Members;
 use stream::Streams;
 
-/// Where the classes of a run take place.
+/// The network on which the classes of a run are placed.
 #[derive(Clone, Copy)]
-pub(crate) struct Stage<'a> {
+pub(crate) struct Environment<'a> {
     pub fabric: &'a Fabric,
     pub routing: &'a Routing,
     pub terminals: &'a Terminals,
@@ -37,15 +37,15 @@ pub(crate) struct Stage<'a> {
     model: &'a Model<'a>,
 }
 
-impl<'a> Stage<'a> {
-    pub fn new(model: &'a Model<'a>, files: &'a Files) -> Stage<'a> {
+impl<'a> Environment<'a> {
+    pub fn new(model: &'a Model<'a>, files: &'a Files) -> Environment<'a> {
         let Model { fabric, routing, terminals, settings, .. } = model;
-        Stage { fabric, routing, terminals, settings, files, model }
+        Environment { fabric, routing, terminals, settings, files, model }
     }
 }
 
-/// What a class measured of itself, beyond what the simulator sees of its messages.
-pub(crate) type Findings = Map<String, Value>;
+/// The figures that a class measures itself, beyond what the simulator sees of its messages.
+pub(crate) type ClassFigures = Map<String, Value>;
 
 /// Makes the messages of a class that reacts to arrivals.
 trait Driver {
@@ -64,8 +64,8 @@ trait Driver {
     fn end(&self) -> Option<Picos>;
 
     /// After a run whose measured time ended at `now`.
-    fn findings(&self, _now: Picos) -> std::result::Result<Findings, String> {
-        Ok(Findings::new())
+    fn class_figures(&self, _now: Picos) -> std::result::Result<ClassFigures, String> {
+        Ok(ClassFigures::new())
     }
 }
 
@@ -132,7 +132,7 @@ impl<'a> Built<'a> {
 }
 
 pub(crate) struct Mix<'a> {
-    plan: Plan,
+    outline: WorkloadOutline,
     streams: Streams<'a>,
     /// By class; `None` for one that consists of streams.
     drivers: Vec<Option<Box<dyn Driver + 'a>>>,
@@ -147,17 +147,21 @@ pub(crate) struct Mix<'a> {
 }
 
 impl<'a> Mix<'a> {
-    pub fn new(stage: Stage<'a>, classes: &'a [(String, traffic::Class)], seed: u64) -> Result<Mix<'a>> {
+    pub fn new(
+        environment: Environment<'a>,
+        classes: &'a [(String, traffic::Class)],
+        seed: u64,
+    ) -> Result<Mix<'a>> {
         if classes.len() > MAX_CLASSES {
             let count = classes.len();
             return Err(Error::Refused(format!("{count} classes of traffic; the limit is {}", MAX_CLASSES)));
         }
-        let directory = Directory::new(stage.fabric, &stage.routing.structure.host_order);
+        let directory = Directory::new(environment.fabric, &environment.routing.structure.host_order);
         let hosts = traffic::assign_hosts(classes, &directory, &mut Pcg64Mcg::seed_from_u64(seed))?;
-        let plan = Plan { finite: true, ..Plan::default() };
+        let outline = WorkloadOutline { finite: true, ..WorkloadOutline::default() };
         let mut mix = Mix {
-            plan,
-            streams: Streams::new(stage),
+            outline,
+            streams: Streams::new(environment),
             drivers: Vec::new(),
             classes,
             finite: Vec::new(),
@@ -168,24 +172,24 @@ impl<'a> Mix<'a> {
         for ((name, class), hosts) in classes.iter().zip(hosts) {
             // By name, so that adding a class leaves the traffic of the others as it was.
             let seed = seed.rotate_left(32) ^ u64::from(crc32fast::hash(name.as_bytes()));
-            let added = Members::new(stage, class, hosts, seed)
+            let added = Members::new(environment, class, hosts, seed)
                 .and_then(|members| mix.add(name, members, &directory));
             added.map_err(|error| match error {
                 Error::Refused(reason) => Error::Refused(format!("class `{name}`: {reason}")),
                 located => located,
             })?;
         }
-        if !mix.plan.finite && stage.settings.duration.is_none() {
+        if !mix.outline.finite && environment.settings.duration.is_none() {
             mix.awaited.clone_from(&mix.finite);
         }
-        mix.plan.finite |= !mix.awaited.is_empty();
-        mix.plan.streams = mix.streams.len();
-        mix.end = stage.settings.duration(mix.plan.finite);
+        mix.outline.finite |= !mix.awaited.is_empty();
+        mix.outline.streams = mix.streams.len();
+        mix.end = environment.settings.duration(mix.outline.finite);
         Ok(mix)
     }
 
     fn add(&mut self, name: &str, members: Members<'a>, directory: &Directory) -> Result<()> {
-        let (class, files, sl) = (members.class, members.stage.files, members.sl);
+        let (class, files, sl) = (members.class, members.environment.files, members.sl);
         let unread = || Error::Refused("its file has not been read".into());
         let built = match &class.pattern {
             Pattern::Collective(algorithm) => collective::build(members, algorithm)?,
@@ -203,8 +207,8 @@ impl<'a> Mix<'a> {
         };
         let Built { driver, sources, peak, finite, note } = built;
         self.notes.extend(note.map(|note| format!("class `{name}`: {note}")));
-        self.plan.classes.push(super::Class { name: name.to_owned(), sl, sources, peak });
-        self.plan.finite &= finite;
+        self.outline.classes.push(super::Class { name: name.to_owned(), sl, sources, peak });
+        self.outline.finite &= finite;
         self.finite.extend((finite && driver.is_some()).then_some(self.drivers.len()));
         self.drivers.push(driver);
         Ok(())
@@ -220,16 +224,16 @@ impl<'a> Mix<'a> {
     }
 
     /// By class, after a run that ended at `now`.
-    pub fn findings(&self, now: Picos) -> Result<BTreeMap<String, Findings>> {
+    pub fn class_figures(&self, now: Picos) -> Result<BTreeMap<String, ClassFigures>> {
         let mut all = BTreeMap::new();
         for ((name, class), driver) in self.classes.iter().zip(&self.drivers) {
             let Some(driver) = driver else { continue };
-            let mut findings = driver
-                .findings(now.min(self.end))
+            let mut class_figures = driver
+                .class_figures(now.min(self.end))
                 .map_err(|why| Error::Refused(format!("class `{name}`: {why}")))?;
-            findings
+            class_figures
                 .insert("elapsed_ns".into(), driver.end().map(|end| end.since(class.start).as_ns()).into());
-            all.insert(name.clone(), findings);
+            all.insert(name.clone(), class_figures);
         }
         Ok(all)
     }
@@ -248,8 +252,8 @@ impl<'a> Mix<'a> {
 }
 
 impl Workload for Mix<'_> {
-    fn plan(&self) -> Plan {
-        self.plan.clone()
+    fn outline(&self) -> WorkloadOutline {
+        self.outline.clone()
     }
 
     #[inline]

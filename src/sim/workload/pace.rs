@@ -19,7 +19,7 @@ pub(super) struct Pace {
     left: u64,
 }
 
-/// What a source that is met at a random moment has yet to send.
+/// The work that a source in its steady state has yet to send at a random moment.
 #[derive(Clone, Copy)]
 pub(super) struct Backlog {
     /// The share of its time for which the source sends.
@@ -29,8 +29,8 @@ pub(super) struct Backlog {
 }
 
 impl Pace {
-    /// `busy` is the time that the mean message takes at the rate of which the load is a share.
-    /// The source is met at a random point of its cycle, unless it has a set number to send.
+    /// `busy` is the time that the mean message takes at a load of 1. The source starts at a random point
+    /// of its cycle, unless it has a set number of messages to send.
     pub fn new(class: &Class, busy: f64, usual: Arrivals, rng: &mut Pcg64Mcg) -> (Pace, Backlog) {
         let load = class.load.unwrap_or(Class::DEFAULT_LOAD);
         let gap = class.every.map_or(busy / load, |every| every.0 as f64);

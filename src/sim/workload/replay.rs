@@ -45,7 +45,7 @@ pub(super) fn build_batch<'a>(members: Members, trace: &Trace, directory: &Direc
 
 /// The rank of each party, and the ranks that send.
 fn ranks_of(members: &Members, trace: &Trace, directory: &Directory) -> Result<(Vec<Rank>, Vec<Rank>)> {
-    let hosts = members.stage.terminals.hosts.iter().enumerate().rev();
+    let hosts = members.environment.terminals.hosts.iter().enumerate().rev();
     let first_rank: FxHashMap<_, _> = hosts.map(|(rank, &host)| (host, Rank(rank as u32))).collect();
     let ranks = trace.place(directory, members.sources.len(), |party| match party {
         Party::Rank(rank) => Some(members.sources[rank]),

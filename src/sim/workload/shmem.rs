@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Built, Driver, Findings, Members, Outlet};
+use super::{Built, ClassFigures, Driver, Members, Outlet};
 use crate::error::{Error, Result};
 use crate::sim::results::Histogram;
 use crate::sim::{Message, Rank};
@@ -13,7 +13,7 @@ use crate::traffic::{Bytes, Kernel, Picos, Shmem};
 
 const WORD: Bytes = Bytes(8);
 
-/// The two lowest bits of a timer's token; the others are a rank's place or a parcel's number.
+/// The two lowest bits of a timer's token; the others are a rank's place or an aggregate's number.
 const RESUME: u64 = 0;
 const APPLIED: u64 = 1;
 const TIMEOUT: u64 = 2;
@@ -32,7 +32,7 @@ struct Queues<'a> {
     cores: Vec<Core>,
     /// By `Rank`: when its helper thread is free.
     helper_free: Vec<Picos>,
-    parcels: Vec<Parcel>,
+    aggregates: Vec<Aggregate>,
     spare: Vec<usize>,
     measured_from: Picos,
     /// The run's duration, from which on no operation is called.
@@ -46,16 +46,16 @@ struct Queues<'a> {
 struct Core {
     free: Picos,
     issued: u64,
-    /// By destination, the parcel that is being filled.
+    /// By destination, the aggregate that is being filled.
     open: BTreeMap<Rank, usize>,
     under_way: u32,
-    /// It sleeps until no more than this many parcels are under way.
+    /// It sleeps until no more than this many aggregates are under way.
     blocked_above: Option<u32>,
 }
 
 /// The operations of one message.
 #[derive(Default)]
-struct Parcel {
+struct Aggregate {
     place: usize,
     destination: Rank,
     /// When each was called.
@@ -89,10 +89,10 @@ pub(super) fn build(members: Members<'_>, kernel: Kernel) -> Result<Built<'_>> {
     let queues = Queues {
         capacity: (settings.queue.0 / request.max(answer).0) as usize,
         cores: vec![Core::default(); sources.len()],
-        helper_free: vec![Picos::ZERO; members.stage.terminals.count()],
-        measured_from: members.stage.settings.warmup(count.is_some()).max(members.class.start),
+        helper_free: vec![Picos::ZERO; members.environment.terminals.count()],
+        measured_from: members.environment.settings.warmup(count.is_some()).max(members.class.start),
         duration: Picos::LIMIT,
-        parcels: Vec::new(),
+        aggregates: Vec::new(),
         spare: Vec::new(),
         latency: Histogram::default(),
         completed: 0,
@@ -127,13 +127,13 @@ impl Queues<'_> {
         let targets = std::iter::repeat_with(|| destinations[self.kernel.target(destinations.len(), rng)]);
         let destination = targets.into_iter().find(|&rank| rank != sources[place]).unwrap_or_default();
         let core = &mut self.cores[place];
-        let parcel = *core.open.entry(destination).or_insert_with(|| {
+        let aggregate = *core.open.entry(destination).or_insert_with(|| {
             self.spare.pop().unwrap_or_else(|| {
-                self.parcels.push(Parcel::default());
-                self.parcels.len() - 1
+                self.aggregates.push(Aggregate::default());
+                self.aggregates.len() - 1
             })
         });
-        let entry = &mut self.parcels[parcel];
+        let entry = &mut self.aggregates[aggregate];
         (entry.place, entry.destination, entry.answered) = (place, destination, false);
         entry.calls.push(out.now());
         core.issued += 1;
@@ -141,20 +141,20 @@ impl Queues<'_> {
             core.free += self.settings.push_cost + self.request.time_at(self.settings.copy_rate);
         }
         if entry.calls.len() >= self.capacity {
-            self.flush(parcel, out);
+            self.flush(aggregate, out);
         } else if let Some(timeout) = self.settings.timeout.filter(|_| entry.calls.len() == 1) {
-            out.wake_at(out.now() + timeout, (parcel as u64) << 2 | TIMEOUT);
+            out.wake_at(out.now() + timeout, (aggregate as u64) << 2 | TIMEOUT);
         }
     }
 
-    fn flush(&mut self, parcel: usize, out: &mut Outlet) {
-        let Parcel { place, destination, ref calls, .. } = self.parcels[parcel];
+    fn flush(&mut self, aggregate: usize, out: &mut Outlet) {
+        let Aggregate { place, destination, ref calls, .. } = self.aggregates[aggregate];
         let core = &mut self.cores[place];
         core.open.remove(&destination);
         core.free = core.free.max(out.now()) + self.settings.post_cost;
         core.under_way += 1;
         let bytes = Bytes(self.request.0 * calls.len() as u64);
-        out.post_at(core.free, self.members.sources[place], destination, bytes, parcel as u64);
+        out.post_at(core.free, self.members.sources[place], destination, bytes, aggregate as u64);
     }
 
     fn resume(&mut self, place: usize, out: &mut Outlet) {
@@ -169,8 +169,8 @@ impl Queues<'_> {
         let due = |every: Option<u64>| every.is_some_and(|every| core.issued.is_multiple_of(every));
         let (ended, quiet) = (self.has_ended(core), due(self.settings.quiet_every));
         if ended || quiet || due(self.settings.fence_every) {
-            while let Some((_, &parcel)) = self.cores[place].open.first_key_value() {
-                self.flush(parcel, out);
+            while let Some((_, &aggregate)) = self.cores[place].open.first_key_value() {
+                self.flush(aggregate, out);
             }
         }
         let allowed = if quiet { 0 } else { self.settings.window - 1 };
@@ -190,24 +190,24 @@ impl Queues<'_> {
         out.wake_at(due.min(self.duration).max(core.free), (place as u64) << 2 | RESUME);
     }
 
-    fn applied(&mut self, parcel: usize, out: &mut Outlet) {
-        let entry = &mut self.parcels[parcel];
+    fn applied(&mut self, aggregate: usize, out: &mut Outlet) {
+        let entry = &mut self.aggregates[aggregate];
         if self.answer.0 == 0 {
-            return self.complete(parcel, out);
+            return self.complete(aggregate, out);
         }
         entry.answered = true;
         let bytes = Bytes(self.answer.0 * entry.calls.len() as u64);
-        out.post(entry.destination, self.members.sources[entry.place], bytes, parcel as u64);
+        out.post(entry.destination, self.members.sources[entry.place], bytes, aggregate as u64);
     }
 
-    fn complete(&mut self, parcel: usize, out: &mut Outlet) {
-        let place = self.parcels[parcel].place;
-        for called in self.parcels[parcel].calls.drain(..).filter(|_| out.now() >= self.measured_from) {
+    fn complete(&mut self, aggregate: usize, out: &mut Outlet) {
+        let place = self.aggregates[aggregate].place;
+        for called in self.aggregates[aggregate].calls.drain(..).filter(|_| out.now() >= self.measured_from) {
             self.latency.record(out.now().since(called).0);
             self.completed += u64::from(out.now() <= self.duration);
         }
         self.last_completion = out.now();
-        self.spare.push(parcel);
+        self.spare.push(aggregate);
         let core = &mut self.cores[place];
         core.under_way -= 1;
         if core.blocked_above.take_if(|allowed| core.under_way <= *allowed).is_some() {
@@ -215,11 +215,11 @@ impl Queues<'_> {
         }
     }
 
-    /// A parcel's number is used again, so its timer counts only if the first call is that old.
-    fn has_timed_out(&self, parcel: usize, now: Picos) -> bool {
-        let Parcel { place, destination, ref calls, .. } = self.parcels[parcel];
+    /// An aggregate's number is used again, so its timer counts only if the first call is that old.
+    fn has_timed_out(&self, aggregate: usize, now: Picos) -> bool {
+        let Aggregate { place, destination, ref calls, .. } = self.aggregates[aggregate];
         let old = |(&first, timeout): (&Picos, Picos)| first + timeout <= now;
-        self.cores[place].open.get(&destination) == Some(&parcel)
+        self.cores[place].open.get(&destination) == Some(&aggregate)
             && calls.first().zip(self.settings.timeout).is_some_and(old)
     }
 }
@@ -241,17 +241,17 @@ impl Driver for Queues<'_> {
     }
 
     fn delivered(&mut self, message: &Message, out: &mut Outlet) {
-        let (parcel, out) = (message.tag as usize, &mut out.finishing());
-        if self.parcels[parcel].answered {
-            self.complete(parcel, out);
+        let (aggregate, out) = (message.tag as usize, &mut out.finishing());
+        if self.aggregates[aggregate].answered {
+            self.complete(aggregate, out);
         } else if self.aggregates() {
             let each = self.settings.apply_cost + self.size.time_at(self.settings.copy_rate);
             let answering = if self.answer.0 > 0 { self.settings.post_cost } else { Picos::ZERO };
             let free = &mut self.helper_free[message.destination.index()];
-            *free = (*free).max(out.now()) + each * self.parcels[parcel].calls.len() as u64 + answering;
+            *free = (*free).max(out.now()) + each * self.aggregates[aggregate].calls.len() as u64 + answering;
             out.wake_at(*free, message.tag << 2 | APPLIED);
         } else {
-            self.applied(parcel, out);
+            self.applied(aggregate, out);
         }
     }
 
@@ -260,14 +260,14 @@ impl Driver for Queues<'_> {
         self.cores.iter().all(is_done).then_some(self.last_completion)
     }
 
-    fn findings(&self, now: Picos) -> std::result::Result<Findings, String> {
+    fn class_figures(&self, now: Picos) -> std::result::Result<ClassFigures, String> {
         let measured = self.end().unwrap_or(now).min(now).since(self.measured_from);
         let rank_ns = (measured.as_ns() * self.cores.len() as f64).max(1.0);
         // An operation that is not complete counts with its time so far, as an unfinished message does.
         let mut latency = self.latency.clone();
-        self.parcels
+        self.aggregates
             .iter()
-            .flat_map(|parcel| &parcel.calls)
+            .flat_map(|aggregate| &aggregate.calls)
             .for_each(|&call| latency.record(now.since(call).0));
         let operations = serde_json::json!({
             "completed": self.completed,
@@ -275,6 +275,6 @@ impl Driver for Queues<'_> {
             "gbps": self.completed as f64 * self.size.0 as f64 * 8.0 / rank_ns,
             "latency_ns": latency.distribution(1e3),
         });
-        Ok(Findings::from_iter([("operations".to_owned(), operations)]))
+        Ok(ClassFigures::from_iter([("operations".to_owned(), operations)]))
     }
 }

@@ -11,7 +11,7 @@ use rand_pcg::Pcg64Mcg;
 use rustc_hash::FxHashMap;
 
 use super::pace::{self, Pace};
-use super::{Built, Members, Stage};
+use super::{Built, Environment, Members};
 use crate::error::{Error, Result};
 use crate::fabric::{Lid, Node};
 use crate::routing::Sl;
@@ -19,13 +19,13 @@ use crate::sim::{Message, Rank};
 use crate::traffic::{Arrivals, Bytes, Class, Distribution, Pattern, Picos};
 
 pub(super) struct Streams<'a> {
-    stage: Stage<'a>,
+    environment: Environment<'a>,
     streams: Vec<Stream>,
     /// One stream for each source of each class, as it was at time zero and with all its SLs.
     origins: Vec<Stream>,
     /// What the sources are in the middle of when their class begins.
     partial: Vec<Message>,
-    kinds: Vec<Kind<'a>>,
+    classes: Vec<StreamClass<'a>>,
     /// The destinations of all classes, end to end.
     pool: Vec<Rank>,
     /// By rank.
@@ -33,7 +33,7 @@ pub(super) struct Streams<'a> {
 }
 
 /// What the streams of a class share.
-struct Kind<'a> {
+struct StreamClass<'a> {
     class: &'a Class,
     index: u16,
     sizes: Distribution,
@@ -64,14 +64,14 @@ enum Target {
 }
 
 impl<'a> Streams<'a> {
-    pub fn new(stage: Stage<'a>) -> Streams<'a> {
-        let lids = stage.terminals.hosts.iter().map(|&host| stage.fabric[host].lid).collect();
+    pub fn new(environment: Environment<'a>) -> Streams<'a> {
+        let lids = environment.terminals.hosts.iter().map(|&host| environment.fabric[host].lid).collect();
         Streams {
-            stage,
+            environment,
             streams: Vec::new(),
             origins: Vec::new(),
             partial: Vec::new(),
-            kinds: Vec::new(),
+            classes: Vec::new(),
             pool: Vec::new(),
             lids,
         }
@@ -82,7 +82,7 @@ impl<'a> Streams<'a> {
     }
 
     pub fn add(&mut self, mut members: Members<'a>, index: u16) -> Result<Built<'a>> {
-        let (class, terminals) = (members.class, self.stage.terminals);
+        let (class, terminals) = (members.class, self.environment.terminals);
         let sizes = members.sizes(terminals.mtu)?;
         let wire_bits = 8.0 * sizes.mean_of(|size| terminals.wire_bytes(size).0 as f64);
         let usual = if sizes.only().is_some() { Arrivals::Spaced } else { Arrivals::Poisson };
@@ -98,13 +98,14 @@ impl<'a> Streams<'a> {
             let (pace, backlog) = Pace::new(class, busy, usual, &mut rng);
             pace::check_load(class, backlog.load)?;
             peak = peak.max(backlog.load);
-            let most = if pace::is_finite(class) { 0 } else { self.stage.settings.adapter.backlog as usize };
+            let most =
+                if pace::is_finite(class) { 0 } else { self.environment.settings.adapter.backlog as usize };
             for bytes in backlog.draw(&sizes, most, &mut rng) {
                 // The packet that is on the wire at that moment has left already.
                 let bytes = Bytes(bytes as u64 / terminals.mtu.0 * terminals.mtu.0);
                 if bytes.0 > 0 {
                     let (destination, created) =
-                        (target.draw(source, &self.pool, self.stage, &mut rng), class.start);
+                        (target.draw(source, &self.pool, self.environment, &mut rng), class.start);
                     self.partial.push(Message {
                         source,
                         destination,
@@ -116,7 +117,7 @@ impl<'a> Streams<'a> {
                     });
                 }
             }
-            let stream = Stream { rng, pace, source, target, kind: self.kinds.len() as u16, lane: None };
+            let stream = Stream { rng, pace, source, target, kind: self.classes.len() as u16, lane: None };
             self.origins.push(stream.clone());
             match members.sl {
                 None => self.add_by_sl(stream, &mut known_sls),
@@ -127,7 +128,7 @@ impl<'a> Streams<'a> {
         if sources.is_empty() {
             return Err(Error::Refused("no source has a destination other than itself".into()));
         }
-        self.kinds.push(Kind { class, index, only_size: sizes.only(), sizes });
+        self.classes.push(StreamClass { class, index, only_size: sizes.only(), sizes });
         Ok(Built { driver: None, sources, peak, finite: pace::is_finite(class), note: None })
     }
 
@@ -139,17 +140,20 @@ impl<'a> Streams<'a> {
     /// Makes all messages that are created before `end` once more, source by source.
     pub fn replay(&self, end: Picos, visit: &mut dyn FnMut(Message)) {
         for mut stream in self.origins.iter().cloned() {
-            let messages = std::iter::from_fn(|| stream.next(&self.kinds, &self.pool, self.stage));
+            let messages = std::iter::from_fn(|| stream.next(&self.classes, &self.pool, self.environment));
             messages.take_while(|message| message.created < end).for_each(&mut *visit);
         }
     }
 
     fn add_by_sl(&mut self, stream: Stream, known: &mut FxHashMap<(u16, u32), Vec<Sl>>) {
-        let (Some(table), Target::Any { first, count }) = (&self.stage.routing.path_sl, stream.target) else {
+        let (Some(table), Target::Any { first, count }) = (&self.environment.routing.path_sl, stream.target)
+        else {
             return self.streams.push(stream);
         };
-        let node =
-            self.stage.fabric.node_index(Node::Endpoint(self.stage.terminals.hosts[stream.source.index()]));
+        let node = self
+            .environment
+            .fabric
+            .node_index(Node::Endpoint(self.environment.terminals.hosts[stream.source.index()]));
         let sls = known.entry((table.source_class[node], first)).or_insert_with(|| {
             let destinations = self.pool[first as usize..][..count as usize].iter();
             let used =
@@ -174,7 +178,7 @@ impl<'a> Streams<'a> {
 
     /// By source.
     fn targets(&mut self, members: &mut Members) -> Result<Vec<Target>> {
-        let Stage { fabric, routing, terminals, .. } = self.stage;
+        let Environment { fabric, routing, terminals, .. } = self.environment;
         let count = members.sources.len();
         Ok(match members.class.pattern {
             Pattern::Pairs => {
@@ -200,7 +204,7 @@ impl<'a> Streams<'a> {
 
     /// Where the routing knows no groups, or only one, each switch is a group.
     fn next_groups(&mut self, members: &Members) -> Vec<Target> {
-        let Stage { fabric, routing, terminals, .. } = self.stage;
+        let Environment { fabric, routing, terminals, .. } = self.environment;
         let switch = |rank: &Rank| fabric[members.host(*rank)].position.switch;
         let ranks = (0..terminals.count() as u32).map(Rank).collect_vec();
         let grouped =
@@ -221,7 +225,7 @@ impl<'a> Streams<'a> {
 
     #[inline]
     pub fn prefetch(&self, stream: usize) {
-        // A stream reaches into the cache line in which the next one starts.
+        // A stream straddles two cache lines, so the start of the next one is prefetched too.
         prefetch_index(&self.streams, stream);
         prefetch_index(&self.streams, stream.wrapping_add(1));
     }
@@ -229,10 +233,10 @@ impl<'a> Streams<'a> {
     #[inline]
     pub fn next(&mut self, stream: usize) -> Option<Message> {
         let stream = &mut self.streams[stream];
-        // An SL that leads only to the source itself never comes up, so the search has an end.
+        // An SL that leads only to the source itself is never drawn, so the search must be bounded.
         for _ in 0..=64 * self.lids.len() {
-            let message = stream.next(&self.kinds, &self.pool, self.stage)?;
-            match (stream.lane, &self.stage.routing.path_sl) {
+            let message = stream.next(&self.classes, &self.pool, self.environment)?;
+            match (stream.lane, &self.environment.routing.path_sl) {
                 (Some((sl, node)), Some(table))
                     if table.get(node as usize, self.lids[message.destination.index()]) != sl => {}
                 _ => return Some(message),
@@ -245,18 +249,18 @@ impl<'a> Streams<'a> {
 impl Stream {
     /// The source's next message, on whichever SL.
     #[inline]
-    fn next(&mut self, kinds: &[Kind], pool: &[Rank], stage: Stage) -> Option<Message> {
-        let (kind, source, rng) = (&kinds[usize::from(self.kind)], self.source, &mut self.rng);
+    fn next(&mut self, classes: &[StreamClass], pool: &[Rank], environment: Environment) -> Option<Message> {
+        let (kind, source, rng) = (&classes[usize::from(self.kind)], self.source, &mut self.rng);
         let created = self.pace.next(kind.class, rng)?;
         let bytes = kind.only_size.unwrap_or_else(|| kind.sizes.quantile(rng.random()));
-        let destination = self.target.draw(source, pool, stage, rng);
+        let destination = self.target.draw(source, pool, environment, rng);
         Some(Message { source, destination, bytes, class: kind.index, created, tag: 0, partial: false })
     }
 }
 
 impl Target {
     #[inline]
-    fn draw(self, source: Rank, pool: &[Rank], stage: Stage, rng: &mut Pcg64Mcg) -> Rank {
+    fn draw(self, source: Rank, pool: &[Rank], environment: Environment, rng: &mut Pcg64Mcg) -> Rank {
         match self {
             Target::One(rank) => rank,
             Target::Any { first, count } => loop {
@@ -265,13 +269,13 @@ impl Target {
                     break rank;
                 }
             },
-            Target::OffNode(share) => off_node(source, share, stage, rng),
+            Target::OffNode(share) => off_node(source, share, environment, rng),
         }
     }
 }
 
-fn off_node(source: Rank, share: f32, stage: Stage, rng: &mut Pcg64Mcg) -> Rank {
-    let (ranks, per_node) = (stage.terminals.count() as u32, stage.terminals.per_node);
+fn off_node(source: Rank, share: f32, environment: Environment, rng: &mut Pcg64Mcg) -> Rank {
+    let (ranks, per_node) = (environment.terminals.count() as u32, environment.terminals.per_node);
     let first = source.0 - source.0 % per_node;
     if rng.random::<f32>() < share {
         Rank((first + rng.random_range(per_node..ranks)) % ranks)

@@ -37,8 +37,8 @@ impl Star {
         let classes = toml::from_str::<traffic::Class>(class).unwrap().expand(None);
         let Star { fabric, routing, settings, files } = self;
         let model = Model::new(fabric, routing, &[], settings)?;
-        let stage = Stage::new(&model, files);
-        Ok(then(&model, Mix::new(stage, &classes, 7)?))
+        let environment = Environment::new(&model, files);
+        Ok(then(&model, Mix::new(environment, &classes, 7)?))
     }
 
     /// The messages of the first millisecond.
@@ -49,18 +49,24 @@ impl Star {
                     .take_while(|m| m.created < Picos::us(1000))
                     .collect_vec()
             };
-            (0..usize::MAX).map(of_stream).take(self.with(class, |_, mix| mix.plan.streams).unwrap()).concat()
+            (0..usize::MAX)
+                .map(of_stream)
+                .take(self.with(class, |_, mix| mix.outline.streams).unwrap())
+                .concat()
         };
         self.with(class, draw).unwrap()
     }
 
-    fn findings(&self, class: &str) -> Value {
+    fn class_figures(&self, class: &str) -> Value {
         let run = |model: &Model, mut mix: Mix| {
             let results = model.run(&mut mix, 7, SILENT).unwrap();
-            let mut findings =
-                mix.findings(Picos((results.simulated_ns * 1e3) as u64)).unwrap().remove("main").unwrap();
-            findings.insert("messages".into(), results.total.messages.into());
-            findings.into()
+            let mut class_figures = mix
+                .class_figures(Picos((results.simulated_ns * 1e3) as u64))
+                .unwrap()
+                .remove("main")
+                .unwrap();
+            class_figures.insert("messages".into(), results.total.messages.into());
+            class_figures.into()
         };
         self.with(class, run).unwrap()
     }
@@ -135,7 +141,7 @@ fn streams_split_by_sl_make_the_same_traffic() {
     destination_class[star.fabric.lid(Node::Endpoint(star.routing.structure.host_order[5])).index()] = 3;
     let (source_class, sls) = (vec![0; star.fabric.nodes().count()], (0..4).map(Sl).collect());
     star.routing.path_sl = Some(PathSl { source_class, destination_class, source_classes: 1, sls });
-    assert_eq!(star.with("", |_, mix| mix.plan.streams).unwrap(), 64);
+    assert_eq!(star.with("", |_, mix| mix.outline.streams).unwrap(), 64);
     assert_eq!(star.drawn("").iter().map(key).sorted().collect_vec(), plain);
 }
 
@@ -150,9 +156,9 @@ fn collectives_take_as_long_as_their_steps() {
         ("pattern = 'tree-allreduce'\nsize = '4KiB'\nsources = '0-2'", 4, 2.0 * (step + PACKET)),
         ("pattern = 'incast:8'\nsize = '4KiB'\ncount = 1", 8, step + 7.0 * PACKET),
     ] {
-        let findings = star.findings(class);
-        assert_eq!(findings["messages"], messages, "{class}");
-        near(findings["elapsed_ns"].as_f64().unwrap(), time, 0.02);
+        let class_figures = star.class_figures(class);
+        assert_eq!(class_figures["messages"], messages, "{class}");
+        near(class_figures["elapsed_ns"].as_f64().unwrap(), time, 0.02);
     }
 }
 
@@ -160,8 +166,8 @@ fn collectives_take_as_long_as_their_steps() {
 fn queues_pay_for_a_message_once_for_many_operations() {
     let star = Star::new();
     let run =
-        |keys: &str| star.findings(&format!("pattern = 'random-access'\ncount = 6000\n[shmem]\n{keys}"));
-    let rate = |findings: &Value| findings["operations"]["per_us"].as_f64().unwrap();
+        |keys: &str| star.class_figures(&format!("pattern = 'random-access'\ncount = 6000\n[shmem]\n{keys}"));
+    let rate = |class_figures: &Value| class_figures["operations"]["per_us"].as_f64().unwrap();
     let (alone, queued) = (run(""), run("queue = 240"));
     assert_eq!((&alone["messages"], &queued["operations"]["completed"]), (&96_000.into(), &96_000.into()));
     near(rate(&alone), 1e3 / 150.0, 0.01);
@@ -176,7 +182,7 @@ fn a_timeout_bounds_the_wait_in_a_queue() {
     let slowest = |keys: &str| {
         let class =
             format!("pattern = 'histogram'\ncount = 200\nevery = '1us'\n[shmem]\nqueue = '4KiB'\n{keys}");
-        Star::new().findings(&class)["operations"]["latency_ns"]["max"].as_f64().unwrap()
+        Star::new().class_figures(&class)["operations"]["latency_ns"]["max"].as_f64().unwrap()
     };
     assert!(slowest("") > 150e3);
     assert!((5e3..7e3).contains(&slowest("timeout = '5us'")));
@@ -214,8 +220,8 @@ impl Watched<'_> {
 }
 
 impl Workload for Watched<'_> {
-    fn plan(&self) -> Plan {
-        self.mix.plan()
+    fn outline(&self) -> WorkloadOutline {
+        self.mix.outline()
     }
 
     fn next(&mut self, stream: usize) -> Option<Message> {
@@ -253,7 +259,7 @@ impl Star {
         self.settings = toml::from_str(settings).unwrap();
         let classes = toml::from_str::<traffic::Class>(class).unwrap().expand(None);
         let model = Model::new(&self.fabric, &self.routing, &[], &self.settings).unwrap();
-        let mix = Mix::new(Stage::new(&model, &self.files), &classes, seed).unwrap();
+        let mix = Mix::new(Environment::new(&model, &self.files), &classes, seed).unwrap();
         let mut watched = Watched { mix, latest: Picos::ZERO };
         (model.run(&mut watched, seed, SILENT).unwrap(), watched.latest)
     }

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::fabric::{Fabric, Lid, Node, Port, Position, SwitchId};
 use crate::format::opensm_conf::Stated;
 use crate::format::qos_policy::{DefaultLevel, Policy};
-use crate::format::{ConfText, Holders, Lines, TABLE_LIMIT, guid2lid, lfts, path_sl, qos_policy, sl2vl};
+use crate::format::{ConfText, GuidIndex, Lines, TABLE_LIMIT, guid2lid, lfts, path_sl, qos_policy, sl2vl};
 use crate::progress::Progress;
 use crate::routing::RoutedFabric;
 use crate::routing::{Lft, Routing};
@@ -141,14 +141,14 @@ fn compare_policy(fabric: &Fabric, routing: &Routing, path: &Path) -> Result<Vec
 
 fn adopt_lfts(fabric: &Fabric, lft: &mut Lft, lines: &mut Lines, progress: Progress) -> Result<Vec<String>> {
     let size = lines.path().metadata().map_or(0, |file| file.len() as usize);
-    let holders = Holders::new(fabric);
+    let guids = GuidIndex::new(fabric);
     let owners = fabric.lid_owners().into_iter().map(|owner| Some(fabric.port_guid(owner?))).collect_vec();
     let [mut changed, mut misnamed, mut damaged, mut missing] = Default::default();
     let mut seen = vec![false; fabric.switch_count()];
     lfts::read(lines, |table, bytes_read| {
         progress("reading lfts.dump", bytes_read as usize, size);
         let at = |what: &str| format!("the table on line {} {what}", table.line);
-        let Some(switch) = holders.switch(table.switch) else {
+        let Some(switch) = guids.switch(table.switch) else {
             return Mismatches::add(&mut damaged, || at("is for a switch that the fabric lacks"));
         };
         if std::mem::replace(&mut seen[switch.index()], true) || table.repeated().is_some() {

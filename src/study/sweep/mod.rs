@@ -107,7 +107,7 @@ impl<'a> Sweep<'a> {
         let (runner, trials) = self.prepare(&self.pending(share), progress)?;
         let keep = |trial: Trial, results| {
             let ((warnings, consistent), run) =
-                (runner.remarks(trial), self.study.runs[trial.run].name.clone());
+                (runner.warnings_of(trial), self.study.runs[trial.run].name.clone());
             let point = SavedPoint { run, seed: trial.seed, warnings, consistent, results };
             format::save_bytes(&self.path(trial), serde_json::json!(point).to_string().as_bytes())
         };

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use crate::topology::graph::{Graph, Tally, near_top};
+use crate::topology::graph::{Graph, SparseCounts, near_top};
 
 /// How many switches are looked at to guess the size of a group.
 const SAMPLE: usize = 24;
@@ -59,15 +59,15 @@ fn broken_triangles(graph: &Graph) -> Vec<Vec<usize>> {
 
 struct Finder<'a> {
     graph: &'a Graph<'a>,
-    near: Tally,
-    done: Tally,
+    near: SparseCounts,
+    done: SparseCounts,
     /// By switch, how many members of the growing clique it is cabled to.
-    inward: Tally,
+    inward: SparseCounts,
 }
 
 impl<'a> Finder<'a> {
     fn new(graph: &'a Graph) -> Finder<'a> {
-        let tally = || Tally::new(graph.len());
+        let tally = || SparseCounts::new(graph.len());
         Finder { graph, near: tally(), done: tally(), inward: tally() }
     }
 
@@ -96,12 +96,14 @@ impl<'a> Finder<'a> {
                 .inward
                 .iter()
                 .filter(|&(s, links)| 2 * links as usize > clique.len() && !clique.contains(&s));
-            // Later, the count of links into the clique tells enough.
-            let company = |s: usize| match clique.len() {
+            // While the clique is small, shared neighbours break ties. Later the cables into the clique are
+            // enough.
+            let shared_neighbours = |s: usize| match clique.len() {
                 0..=3 => graph.around(s).filter(|&other| self.inward.get(other) > 1).count(),
                 _ => 0,
             };
-            let Some((next, _)) = fit.max_by_key(|&(s, links)| (links, company(s), Reverse(s))) else {
+            let Some((next, _)) = fit.max_by_key(|&(s, links)| (links, shared_neighbours(s), Reverse(s)))
+            else {
                 break;
             };
             graph.around(next).for_each(|other| _ = self.inward.add(other));

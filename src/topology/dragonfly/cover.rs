@@ -1,15 +1,15 @@
 //! Picks the groups among the cliques.
 //!
-//! Most cliques overlap no other and are taken at once. Global cables can form cliques too, and
-//! groups of two look like any cable; a bounded search settles those, by the rule that no two
-//! groups share more than their part of the global cables.
+//! Most cliques overlap no other and are taken at once. Global cables can form cliques too, and a group of
+//! two looks like any cable. A bounded search decides those cases, by the rule that no two groups have more
+//! than an even share of the global cables between them.
 
 use std::cmp::Reverse;
 
 use itertools::Itertools;
 
 use super::cliques;
-use crate::topology::graph::{Graph, Tally, renumbered};
+use crate::topology::graph::{Graph, SparseCounts, renumbered};
 
 /// For each attempt of the search: the cost to get below, and the steps that it may take.
 const ATTEMPTS: [(usize, usize); 4] = [(1, 4000), (3, 1000), (7, 500), (usize::MAX, 200)];
@@ -24,7 +24,7 @@ pub(super) fn groups(graph: &Graph, size: usize) -> Option<Vec<u32>> {
     }
     let cliques = cliques::candidates(graph, size);
     let large = cliques.iter().filter(|clique| 4 * clique.len() >= 3 * size).flatten();
-    if 2 * Tally::new(graph.len()).recount(large.copied()).iter().count() < graph.len() {
+    if 2 * SparseCounts::new(graph.len()).recount(large.copied()).iter().count() < graph.len() {
         return None;
     }
     let mut partition = Partition::new(graph, size);
@@ -33,11 +33,11 @@ pub(super) fn groups(graph: &Graph, size: usize) -> Option<Vec<u32>> {
         partition.place_all(&cliques[clique], Some(group));
     }
     partition.place_the_rest(chosen.len());
-    partition.polish();
+    partition.improve_by_swaps();
     Some(renumbered(partition.group.into_iter().flatten()))
 }
 
-/// Switches in groups, with a running count of what speaks against that.
+/// An assignment of switches to groups, with a running count of the cables that contradict it.
 struct Partition<'a> {
     graph: &'a Graph<'a>,
     size: usize,
@@ -46,7 +46,7 @@ struct Partition<'a> {
     filled: Vec<usize>,
     /// By pair of groups, the cables between them.
     cables: Vec<u16>,
-    /// A pair's part of the global cables.
+    /// The global cables between two groups when they are spread evenly.
     share: u16,
     surplus: usize,
     local: usize,
@@ -92,7 +92,7 @@ impl<'a> Partition<'a> {
     /// Puts each switch that is in no clique where it has most neighbours, or else in a new group.
     fn place_the_rest(&mut self, mut opened: usize) {
         let mut rest = (0..self.graph.len()).filter(|&s| self.group[s].is_none()).collect_vec();
-        let mut votes = Tally::new(self.count);
+        let mut votes = SparseCounts::new(self.count);
         while !rest.is_empty() {
             let before = rest.len();
             for least in [2, 1] {
@@ -115,8 +115,9 @@ impl<'a> Partition<'a> {
         }
     }
 
-    /// Trades switches that are loosely tied to their groups, while that helps.
-    fn polish(&mut self) {
+    /// Local search: exchanges switches that have few cables into their groups, as long as that lowers the
+    /// cost.
+    fn improve_by_swaps(&mut self) {
         for _ in 0..8 {
             let ties =
                 |s: usize| self.graph.around(s).filter(|&other| self.group[other] == self.group[s]).count();
@@ -172,7 +173,7 @@ impl<'a, 'b> Search<'a, 'b> {
         for (index, clique) in cliques.iter().enumerate().sorted_by_key(|(_, clique)| Reverse(clique.len())) {
             clique.iter().for_each(|&switch| holding[switch].push(index));
         }
-        let mut members = Tally::new(holding.len());
+        let mut members = SparseCounts::new(holding.len());
         let gaps = cliques.iter().map(|clique| {
             members.recount(clique.iter().copied());
             let inside =
@@ -209,7 +210,8 @@ impl<'a, 'b> Search<'a, 'b> {
         let open = (0..self.holding.len()).filter(|&s| self.partition.group[s].is_none()).collect_vec();
         for (bound, steps) in ATTEMPTS {
             if self.best.is_none() {
-                // A step costs in proportion to the open switches.
+                // A step takes time in proportion to the unassigned switches, so a larger search gets fewer
+                // steps.
                 self.steps = steps * 64 / open.len().max(64);
                 self.bound = bound.saturating_add(self.cost());
                 self.descend(&open, 0);
@@ -222,7 +224,7 @@ impl<'a, 'b> Search<'a, 'b> {
         best
     }
 
-    /// The cables that the chosen cliques make surplus, and those that they lack.
+    /// The cables that would be surplus or missing if the chosen cliques were the groups.
     fn cost(&self) -> usize {
         self.partition.surplus + self.lacking
     }

@@ -19,7 +19,7 @@ pub(super) struct Global<'a> {
     pub ports: usize,
     /// The cables that two groups should share.
     pub parallel: usize,
-    /// The most that the ports allow, when spread as evenly as they can be.
+    /// The most cables that two groups can share when all global ports are spread evenly.
     most: usize,
 }
 
@@ -86,7 +86,7 @@ impl<'a> Global<'a> {
         let suspects = |group: usize| {
             let all = self.members[group].iter().map(|&switch| SwitchId::new(switch));
             let suspects = all.clone().filter(|switch| is_suspect[switch.index()]).collect_vec();
-            // Where a switch is gone, the cable was most likely its own.
+            // If the group lacks a switch, the missing cable most likely belonged to that switch.
             if suspects.is_empty() && all.len() >= whole { all.collect() } else { suspects }
         };
         for pair in short {

@@ -11,7 +11,7 @@ pub(crate) use plus::DragonflyPlus;
 
 use super::Hints;
 use super::flaws::Flaws;
-use super::graph::{Graph, Tally, members, mode, near_top};
+use super::graph::{Graph, SparseCounts, members, mode, near_top};
 use crate::fabric::{Fabric, Links, SwitchId};
 use global::Global;
 
@@ -70,7 +70,8 @@ impl Dragonfly {
         }
     }
 
-    /// The larger the cliques, the less they can be chance, and the more damage is believed.
+    /// Large cliques are unlikely to arise by chance, so the larger the groups, the more damage is
+    /// accepted.
     fn is_credible(&self, graph: &Graph) -> bool {
         // The percentages of all cables, and of the local ones, that may be at fault.
         let (all, local) = match self.a {
@@ -87,8 +88,8 @@ impl Dragonfly {
         (self.flaws.is_empty() && self.uneven_pairs == 0) || (is_little && self.evidence(graph, inside) > 0.0)
     }
 
-    /// Roughly the log odds against a random graph holding groups this good: local cables and even
-    /// global ones speak for them, flaws and the freedom to pick the groups against.
+    /// Roughly the log odds that these groups are no accident of a random graph. Local cables and evenly
+    /// spread global ones raise the odds. Flaws, and the number of ways to pick groups, lower them.
     fn evidence(&self, graph: &Graph, local_cables: usize) -> f64 {
         let ln_factorial = |n: usize| (2..=n).map(|factor| (factor as f64).ln()).sum::<f64>();
         let (switches, groups) = (graph.len(), graph.len().div_ceil(self.a));
@@ -104,7 +105,7 @@ impl Dragonfly {
     fn with_groups(graph: &Graph, groups: Vec<u32>) -> Result<Dragonfly, String> {
         let members = members(&groups);
         let a = near_top(members.iter().map(Vec::len), 4);
-        let mut found = Tally::new(graph.len());
+        let mut found = SparseCounts::new(graph.len());
         let mut local = Vec::new();
         for group in &members {
             for (index, &switch) in group.iter().enumerate() {
@@ -155,7 +156,7 @@ fn group_sizes(graph: &Graph) -> Vec<usize> {
 }
 
 fn no_groups(graph: &Graph) -> String {
-    let mut near = Tally::new(graph.len());
+    let mut near = SparseCounts::new(graph.len());
     let in_no_triangle = |&switch: &usize| {
         near.recount(graph.around(switch));
         graph.around(switch).flat_map(|s| graph.around(s)).all(|s| near.get(s) == 0)

@@ -6,8 +6,8 @@ use super::Global;
 use crate::fabric::{Fabric, Links, SwitchId};
 use crate::topology::Hints;
 use crate::topology::flaws::{Flaws, Stray};
-use crate::topology::graph::{Graph, Tally, members, near_top, renumbered};
-use crate::topology::stage::Stage;
+use crate::topology::graph::{Graph, SparseCounts, members, near_top, renumbered};
+use crate::topology::stage::TreeStage;
 use crate::topology::tree::full_leaves;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +34,7 @@ impl DragonflyPlus {
     pub(in crate::topology) fn of(graph: &Graph, hints: &Hints) -> Result<DragonflyPlus, String> {
         graph.connected()?;
         let is_leaf = leaves(graph)?;
-        let stage = Stage::new(graph, |s| is_leaf[s], |s| !is_leaf[s]);
+        let stage = TreeStage::new(graph, |s| is_leaf[s], |s| !is_leaf[s]);
         let groups = if hints.groups.is_empty() { groups(graph, &stage)? } else { hints.groups(graph)? };
         let (below, above): (Vec<Vec<usize>>, Vec<Vec<usize>>) =
             members(&groups).into_iter().map(|group| group.into_iter().partition(|&s| is_leaf[s])).unzip();
@@ -106,12 +106,12 @@ fn leaves(graph: &Graph) -> Result<Vec<bool>, String> {
         return Err("no switch has a host, so nothing tells leaves from spines".into());
     }
     // A leaf without hosts has most of its cables to the spines of one group.
-    let stage = Stage::new(graph, |s| is_leaf[s], |s| !is_leaf[s]);
+    let stage = TreeStage::new(graph, |s| is_leaf[s], |s| !is_leaf[s]);
     let mut block_of = vec![None; graph.len()];
     for (number, block) in stage.blocks.iter().enumerate() {
         block.upper.iter().for_each(|&spine| block_of[spine] = Some(number));
     }
-    let mut votes = Tally::new(stage.blocks.len());
+    let mut votes = SparseCounts::new(stage.blocks.len());
     for switch in (0..graph.len()).filter(|&s| block_of[s].is_none()) {
         let most = votes.recount(graph.around(switch).filter_map(|s| block_of[s])).commonest();
         is_leaf[switch] |= most.is_some_and(|(_, votes)| 3 * votes as usize > 2 * graph.degree(switch));
@@ -121,7 +121,7 @@ fn leaves(graph: &Graph) -> Result<Vec<bool>, String> {
     Ok(distance.into_iter().map(|hops| hops == 0 || hops == 3).collect())
 }
 
-fn groups(graph: &Graph, stage: &Stage) -> Result<Vec<u32>, String> {
+fn groups(graph: &Graph, stage: &TreeStage) -> Result<Vec<u32>, String> {
     let mut groups = vec![None; graph.len()];
     for (number, block) in stage.blocks.iter().enumerate() {
         block.lower.iter().chain(&block.upper).for_each(|&switch| groups[switch] = Some(number));

@@ -24,7 +24,8 @@ pub(super) struct Alignment<'a> {
 }
 
 impl<'a> Alignment<'a> {
-    /// By GUIDs, else by names, else by the port numbers alone: the first under which most cables agree.
+    /// Matches switches by GUID, else by name, else by port numbers alone. The first method under which
+    /// most cables agree is used.
     pub fn find(plan: &'a Fabric, fabric: &'a Fabric) -> Alignment<'a> {
         let (actual, planned) = (vec![None; plan.switch_count()], vec![None; fabric.switch_count()]);
         let empty = Alignment { plan, fabric, actual, planned, by_guid: false };
@@ -42,7 +43,8 @@ impl<'a> Alignment<'a> {
         }
         let mut best = named;
         for anchor in plan.switch_ids().step_by(plan.switch_count().div_ceil(ANCHORS)) {
-            let likely = fabric.switch_ids().sorted_by_cached_key(|&switch| empty.unlikeness(anchor, switch));
+            let likely =
+                fabric.switch_ids().sorted_by_cached_key(|&switch| empty.port_mismatches(anchor, switch));
             let mut least = best.differences();
             for candidate in likely.take(CANDIDATES) {
                 let mut walked = empty.clone();
@@ -106,8 +108,8 @@ impl<'a> Alignment<'a> {
         }
     }
 
-    /// The ports of a planned switch whose cables end on another port number in the fabric.
-    fn unlikeness(&self, planned: SwitchId, switch: SwitchId) -> usize {
+    /// Counts the ports of a planned switch whose cables end on another port number in the fabric.
+    fn port_mismatches(&self, planned: SwitchId, switch: SwitchId) -> usize {
         let differs = |&(port, far): &(_, Position)| {
             self.far_end(Position { switch, port }).is_none_or(|end| end.port != far.port)
         };
@@ -137,7 +139,7 @@ impl<'a> Alignment<'a> {
                             let pair = (far.switch, end.switch);
                             let votes = support
                                 .entry(pair)
-                                .or_insert_with(|| -(self.unlikeness(pair.0, pair.1) as isize));
+                                .or_insert_with(|| -(self.port_mismatches(pair.0, pair.1) as isize));
                             *votes += 1;
                             queue.push((*votes, pair));
                         }

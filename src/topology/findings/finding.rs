@@ -1,4 +1,4 @@
-//! One thing that is wrong.
+//! A finding: one fault of a fabric, with its kind and severity.
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,7 +11,7 @@ use crate::fabric::{Guid, Port, Position};
 pub(crate) struct Finding {
     /// The kind, then GUIDs and ports: the same in every dump that has the fault.
     pub id: String,
-    pub kind: Kind,
+    pub kind: FindingKind,
     pub severity: Severity,
     pub message: String,
     /// `positions`, for readers of JSON.
@@ -39,7 +39,7 @@ pub(crate) enum Severity {
 /// Within a severity, findings are listed in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub(crate) enum Kind {
+pub(crate) enum FindingKind {
     Disconnected,
     DuplicateLid,
     PlanMismatch,
@@ -66,17 +66,17 @@ pub(crate) enum Kind {
     HostOff,
 }
 
-impl Kind {
+impl FindingKind {
     pub(super) fn severity(self) -> Severity {
         match self {
-            _ if self <= Kind::MisplacedCable => Severity::Error,
-            _ if self <= Kind::NoLid => Severity::Warning,
+            _ if self <= FindingKind::MisplacedCable => Severity::Error,
+            _ if self <= FindingKind::NoLid => Severity::Warning,
             _ => Severity::Info,
         }
     }
 }
 
-/// The names that serde knows are the only ones.
+/// Prints and parses an enum by its serde names, so that text and JSON cannot disagree.
 macro_rules! named_as_in_json {
     ($($name:ident),*) => {$(
         impl fmt::Display for $name {
@@ -95,7 +95,7 @@ macro_rules! named_as_in_json {
     )*};
 }
 
-named_as_in_json!(Kind, Severity);
+named_as_in_json!(FindingKind, Severity);
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

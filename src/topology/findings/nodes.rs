@@ -1,16 +1,16 @@
-//! Addresses, and nodes that are out of reach or could soon be.
+//! Checks LIDs, and finds nodes that are unreachable or that one failure would cut off.
 
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::Kind;
-use super::sheet::{FEW, Sheet, listed, whole};
+use super::FindingKind;
+use super::collector::{Collector, FEW, listed, whole};
 use crate::fabric::{Node, Position, SwitchId};
 use crate::topology::cuts::Cuts;
 use crate::topology::{Pieces, counted};
 
-pub(super) fn lids(sheet: &mut Sheet) {
-    let fabric = sheet.fabric;
+pub(super) fn lids(collector: &mut Collector) {
+    let fabric = collector.fabric;
     let owners = fabric.lid_owners();
     let clash = |node: Node| {
         fabric.lids(node).find_map(|lid| Some((owners[lid.index()].filter(|&o| o != node)?, lid, node)))
@@ -18,10 +18,10 @@ pub(super) fn lids(sheet: &mut Sheet) {
     for (owner, clashes) in &fabric.nodes().filter_map(clash).sorted().chunk_by(|&(owner, ..)| owner) {
         let (lids, others): (Vec<_>, Vec<_>) = clashes.map(|(_, lid, node)| (lid, node)).unzip();
         let nodes = [vec![owner], others].concat();
-        let names = listed(nodes.iter().map(|&node| sheet.node(node)), "and");
+        let names = listed(nodes.iter().map(|&node| collector.node(node)), "and");
         let message = format!("{names} share LID {}; only one of them can be reached", lids[0]);
         let positions = nodes.iter().map(|&node| fabric.position(node)).collect();
-        sheet.add(Kind::DuplicateLid, fabric.port_guid(owner), positions, message);
+        collector.add(FindingKind::DuplicateLid, fabric.port_guid(owner), positions, message);
     }
     // A fabric that no subnet manager has seen yet has no LIDs at all, and that is no fault.
     let lacking = fabric.nodes().filter(|&node| !fabric.lid(node).is_unicast()).collect_vec();
@@ -29,82 +29,95 @@ pub(super) fn lids(sheet: &mut Sheet) {
         return;
     }
     if lacking.len() > FEW {
-        let names = listed(lacking.iter().map(|&node| sheet.node(node)), "and");
+        let names = listed(lacking.iter().map(|&node| collector.node(node)), "and");
         let message = format!(
             "{} ports have no valid LID, so no subnet manager has brought them up: {names}",
             lacking.len()
         );
-        sheet.add(Kind::NoLid, "many", lacking.iter().map(|&node| fabric.position(node)).collect(), message);
+        collector.add(
+            FindingKind::NoLid,
+            "many",
+            lacking.iter().map(|&node| fabric.position(node)).collect(),
+            message,
+        );
     } else {
         for node in lacking {
             let at = fabric.position(node);
             let place = if matches!(node, Node::Switch(_)) {
                 String::new()
             } else {
-                format!(" on {}", sheet.port(at))
+                format!(" on {}", collector.port(at))
             };
-            let message =
-                format!("{}{place} has no valid LID: no subnet manager has brought it up", sheet.node(node));
-            sheet.add(Kind::NoLid, fabric.port_guid(node), vec![at], message);
+            let message = format!(
+                "{}{place} has no valid LID: no subnet manager has brought it up",
+                collector.node(node)
+            );
+            collector.add(FindingKind::NoLid, fabric.port_guid(node), vec![at], message);
         }
     }
 }
 
-pub(super) fn timeouts(sheet: &mut Sheet, timeouts: &[Position]) {
+pub(super) fn timeouts(collector: &mut Collector, timeouts: &[Position]) {
     for &at in timeouts {
         let message = format!(
             "the neighbour behind {} did not answer, so it and what lies beyond it may be missing from the dump",
-            sheet.port(at)
+            collector.port(at)
         );
-        sheet.add(Kind::UnresponsiveNeighbour, sheet.key(at), vec![at], message);
+        collector.add(FindingKind::UnresponsiveNeighbour, collector.key(at), vec![at], message);
     }
 }
 
-pub(super) fn disconnected(sheet: &mut Sheet, pieces: &Pieces) {
+pub(super) fn disconnected(collector: &mut Collector, pieces: &Pieces) {
     for piece in &pieces.others {
-        let hosts = piece.iter().flat_map(|&switch| sheet.fabric.hosts_of(switch)).collect_vec();
+        let hosts = piece.iter().flat_map(|&switch| collector.fabric.hosts_of(switch)).collect_vec();
         let mut message = format!(
             "no cable joins {} to the rest of the fabric",
-            listed(piece.iter().map(|&switch| sheet.switch(switch)), "and")
+            listed(piece.iter().map(|&switch| collector.switch(switch)), "and")
         );
         if !hosts.is_empty() {
-            let names = listed(hosts.iter().map(|&host| sheet.host(host)), "and");
+            let names = listed(hosts.iter().map(|&host| collector.host(host)), "and");
             message += &format!(", so {} cannot be reached: {names}", counted(hosts.len(), "host"));
         }
-        sheet.add(
-            Kind::Disconnected,
-            sheet.key(whole(piece[0])),
+        collector.add(
+            FindingKind::Disconnected,
+            collector.key(whole(piece[0])),
             piece.iter().copied().map(whole).collect(),
             message,
         );
     }
 }
 
-pub(super) fn single_points(sheet: &mut Sheet) {
-    let cuts = Cuts::new(sheet.graph);
+pub(super) fn single_points(collector: &mut Collector) {
+    let cuts = Cuts::new(collector.graph);
     let mut told = FxHashSet::default();
     for (link, hosts) in cuts.bridges.into_iter().filter(|&(_, hosts)| hosts > 0) {
-        let link = sheet.graph.links[link];
+        let link = collector.graph.links[link];
         let message = format!(
             "the cable from {} to {} is the only way to {}",
-            sheet.port(link.far()),
-            sheet.port(link.near()),
+            collector.port(link.far()),
+            collector.port(link.near()),
             counted(hosts as usize, "host"),
         );
-        sheet.add(
-            Kind::SinglePointOfFailure,
-            sheet.key(link.near().min(link.far())),
+        collector.add(
+            FindingKind::SinglePointOfFailure,
+            collector.key(link.near().min(link.far())),
             vec![link.far(), link.near()],
             message,
         );
-        told.extend([(link.from, hosts), (link.to, hosts - sheet.graph.hosts[link.to.index()])]);
+        told.extend([(link.from, hosts), (link.to, hosts - collector.graph.hosts[link.to.index()])]);
     }
     for (index, hosts) in cuts.by_switch.into_iter().enumerate() {
         let switch = SwitchId::new(index);
         if hosts > 0 && !told.contains(&(switch, hosts)) {
             let hosts = counted(hosts as usize, "host");
-            let message = format!("if {} fails, it cuts off {hosts} on other switches", sheet.switch(switch));
-            sheet.add(Kind::SinglePointOfFailure, sheet.key(whole(switch)), vec![whole(switch)], message);
+            let message =
+                format!("if {} fails, it cuts off {hosts} on other switches", collector.switch(switch));
+            collector.add(
+                FindingKind::SinglePointOfFailure,
+                collector.key(whole(switch)),
+                vec![whole(switch)],
+                message,
+            );
         }
     }
 }

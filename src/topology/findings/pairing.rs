@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::fabric::{Position, SwitchId};
 
-/// How many gaps or cables of one switch are tried, so that a wrecked fabric takes no longer.
+/// How many gaps or cables of one switch are tried. This bounds the time on a badly miswired fabric.
 const TRIED: usize = 12;
 
 pub(super) type Cable = [Position; 2];
@@ -21,12 +21,12 @@ pub(super) struct Surplus(pub Vec<Cable>);
 #[derive(Clone)]
 pub(super) struct Suspect {
     pub cable: Cable,
-    /// Cables that the graph suspects just as much.
+    /// Other cables that are equally suspect.
     pub others: Vec<Cable>,
 }
 
-pub(super) enum Verdict {
-    /// Exchanging the second ends of the two cables mends it.
+pub(super) enum Diagnosis {
+    /// Exchanging the second ends of the two cables repairs the fault.
     Swapped([Suspect; 2]),
     /// The first end is right; the second belongs on one of those ports.
     Misplaced(Suspect, Vec<Position>),
@@ -50,13 +50,13 @@ struct Swap {
     rank: usize,
 }
 
-pub(super) fn explain(gaps: Vec<Gap>, surplus: Vec<Surplus>) -> Vec<Verdict> {
+pub(super) fn explain(gaps: Vec<Gap>, surplus: Vec<Surplus>) -> Vec<Diagnosis> {
     let mut pairing = Pairing::new(gaps, surplus);
     let all = 0..pairing.surplus.len();
-    let mut verdicts = all.clone().filter_map(|index| pairing.take_swap(index)).collect_vec();
-    verdicts.extend(all.filter_map(|index| pairing.take_single(index)));
-    verdicts.extend(pairing.gaps.into_iter().flatten().map(Verdict::Missing));
-    verdicts
+    let mut diagnoses = all.clone().filter_map(|index| pairing.take_swap(index)).collect_vec();
+    diagnoses.extend(all.filter_map(|index| pairing.take_single(index)));
+    diagnoses.extend(pairing.gaps.into_iter().flatten().map(Diagnosis::Missing));
+    diagnoses
 }
 
 fn admits(end: &[Position], at: Position) -> bool {
@@ -126,41 +126,43 @@ impl Pairing {
         swaps
     }
 
-    fn take_swap(&mut self, index: usize) -> Option<Verdict> {
+    fn take_swap(&mut self, index: usize) -> Option<Diagnosis> {
         let swaps = self.swaps(index);
         let best = swaps.iter().min_by_key(|swap| swap.rank)?;
         let alike = swaps.iter().filter(|swap| swap.partner == best.partner);
         let suspects =
             [0, 1].map(|half| suspect(best.cables[half], alike.clone().map(|swap| swap.cables[half])));
-        self.spend(index, best.cables[0]);
-        self.spend(best.partner, best.cables[1]);
+        self.mark_explained(index, best.cables[0]);
+        self.mark_explained(best.partner, best.cables[1]);
         best.gaps.iter().for_each(|&gap| self.gaps[gap] = None);
-        Some(Verdict::Swapped(suspects))
+        Some(Diagnosis::Swapped(suspects))
     }
 
-    fn take_single(&mut self, index: usize) -> Option<Verdict> {
+    fn take_single(&mut self, index: usize) -> Option<Diagnosis> {
         let fills = self
             .readings(index)
             .filter_map(|(_, cable)| Some((cable, self.gaps_from(cable[0]).next()?)))
             .collect_vec();
-        let (verdict, cable) = match fills.first() {
+        let (diagnosis, cable) = match fills.first() {
             Some(&(cable, (gap, home))) => {
-                let verdict =
-                    Verdict::Misplaced(suspect(cable, fills.iter().map(|&(cable, _)| cable)), home.to_vec());
+                let diagnosis = Diagnosis::Misplaced(
+                    suspect(cable, fills.iter().map(|&(cable, _)| cable)),
+                    home.to_vec(),
+                );
                 self.gaps[gap] = None;
-                (verdict, cable)
+                (diagnosis, cable)
             }
             None => {
                 let (_, cable) = self.readings(index).next()?;
-                (Verdict::Extra(suspect(cable, self.readings(index).map(|(_, cable)| cable))), cable)
+                (Diagnosis::Extra(suspect(cable, self.readings(index).map(|(_, cable)| cable))), cable)
             }
         };
-        self.spend(index, cable);
-        Some(verdict)
+        self.mark_explained(index, cable);
+        Some(diagnosis)
     }
 
-    /// A cable that has been blamed once is blamed for nothing else.
-    fn spend(&mut self, index: usize, cable: Cable) {
+    /// Marks a cable as explained, so that no second finding blames it.
+    fn mark_explained(&mut self, index: usize, cable: Cable) {
         self.surplus[index] = None;
         for &other in self.surplus_at.get(&cable[0].switch).into_iter().flatten() {
             self.surplus[other]

@@ -4,14 +4,14 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::align::Alignment;
+use super::collector::{Collector, listed, whole};
 use super::pairing::{Gap, Surplus, explain};
-use super::sheet::{Sheet, listed, whole};
-use super::{Kind, cabling, rates};
+use super::{FindingKind, cabling, rates};
 use crate::fabric::Labels;
 use crate::fabric::{EndpointId, Fabric, Links, Node, Peer, Position, SwitchId};
 use crate::topology::{Hints, counted, recognise};
 
-pub(crate) struct Plan {
+pub(crate) struct CablingPlan {
     pub fabric: Fabric,
     /// False for a preset that says nothing of rates.
     pub has_rates: bool,
@@ -19,30 +19,30 @@ pub(crate) struct Plan {
     pub is_preset: bool,
 }
 
-impl Plan {
+impl CablingPlan {
     /// False if the ports do not correspond, so that only the shapes were compared.
-    pub(super) fn compare(&self, sheet: &mut Sheet) -> bool {
-        let alignment = Alignment::find(&self.fabric, sheet.fabric);
+    pub(super) fn compare(&self, collector: &mut Collector) -> bool {
+        let alignment = Alignment::find(&self.fabric, collector.fabric);
         if !alignment.is_close() && (self.is_preset || !alignment.by_guid) {
-            self.compare_shapes(sheet);
+            self.compare_shapes(collector);
             return false;
         }
-        let comparison = Comparison { plan: &self.fabric, labels: Labels::new(&self.fabric), alignment };
-        comparison.switches(sheet);
-        comparison.cables(sheet);
-        comparison.hosts(sheet);
+        let comparison = PlanComparison { plan: &self.fabric, labels: Labels::new(&self.fabric), alignment };
+        comparison.switches(collector);
+        comparison.cables(collector);
+        comparison.hosts(collector);
         if self.has_rates {
-            comparison.rates(sheet);
+            comparison.rates(collector);
         }
         true
     }
 
-    fn compare_shapes(&self, sheet: &mut Sheet) {
+    fn compare_shapes(&self, collector: &mut Collector) {
         let links = Links::new(&self.fabric);
         let planned = recognise(&self.fabric, &links, &Hints::default()).view(&self.fabric, &links);
-        let actual = sheet.shape.view(sheet.fabric, sheet.graph.links);
-        let cables = [links.len() / 2, sheet.graph.links.len() / 2];
-        let switches = [&self.fabric, sheet.fabric].map(Fabric::switch_count);
+        let actual = collector.shape.view(collector.fabric, collector.graph.links);
+        let cables = [links.len() / 2, collector.graph.links.len() / 2];
+        let switches = [&self.fabric, collector.fabric].map(Fabric::switch_count);
         if switches[0] != switches[1]
             || 4 * cables[0].abs_diff(cables[1]) > cables[0]
             || !planned.is_built_like(&actual)
@@ -50,19 +50,19 @@ impl Plan {
             let [a, b] = [0, 1]
                 .map(|i| format!("{} with {}", counted(switches[i], "switch"), counted(cables[i], "cable")));
             let message = format!("the plan has {a}: {planned}; the fabric has {b}: {actual}");
-            sheet.add(Kind::PlanMismatch, "shape", Vec::new(), message);
+            collector.add(FindingKind::PlanMismatch, "shape", Vec::new(), message);
             return;
         }
-        let [planned, actual] = [&self.fabric, sheet.fabric].map(Fabric::host_count);
+        let [planned, actual] = [&self.fabric, collector.fabric].map(Fabric::host_count);
         if planned != actual {
-            let kind = if actual < planned { Kind::HostOff } else { Kind::NewHost };
+            let kind = if actual < planned { FindingKind::HostOff } else { FindingKind::NewHost };
             let message = format!("the plan has {}, and the fabric {actual}", counted(planned, "host"));
-            sheet.add(kind, "count", Vec::new(), message);
+            collector.add(kind, "count", Vec::new(), message);
         }
     }
 }
 
-struct Comparison<'a> {
+struct PlanComparison<'a> {
     plan: &'a Fabric,
     labels: Labels<'a>,
     alignment: Alignment<'a>,
@@ -86,15 +86,20 @@ fn host_at(fabric: &Fabric, at: Position) -> Option<EndpointId> {
     }
 }
 
-impl Comparison<'_> {
-    fn switches(&self, sheet: &mut Sheet) {
+impl PlanComparison<'_> {
+    fn switches(&self, collector: &mut Collector) {
         for switch in self.plan.switch_ids() {
             let (name, guid) = (self.labels.of(Node::Switch(switch)), self.plan[switch].guid);
             match self.alignment.actual[switch.index()] {
-                Some(actual) if self.alignment.by_guid && sheet.fabric[actual].guid != guid => {
+                Some(actual) if self.alignment.by_guid && collector.fabric[actual].guid != guid => {
                     let message =
-                        format!("{} has replaced the switch {name} of GUID {guid}", sheet.switch(actual));
-                    sheet.add(Kind::Replaced, sheet.key(whole(actual)), vec![whole(actual)], message);
+                        format!("{} has replaced the switch {name} of GUID {guid}", collector.switch(actual));
+                    collector.add(
+                        FindingKind::Replaced,
+                        collector.key(whole(actual)),
+                        vec![whole(actual)],
+                        message,
+                    );
                 }
                 Some(_) => {}
                 None => {
@@ -110,16 +115,21 @@ impl Comparison<'_> {
                     if !ends.is_empty() {
                         message += &format!(
                             "; it belongs on {}",
-                            listed(ends.iter().map(|&at| sheet.port(at)), "and")
+                            listed(ends.iter().map(|&at| collector.port(at)), "and")
                         );
                     }
-                    sheet.add(Kind::MissingSwitch, guid, ends, message);
+                    collector.add(FindingKind::MissingSwitch, guid, ends, message);
                 }
             }
         }
-        for switch in sheet.fabric.switch_ids().filter(|&switch| !self.is_planned(switch)) {
-            let message = format!("{} is not in the plan", sheet.switch(switch));
-            sheet.add(Kind::ExtraSwitch, sheet.key(whole(switch)), vec![whole(switch)], message);
+        for switch in collector.fabric.switch_ids().filter(|&switch| !self.is_planned(switch)) {
+            let message = format!("{} is not in the plan", collector.switch(switch));
+            collector.add(
+                FindingKind::ExtraSwitch,
+                collector.key(whole(switch)),
+                vec![whole(switch)],
+                message,
+            );
         }
     }
 
@@ -127,9 +137,10 @@ impl Comparison<'_> {
         self.alignment.planned[switch.index()].is_some()
     }
 
-    /// The cables of a missing or extra switch are told with the switch.
-    fn cables(&self, sheet: &mut Sheet) {
-        let fabric = sheet.fabric;
+    /// Compares the cables between switches. Those of a missing or extra switch are reported with that
+    /// switch.
+    fn cables(&self, collector: &mut Collector) {
+        let fabric = collector.fabric;
         let mut is_right = vec![false; fabric.slot_count()];
         let mut gaps = Vec::new();
         for [a, b] in
@@ -143,16 +154,17 @@ impl Comparison<'_> {
         let wrong = cables(fabric).filter(|cable| {
             !is_right[fabric.slot(cable[0])] && cable.iter().all(|at| self.is_planned(at.switch))
         });
-        // Lower end first, so that a swap is mended at the spines.
+        // The lower end comes first, so that the advice is to exchange cables at the spines.
         let upwards = |[a, b]: [Position; 2]| {
-            if sheet.level(a.switch) <= sheet.level(b.switch) { [a, b] } else { [b, a] }
+            if collector.level(a.switch) <= collector.level(b.switch) { [a, b] } else { [b, a] }
         };
         let surplus = wrong.map(|cable| Surplus(vec![upwards(cable)])).collect();
-        cabling::report(sheet, explain(gaps, surplus), true);
+        cabling::report(collector, explain(gaps, surplus), true);
     }
 
-    /// By host of the plan, the same one in the fabric: by GUID, else by name. A key counts only if
-    /// it leaves most hosts where they were planned, since generated ones can agree by chance.
+    /// For each host of the plan, the same host in the fabric: found by GUID, else by name. Generated GUIDs
+    /// and names can agree by chance, so a method counts only if it finds most hosts where they were
+    /// planned.
     fn identities(&self, fabric: &Fabric) -> (FxHashMap<EndpointId, EndpointId>, bool) {
         let trusted = |pairs: Vec<(EndpointId, EndpointId)>| {
             let stayed = pairs.iter().filter(|&&(planned, host)| {
@@ -180,8 +192,8 @@ impl Comparison<'_> {
         (by_name.chain(by_guid.iter().copied()).collect(), !by_guid.is_empty())
     }
 
-    fn hosts(&self, sheet: &mut Sheet) {
-        let fabric = sheet.fabric;
+    fn hosts(&self, collector: &mut Collector) {
+        let fabric = collector.fabric;
         let (same, by_guid) = self.identities(fabric);
         let mut home = vec![None; fabric.endpoints().len()];
         same.iter().for_each(|(&planned, host)| {
@@ -192,31 +204,39 @@ impl Comparison<'_> {
             let (name, guid) = (|| self.labels.of(Node::Endpoint(planned)), self.plan[planned].port_guid);
             let stranger = host_at(fabric, at).filter(|host| home[host.index()].is_none());
             let Some(host) = same.get(&planned).copied().or(stranger) else {
-                let message =
-                    format!("{} of the plan is not on {}: it is off, or unplugged", name(), sheet.port(at));
-                sheet.add(Kind::HostOff, guid, vec![at], message);
+                let message = format!(
+                    "{} of the plan is not on {}: it is off, or unplugged",
+                    name(),
+                    collector.port(at)
+                );
+                collector.add(FindingKind::HostOff, guid, vec![at], message);
                 continue;
             };
             home[host.index()] = Some(Some(at));
             if by_guid && fabric[host].port_guid != guid {
                 let message =
-                    format!("{} has replaced the adapter {} of GUID {guid}", sheet.host(host), name());
-                sheet.add(Kind::Replaced, fabric[host].port_guid, vec![fabric[host].position], message);
+                    format!("{} has replaced the adapter {} of GUID {guid}", collector.host(host), name());
+                collector.add(
+                    FindingKind::Replaced,
+                    fabric[host].port_guid,
+                    vec![fabric[host].position],
+                    message,
+                );
             }
         }
-        fabric.hosts().for_each(|host| self.misplaced(sheet, host, &home));
+        fabric.hosts().for_each(|host| self.misplaced(collector, host, &home));
     }
 
     /// `home` is by host: `None` if the plan lacks it, and `Some(None)` if its switch is missing.
-    fn misplaced(&self, sheet: &mut Sheet, host: EndpointId, home: &[Option<Option<Position>>]) {
-        let fabric = sheet.fabric;
+    fn misplaced(&self, collector: &mut Collector, host: EndpointId, home: &[Option<Option<Position>>]) {
+        let fabric = collector.fabric;
         let (at, guid) = (fabric[host].position, fabric[host].port_guid);
         let (kind, key, own, remark) = match home[host.index()] {
             None if self.is_planned(at.switch) => {
-                (Kind::NewHost, guid.to_string(), None, "where the plan has no such host".to_owned())
+                (FindingKind::NewHost, guid.to_string(), None, "where the plan has no such host".to_owned())
             }
             Some(None) => (
-                Kind::MovedHost,
+                FindingKind::MovedHost,
                 guid.to_string(),
                 None,
                 "but belongs on a switch that is missing".to_owned(),
@@ -226,33 +246,36 @@ impl Comparison<'_> {
             {
                 Some(other) if other < host => return,
                 Some(other) => {
-                    let remark =
-                        format!("and {} on {}; exchange the two plugs", sheet.host(other), sheet.port(own));
-                    (Kind::SwappedCables, sheet.key(at.min(own)).to_string(), Some(own), remark)
+                    let remark = format!(
+                        "and {} on {}; exchange the two plugs",
+                        collector.host(other),
+                        collector.port(own)
+                    );
+                    (FindingKind::SwappedCables, collector.key(at.min(own)).to_string(), Some(own), remark)
                 }
                 None => (
-                    Kind::MovedHost,
+                    FindingKind::MovedHost,
                     guid.to_string(),
                     Some(own),
-                    format!("but belongs on {}", sheet.port(own)),
+                    format!("but belongs on {}", collector.port(own)),
                 ),
             },
             _ => return,
         };
-        let message = format!("{} is on {}, {remark}", sheet.host(host), sheet.port(at));
-        sheet.add(kind, key, [at].into_iter().chain(own).collect(), message);
+        let message = format!("{} is on {}, {remark}", collector.host(host), collector.port(at));
+        collector.add(kind, key, [at].into_iter().chain(own).collect(), message);
     }
 
-    fn rates(&self, sheet: &mut Sheet) {
+    fn rates(&self, collector: &mut Collector) {
         let to_hosts = self.plan.hosts().map(|host| self.plan[host].position);
         for planned in cables(self.plan).map(|[near, _]| near).chain(to_hosts) {
             let Some(at) = self.alignment.at(planned) else { continue };
             let [wanted, rate] =
-                [(self.plan, planned), (sheet.fabric, at)].map(|(side, at)| side.cable(at)?.rate);
+                [(self.plan, planned), (collector.fabric, at)].map(|(side, at)| side.cable(at)?.rate);
             if let Some((rate, wanted)) =
                 rate.zip(wanted).filter(|&(rate, wanted)| rates::is_slower(rate, wanted))
             {
-                rates::report(sheet, at, rate, &format!("the plan has {wanted}"), wanted);
+                rates::report(collector, at, rate, &format!("the plan has {wanted}"), wanted);
             }
         }
     }

@@ -6,9 +6,9 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Kind;
-use super::sheet::{Sheet, family, listed};
-use crate::fabric::{EndpointId, Fabric, Port, SwitchId, one_line};
+use super::FindingKind;
+use super::collector::{Collector, family, listed};
+use crate::fabric::{EndpointId, Fabric, Port, SwitchId, one_line, server_and_device};
 
 /// An adapter's name within its server, and the port on it.
 type Rail<'a> = (&'a str, Port);
@@ -21,25 +21,27 @@ struct Server<'a> {
 /// More adapters than this under one name are not in one server.
 const MAX_ADAPTERS: usize = 64;
 
-pub(super) fn mismatches(sheet: &mut Sheet) {
-    let servers = servers(sheet.fabric);
-    for kin in servers.iter().into_group_map_by(|server| family(server.name)).into_values() {
-        let Some(rails) = rails_of_leaves(sheet.fabric, &kin) else { continue };
+pub(super) fn mismatches(collector: &mut Collector) {
+    let servers = servers(collector.fabric);
+    for similar in servers.iter().into_group_map_by(|server| family(server.name)).into_values() {
+        let Some(rails) = rails_of_leaves(collector.fabric, &similar) else { continue };
         let known: FxHashSet<Rail> = rails.values().flatten().copied().collect();
-        // Drivers name adapters in several ways, and names of two ways cannot be compared.
-        let outfits = kin.iter().map(|server| server.adapters.iter().map(|&(rail, _)| rail).collect_vec());
-        let outfits = outfits.unique().collect_vec();
+        // Drivers name adapters by several schemes, and names of different schemes cannot be compared.
+        let adapter_sets =
+            similar.iter().map(|server| server.adapters.iter().map(|&(rail, _)| rail).collect_vec());
+        let adapter_sets = adapter_sets.unique().collect_vec();
         let comparable =
-            |a: &Rail, b: &Rail| outfits.iter().any(|outfit| outfit.contains(a) && outfit.contains(b));
-        for server in kin.iter().filter(|server| server.adapters.iter().all(|(rail, _)| known.contains(rail)))
+            |a: &Rail, b: &Rail| adapter_sets.iter().any(|set| set.contains(a) && set.contains(b));
+        for server in
+            similar.iter().filter(|server| server.adapters.iter().all(|(rail, _)| known.contains(rail)))
         {
             let misfit = |&(rail, host): &(Rail, EndpointId)| {
-                let served = rails.get(&sheet.fabric[host].position.switch)?;
+                let served = rails.get(&collector.fabric[host].position.switch)?;
                 (!served.contains(&rail) && comparable(&rail, &served[0])).then_some(host)
             };
             let wrong = server.adapters.iter().filter_map(misfit).collect_vec();
             if !wrong.is_empty() {
-                report(sheet, server, &wrong, &rails);
+                report(collector, server, &wrong, &rails);
             }
         }
     }
@@ -55,12 +57,11 @@ pub(crate) fn server_adapters(fabric: &Fabric) -> Vec<Vec<EndpointId>> {
     servers(fabric).into_iter().map(in_order).collect()
 }
 
-/// Those with several adapters. Adapters that were never given a name all look alike, and are left out.
+/// The servers with several adapters. Adapters that carry only their maker's name are left out.
 fn servers(fabric: &Fabric) -> Vec<Server<'_>> {
     let named = fabric.hosts().filter_map(|host| {
-        let (server, adapter) =
-            fabric[host].name.trim().split_once(' ').unwrap_or((fabric[host].name.trim(), ""));
-        (!server.is_empty()).then(|| (server, ((adapter.trim(), fabric[host].port), host)))
+        let (server, adapter) = server_and_device(&fabric[host].name)?;
+        Some((server, ((adapter, fabric[host].port), host)))
     });
     if named.clone().map(|(_, (rail, _))| rail).all_equal() {
         return Vec::new();
@@ -96,8 +97,13 @@ fn rails_of_leaves<'a>(
     (4 * on_rail >= 3 * judged).then_some(rails)
 }
 
-fn report(sheet: &mut Sheet, server: &Server, wrong: &[EndpointId], rails: &FxHashMap<SwitchId, Vec<Rail>>) {
-    let fabric = sheet.fabric;
+fn report(
+    collector: &mut Collector,
+    server: &Server,
+    wrong: &[EndpointId],
+    rails: &FxHashMap<SwitchId, Vec<Rail>>,
+) {
+    let fabric = collector.fabric;
     let name = |&(adapter, port): &Rail| match server
         .adapters
         .iter()
@@ -108,10 +114,11 @@ fn report(sheet: &mut Sheet, server: &Server, wrong: &[EndpointId], rails: &FxHa
         _ => format!("{} port {port}", one_line(adapter)).trim().to_owned(),
     };
     let rail_of =
-        |host: EndpointId| (fabric[host].name.trim()[server.name.len()..].trim(), fabric[host].port);
+        |host: EndpointId| (server_and_device(&fabric[host].name).unwrap_or_default().1, fabric[host].port);
     let served = |host: EndpointId| &rails[&fabric[host].position.switch];
     let faults = wrong.iter().map(|&host| {
-        let (at, rails) = (sheet.port(fabric[host].position), listed(served(host).iter().map(name), "and"));
+        let (at, rails) =
+            (collector.port(fabric[host].position), listed(served(host).iter().map(name), "and"));
         format!("{} is on {at}, which serves {rails}", name(&rail_of(host)))
     });
     let mut message =
@@ -123,5 +130,5 @@ fn report(sheet: &mut Sheet, server: &Server, wrong: &[EndpointId], rails: &FxHa
         message += "; exchange the two cables at the server";
     }
     let positions = wrong.iter().map(|&host| fabric[host].position).collect();
-    sheet.add(Kind::RailMismatch, fabric[wrong[0]].port_guid, positions, message);
+    collector.add(FindingKind::RailMismatch, fabric[wrong[0]].port_guid, positions, message);
 }

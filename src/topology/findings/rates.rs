@@ -5,16 +5,16 @@ use std::hash::Hash;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::sheet::{Sheet, family};
-use super::{Kind, Severity};
+use super::collector::{Collector, family};
+use super::{FindingKind, Severity};
 use crate::fabric::{Link, LinkRate, Peer, Position};
 use crate::topology::Shape;
 
 /// How many cables run at each rate, in each set of peers.
-struct Census<K>(FxHashMap<K, Vec<(LinkRate, usize)>>);
+struct RateCounts<K>(FxHashMap<K, Vec<(LinkRate, usize)>>);
 
-impl<K: Eq + Hash> Census<K> {
-    fn of(cables: impl Iterator<Item = (K, LinkRate)>) -> Census<K> {
+impl<K: Eq + Hash> RateCounts<K> {
+    fn of(cables: impl Iterator<Item = (K, LinkRate)>) -> RateCounts<K> {
         let mut sets: FxHashMap<K, Vec<(LinkRate, usize)>> = FxHashMap::default();
         for (key, rate) in cables {
             let counts = sets.entry(key).or_default();
@@ -23,7 +23,7 @@ impl<K: Eq + Hash> Census<K> {
                 None => counts.push((rate, 1)),
             }
         }
-        Census(sets)
+        RateCounts(sets)
     }
 
     /// The commonest rate, and of equally common ones the fastest; none for a cable without peers.
@@ -37,32 +37,32 @@ pub(super) fn is_slower(rate: LinkRate, than: LinkRate) -> bool {
     rate.gbps() < than.gbps()
 }
 
-pub(super) fn slow_links(sheet: &mut Sheet) {
-    between_switches(sheet);
-    to_hosts(sheet);
+pub(super) fn slow_links(collector: &mut Collector) {
+    between_switches(collector);
+    to_hosts(collector);
 }
 
-/// A cable is slow only if both its switches do better on cables of its class: a switch of an
-/// older generation is not a fault.
-fn between_switches(sheet: &mut Sheet) {
-    let fabric = sheet.fabric;
+/// A cable is slow only if both its switches have faster cables of the same class. So a switch of an older
+/// generation is not a fault.
+fn between_switches(collector: &mut Collector) {
+    let fabric = collector.fabric;
     let rated =
-        sheet.graph.links.all().iter().filter_map(|link| Some((link, fabric.cable(link.near())?.rate?)));
+        collector.graph.links.all().iter().filter_map(|link| Some((link, fabric.cable(link.near())?.rate?)));
     if rated.clone().map(|(_, rate)| rate).all_equal() {
         return;
     }
-    let class = |link: &Link| match sheet.shape {
+    let class = |link: &Link| match collector.shape {
         Shape::Dragonfly(d) => u16::from(d.groups[link.from.index()] == d.groups[link.to.index()]),
-        _ => u16::from(sheet.level(link.from)) + u16::from(sheet.level(link.to)),
+        _ => u16::from(collector.level(link.from)) + u16::from(collector.level(link.to)),
     };
-    let on_switch = Census::of(rated.clone().map(|(link, rate)| ((link.from, class(link)), rate)));
+    let on_switch = RateCounts::of(rated.clone().map(|(link, rate)| ((link.from, class(link)), rate)));
     let cables = rated.filter(|(link, _)| link.from < link.to);
-    let anywhere = Census::of(cables.clone().map(|(link, rate)| (class(link), rate)));
+    let anywhere = RateCounts::of(cables.clone().map(|(link, rate)| (class(link), rate)));
     let slow = cables.filter_map(|(link, rate)| {
         let usual = |switch| on_switch.usual(&(switch, class(link))).or(anywhere.usual(&class(link)));
         let (a, b) = (usual(link.from)?, usual(link.to)?);
         let (lower, higher) = if is_slower(a, b) { (a, b) } else { (b, a) };
-        // Lanes are lost to faults, not to age; but split ports have two by design.
+        // Older hardware is slower per lane, so too few lanes mean a fault. Split ports have two by design.
         let is_narrow = rate.width == 1 && higher.width > 1;
         (is_slower(rate, lower) || is_narrow).then_some((
             link.near(),
@@ -71,28 +71,28 @@ fn between_switches(sheet: &mut Sheet) {
         ))
     });
     for (at, rate, usual) in slow.collect_vec() {
-        report(sheet, at, rate, &format!("its peers run at {usual}"), usual);
+        report(collector, at, rate, &format!("its peers run at {usual}"), usual);
     }
 }
 
-/// Peers are the hosts of the same kind, by name, on the same switch or else anywhere.
-fn to_hosts(sheet: &mut Sheet) {
-    let fabric = sheet.fabric;
+/// Compares each host with hosts of a similar name: those on its switch, or else those anywhere.
+fn to_hosts(collector: &mut Collector) {
+    let fabric = collector.fabric;
     let rated =
         fabric.hosts().filter_map(|host| Some((&fabric[host], fabric.cable(fabric[host].position)?.rate?)));
     if rated.clone().map(|(_, rate)| rate).all_equal() {
         return;
     }
     let hosts = rated.map(|(host, rate)| (host.position, family(&host.name), rate)).collect_vec();
-    let kin_here = Census::of(hosts.iter().map(|(at, family, rate)| ((at.switch, family), *rate)));
-    let kin = Census::of(hosts.iter().map(|(_, family, rate)| (family, *rate)));
-    let here = Census::of(hosts.iter().map(|(at, _, rate)| (at.switch, *rate)));
+    let kin_here = RateCounts::of(hosts.iter().map(|(at, family, rate)| ((at.switch, family), *rate)));
+    let similar = RateCounts::of(hosts.iter().map(|(_, family, rate)| (family, *rate)));
+    let here = RateCounts::of(hosts.iter().map(|(at, _, rate)| (at.switch, *rate)));
     for &(at, ref family, rate) in &hosts {
-        let of_kin = kin_here.usual(&(at.switch, family)).or(kin.usual(&family));
-        if let Some(usual) = of_kin.or(here.usual(&at.switch)).filter(|&usual| is_slower(rate, usual)) {
-            let finding = report(sheet, at, rate, &format!("its peers run at {usual}"), usual);
+        let of_similar = kin_here.usual(&(at.switch, family)).or(similar.usual(&family));
+        if let Some(usual) = of_similar.or(here.usual(&at.switch)).filter(|&usual| is_slower(rate, usual)) {
+            let finding = report(collector, at, rate, &format!("its peers run at {usual}"), usual);
             // The only one of its kind may simply have an older adapter.
-            if of_kin.is_none() && rate.width >= usual.width {
+            if of_similar.is_none() && rate.width >= usual.width {
                 finding.severity = Severity::Info;
             }
         }
@@ -100,22 +100,22 @@ fn to_hosts(sheet: &mut Sheet) {
 }
 
 pub(super) fn report<'s>(
-    sheet: &'s mut Sheet,
+    collector: &'s mut Collector,
     at: Position,
     rate: LinkRate,
     but: &str,
     wanted: LinkRate,
 ) -> &'s mut super::Finding {
-    let (far, positions) = match sheet.fabric.cable(at).map(|cable| cable.peer) {
-        Some(Peer::Switch(far)) => (sheet.port(far), vec![at.min(far), at.max(far)]),
-        Some(Peer::Endpoint(host)) => (sheet.host(host), vec![at]),
+    let (far, positions) = match collector.fabric.cable(at).map(|cable| cable.peer) {
+        Some(Peer::Switch(far)) => (collector.port(far), vec![at.min(far), at.max(far)]),
+        Some(Peer::Endpoint(host)) => (collector.host(host), vec![at]),
         None => (String::new(), vec![at]),
     };
     let how = if rate.width < wanted.width { "narrower" } else { "slower" };
     let message = format!(
         "the cable from {} to {far} runs at {rate}, but {but}: it is {how}, with {:.0}% of the bandwidth",
-        sheet.port(at),
+        collector.port(at),
         100.0 * rate.gbps().0 / wanted.gbps().0,
     );
-    sheet.add(Kind::SlowLink, sheet.key(positions[0]), positions, message)
+    collector.add(FindingKind::SlowLink, collector.key(positions[0]), positions, message)
 }

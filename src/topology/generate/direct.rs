@@ -79,7 +79,7 @@ pub(super) fn random(draft: &mut Draft, shape: &Random, rng: &mut Pcg64) -> Resu
     Ok(())
 }
 
-/// Keeps the degrees, and ends with a simple connected graph.
+/// Random double-edge swaps. They keep every degree, and the result is a simple connected graph.
 fn mix(edges: &mut [(usize, usize)], count: usize, rng: &mut Pcg64) {
     let mut present: FxHashSet<_> = edges.iter().copied().collect();
     loop {

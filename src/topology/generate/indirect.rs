@@ -67,7 +67,7 @@ impl Pgft {
             parallel = vec![1; gaps];
         }
         for (name, list) in [("up", &mut up), ("parallel", &mut parallel)] {
-            // The literature starts these lists with the hosts' one cable.
+            // Papers start these lists with the one cable of each host, so that form is accepted too.
             if list.len() == down.len() && list[0] == 1 {
                 list.remove(0);
             }

@@ -28,7 +28,8 @@ pub(crate) fn generate(spec: &Spec) -> Result<Fabric> {
         Layout::Random(shape) => direct::random(&mut draft, shape, &mut rng),
         Layout::Explicit(shape) => direct::explicit(&mut draft, shape),
     }?;
-    // Its own stream, so that a seed shuffles alike however many cables fail.
+    // Failures have their own random stream, so that a seed gives the same shuffle however many cables
+    // fail.
     draft.fail_cables(spec.fail, &mut Pcg64::from_rng(&mut rng))?;
     if spec.shuffle {
         draft.shuffle(&mut rng);
@@ -45,7 +46,7 @@ fn at_least(least: usize, name: &str, value: u16) -> Result<usize> {
     Ok(value.into())
 }
 
-/// Saturates, so that an absurd size runs into the limit on nodes.
+/// The product saturates, so that an absurd size is refused by the limit on nodes.
 fn product(factors: &[usize]) -> usize {
     factors.iter().fold(1, |product, &factor| product.saturating_mul(factor))
 }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::lines::Lines;
 use crate::fabric::SwitchId;
-use crate::topology::graph::{Graph, Tally, near_top};
+use crate::topology::graph::{Graph, SparseCounts, near_top};
 
 pub(super) struct Grid {
     pub sizes: Vec<usize>,
@@ -65,7 +65,8 @@ fn check_fill(graph: &Graph, lines: &Lines, sizes: &[usize]) -> Result<(), Strin
     ))
 }
 
-/// By line. Two lines are parallel if several others cross both; the surest are followed first.
+/// The dimension of each line. Two lines are parallel if several others cross both. The pairs with the most
+/// evidence are followed first.
 fn dimensions(lines: &Lines, origin: usize) -> Vec<usize> {
     let count = lines.routers.len();
     let n = lines.through[origin].len();
@@ -73,7 +74,7 @@ fn dimensions(lines: &Lines, origin: usize) -> Vec<usize> {
     let mut surest = vec![1; count];
     let mut queue: BinaryHeap<_> =
         lines.through[origin].iter().enumerate().map(|(d, &line)| (u32::MAX, line, d)).collect();
-    let (mut rungs, mut crossed) = (Tally::new(count), Tally::new(n));
+    let (mut rungs, mut crossed) = (SparseCounts::new(count), SparseCounts::new(n));
     while let Some((support, line, d)) = queue.pop() {
         if dimension[line].is_some() {
             continue;
@@ -93,7 +94,7 @@ fn dimensions(lines: &Lines, origin: usize) -> Vec<usize> {
             }
         }
     }
-    // The rest, and any that were misled, take the dimension that their routers lack.
+    // Lines that are still open, or were assigned wrongly, take the dimension that their routers lack.
     for line in (0..count).chain(0..count) {
         crossed.recount(lines.crossing(line).filter_map(|other| dimension[other]));
         dimension[line] = (0..n).min_by_key(|&d| (crossed.get(d), dimension[line] != Some(d)));
@@ -112,21 +113,22 @@ fn planes(lines: &Lines, dimension: &[usize], axis: usize, origin: usize) -> (us
         lines.crossing(line).filter(move |other| across(other) && dimension[*other] != dimension[line])
     };
     let mut plane = vec![None; count];
-    let mut votes = Tally::new(count + lines.line_of.len());
+    let mut votes = SparseCounts::new(count + lines.line_of.len());
     let mut vote = |plane: &[Option<usize>], line: usize| {
         votes.recount(in_plane(line).filter_map(|other| plane[other]));
         let own = plane[line].map(|own| (own, votes.get(own)));
         votes.commonest().filter(|best| own.is_none_or(|own| own.1 < best.1)).or(own).map(|(plane, _)| plane)
     };
-    // Each router of one sound line along the axis starts a plane; lines not reached start more.
-    let is_sound = |&router: &usize| {
+    // Each router of one undamaged line along the axis starts a plane. Lines that those do not reach start
+    // further planes.
+    let is_undamaged = |&router: &usize| {
         let dimensions = lines.through[router].iter().map(|&line| dimension[line]);
         dimensions.len() == lines.through[origin].len() && dimensions.clone().all_unique()
     };
-    let unsound = |line: usize| lines.routers[line].iter().filter(|router| !is_sound(router)).count();
+    let unsound = |line: usize| lines.routers[line].iter().filter(|router| !is_undamaged(router)).count();
     let rulers = along.filter(|&line| lines.routers[line].len() == k);
     let ruler = rulers.min_by_key(|&line| (unsound(line), !lines.through[origin].contains(&line)));
-    let starts = ruler.iter().flat_map(|&line| &lines.routers[line]).filter(|router| is_sound(router));
+    let starts = ruler.iter().flat_map(|&line| &lines.routers[line]).filter(|router| is_undamaged(router));
     let starts =
         starts.filter_map(|&router| lines.through[router].iter().copied().find(across)).collect_vec();
     let mut next = 0;
@@ -151,7 +153,7 @@ fn planes(lines: &Lines, dimension: &[usize], axis: usize, origin: usize) -> (us
     for line in (0..count).chain(0..count).filter(across) {
         plane[line] = vote(&plane, line);
     }
-    // A scrap that damage has cut off from its plane is no plane of its own.
+    // A fragment that damage has cut off from its plane does not count as a new plane.
     votes.recount(plane.iter().flatten().copied());
     let largest = votes.commonest().map_or(0, |(_, lines)| lines);
     let mut numbers = vec![None; next];
@@ -216,7 +218,7 @@ impl Cells<'_> {
     fn free_cells(&self, router: usize, holder: &FxHashMap<Vec<usize>, usize>) -> Vec<Vec<usize>> {
         let lines = &self.lines.through[router];
         let mut cells = Vec::new();
-        for &line in lines.iter().sorted_by_cached_key(|&&line| Reverse(self.custom(router, line))) {
+        for &line in lines.iter().sorted_by_cached_key(|&&line| Reverse(self.port_agreement(router, line))) {
             for place in 0..self.sizes[self.dimension[line]] {
                 let coordinate = |axis: usize| {
                     if axis == self.dimension[line] { Some(place) } else { self.planes[axis][line] }
@@ -233,12 +235,12 @@ impl Cells<'_> {
 
     fn standing(&self, router: usize) -> (usize, usize) {
         let lines = &self.lines.through[router];
-        (lines.len(), lines.iter().map(|&line| self.custom(router, line)).sum())
+        (lines.len(), lines.iter().map(|&line| self.port_agreement(router, line)).sum())
     }
 
-    /// How many routers beside this one use the same ports for their cable in that dimension. Where
-    /// the graph cannot say which of two cables is wrong, the installer's habits often can.
-    fn custom(&self, router: usize, line: usize) -> usize {
+    /// How many neighbouring routers use the same ports for their cable in that dimension. Where the graph
+    /// cannot say which of two cables is wrong, the pattern of port numbers often can.
+    fn port_agreement(&self, router: usize, line: usize) -> usize {
         let ports = |router: usize| {
             let is_along = |switch: SwitchId| {
                 self.lines.line_of[switch.index()]
@@ -259,13 +261,14 @@ impl Cells<'_> {
     }
 }
 
-/// Finds a cell for `start`, moving others to their further options where needed.
+/// Finds a cell for `start` by an augmenting path, as in bipartite matching: other routers move to their
+/// later choices where needed.
 fn augment<'a>(
     start: usize,
     options: &'a [Vec<Vec<usize>>],
     matched: &mut FxHashMap<&'a [usize], usize>,
 ) -> bool {
-    // By router: who wants which cell of it.
+    // For each router reached: the router that wants its cell, and that cell.
     let mut wanted: FxHashMap<usize, (usize, &[usize])> = FxHashMap::default();
     let mut queue = VecDeque::from([start]);
     while let Some(router) = queue.pop_front() {

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use petgraph::unionfind::UnionFind;
 
-use crate::topology::graph::{Graph, Tally, mode, near_top, renumbered};
+use crate::topology::graph::{Graph, SparseCounts, mode, near_top, renumbered};
 
 /// A line's network has at least 2^stages routers, and a subnet under 2^16 nodes.
 const MAX_STAGES: u32 = 15;
@@ -29,7 +29,7 @@ impl Lines {
     /// `None` if no line can be a tree. Routers without hosts are on the same side as the second
     /// stage of the trees, but unlike those they share no two neighbours with another switch.
     pub fn trees(graph: &Graph, odd: &[bool]) -> Option<Lines> {
-        let mut shared = Tally::new(graph.len());
+        let mut shared = SparseCounts::new(graph.len());
         let mut has_twin = |switch: usize| {
             let two_away = graph.around(switch).flat_map(|s| graph.around(s)).filter(|&s| s != switch);
             shared.recount(two_away).iter().any(|(_, count)| count > 1)
@@ -39,7 +39,8 @@ impl Lines {
         if (0..graph.len()).all(|s| is_router[s] != odd[s]) {
             return None;
         }
-        // A tree's switch can lose its twin with a cable. It gives itself away by leaving a gap in its line.
+        // A lost cable can make a switch of a tree look like a router. It is recognised by the gap that it
+        // leaves in its line.
         let lines = Lines::around(graph, odd, is_router.clone()).ok()?;
         let mut switches = vec![0; lines.routers.len()];
         lines.line_of.iter().flatten().for_each(|&line| switches[line] += 1);
@@ -62,9 +63,10 @@ impl Lines {
             let (is_router, level) = (&is_router, &level);
             graph.around(switch).filter(move |&s| !is_router[s] && level[s] % 2 != level[switch] % 2)
         };
-        // Cables on a square are safe to follow; one that is not may be a miswiring between two lines.
+        // A cable on a 4-cycle lies within one line. Any other may be miswired between two lines, so it is
+        // not followed yet.
         let mut joined = UnionFind::new(graph.len());
-        let mut shared = Tally::new(graph.len());
+        let mut shared = SparseCounts::new(graph.len());
         let indirect = (0..graph.len()).filter(|&s| !is_router[s]);
         for switch in indirect.clone() {
             for (twin, _) in
@@ -137,7 +139,7 @@ impl Lines {
                 routers.len(),
             ));
         }
-        let mut shared = Tally::new(self.routers.len());
+        let mut shared = SparseCounts::new(self.routers.len());
         let mut doubled = |line: usize| {
             shared
                 .recount(self.crossing(line))

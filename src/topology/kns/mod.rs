@@ -1,7 +1,7 @@
-//! Recognises k-ary n-direct s-indirect fabrics.
+//! Recognises KNS (k-ary n-direct s-indirect) fabrics.
 //!
-//! `lines` tells routers from indirect switches and gathers those into lines, `grid` gives lines a
-//! dimension and routers a cell, and what then does not fit is a flaw.
+//! `lines` separates routers from indirect switches and gathers the latter into lines. `grid` gives each
+//! line a dimension and each router a cell. Whatever then does not fit is a flaw.
 
 mod grid;
 mod lines;
@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::Hints;
 use super::flaws::{Flaws, Missing, Stray};
 use super::graph::{Graph, mode, near_top};
-use super::stage::Stage;
+use super::stage::TreeStage;
 use super::tree::sides;
 use crate::fabric::{Fabric, Links, SwitchId};
 use grid::Grid;
@@ -213,7 +213,8 @@ impl Kns {
         };
         let mut flaws = Flaws::default();
         for level in 1..self.stages {
-            let stage = Stage::new(graph, |s| indirect(s) == Some(level - 1), |s| indirect(s) == Some(level));
+            let stage =
+                TreeStage::new(graph, |s| indirect(s) == Some(level - 1), |s| indirect(s) == Some(level));
             flaws.append(stage.flaws(graph).unwrap_or_default());
         }
         for (index, link) in graph.links.all().iter().enumerate().filter(|(_, link)| link.from < link.to) {

@@ -10,10 +10,10 @@ use rand_pcg::Pcg64;
 use super::shape;
 use crate::fabric::{Builder, Fabric, LinkRate, Links, Position};
 use crate::topology::spec::Arrangement::{Circulant, Palmtree};
-use crate::topology::{Finding, Kind, Plan, Spec, examine, without};
+use crate::topology::{CablingPlan, Finding, FindingKind, Spec, examine, without};
 
 struct Planted {
-    kind: Kind,
+    kind: FindingKind,
     /// The ports of the cables at fault; for a missing one, where it was.
     ports: BTreeSet<Position>,
     /// The fabric with this fault alone.
@@ -21,7 +21,7 @@ struct Planted {
 }
 
 fn found(fabric: &Fabric, plan: Option<&Fabric>) -> Vec<Finding> {
-    let plan = plan.map(|fabric| Plan { fabric: fabric.clone(), has_rates: true, is_preset: false });
+    let plan = plan.map(|fabric| CablingPlan { fabric: fabric.clone(), has_rates: true, is_preset: false });
     examine(fabric, &Links::new(fabric), &shape(fabric), &[], plan.as_ref()).0
 }
 
@@ -39,10 +39,10 @@ fn plant(fabric: &Fabric, rng: &mut Pcg64) -> (Fabric, Vec<Planted>) {
         let mut ends = |(a, b, _): (Position, Position, _)| if rng.random() { (a, b) } else { (b, a) };
         let ((a, b), (c, d)) = (ends(clean.cables[i]), ends(clean.cables[j]));
         let (kind, gone, new, ports) = match rng.random_range(0..5) {
-            0 | 1 => (Kind::SwappedCables, vec![a, c], vec![(a, d), (c, b)], vec![a, b, c, d]),
-            2 => (Kind::MisplacedCable, vec![a], vec![(a, x)], vec![a, x]),
-            3 => (Kind::MissingCable, vec![a], vec![], vec![a, b]),
-            _ => (Kind::ExtraCable, vec![], vec![(x, y)], vec![x, y]),
+            0 | 1 => (FindingKind::SwappedCables, vec![a, c], vec![(a, d), (c, b)], vec![a, b, c, d]),
+            2 => (FindingKind::MisplacedCable, vec![a], vec![(a, x)], vec![a, x]),
+            3 => (FindingKind::MissingCable, vec![a], vec![], vec![a, b]),
+            _ => (FindingKind::ExtraCable, vec![], vec![(x, y)], vec![x, y]),
         };
         let apply = |builder: &mut Builder| {
             builder.cables.retain(|(a, b, _)| !gone.contains(a) && !gone.contains(b));
@@ -56,10 +56,12 @@ fn plant(fabric: &Fabric, rng: &mut Pcg64) -> (Fabric, Vec<Planted>) {
     (all.build().unwrap(), planted)
 }
 
-fn broad(kind: Kind) -> Kind {
+fn broad(kind: FindingKind) -> FindingKind {
     match kind {
-        Kind::MissingUplink => Kind::MissingCable,
-        Kind::LeafToLeaf | Kind::SpineToSpine | Kind::Loopback => Kind::ExtraCable,
+        FindingKind::MissingUplink => FindingKind::MissingCable,
+        FindingKind::LeafToLeaf | FindingKind::SpineToSpine | FindingKind::Loopback => {
+            FindingKind::ExtraCable
+        }
         kind => kind,
     }
 }
@@ -96,8 +98,8 @@ fn with_a_plan_every_miswiring_is_named_exactly() {
             fabric = builder.build().unwrap();
         }
         let findings = found(&fabric, Some(&plan));
-        let named = findings.iter().filter(|f| f.kind != Kind::SinglePointOfFailure).map(|f| {
-            let blamed = if f.kind == Kind::MisplacedCable { &f.positions[..2] } else { &f.positions };
+        let named = findings.iter().filter(|f| f.kind != FindingKind::SinglePointOfFailure).map(|f| {
+            let blamed = if f.kind == FindingKind::MisplacedCable { &f.positions[..2] } else { &f.positions };
             (broad(f.kind), blamed.iter().copied().collect::<BTreeSet<_>>())
         });
         let wanted = planted.into_iter().map(|fault| (fault.kind, fault.ports));
@@ -111,14 +113,14 @@ fn with_a_plan_every_miswiring_is_named_exactly() {
 
 /// Whether a finding names a cable of the fault by both its ends, among its first `blamed` ports.
 fn names(finding: &Finding, fault: &Planted, first_choice: bool) -> bool {
-    if fault.kind == Kind::MissingCable {
+    if fault.kind == FindingKind::MissingCable {
         let switches = finding.positions.iter().map(|at| at.switch).collect_vec();
         return fault.ports.iter().all(|at| switches.contains(&at.switch))
             && (!first_choice || switches.len() == 2);
     }
     let blamed = match finding.kind {
         _ if !first_choice => usize::MAX,
-        Kind::SwappedCables => 4,
+        FindingKind::SwappedCables => 4,
         _ => 2,
     };
     let ports = finding.positions.iter().take(blamed).filter(|at| fault.ports.contains(at)).unique().count();
@@ -209,7 +211,7 @@ fn a_healthy_fabric_has_no_findings() {
                 let fabric = Spec { aggregation_nodes: true, ..spec.clone().shuffled(2) }.fabric();
                 let mut findings = found(&fabric, None).into_iter().chain(found(&fabric, Some(&fabric)));
                 findings
-                    .find(|f| f.kind != Kind::SinglePointOfFailure)
+                    .find(|f| f.kind != FindingKind::SinglePointOfFailure)
                     .map(|_| format!("{:?}: {}", spec.shape, super::described(&fabric)))
             },
         );

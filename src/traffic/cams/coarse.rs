@@ -34,7 +34,7 @@ struct Chunk {
 }
 
 #[derive(Clone, Default)]
-struct Channel {
+struct CoarseChannel {
     waiting: VecDeque<Chunk>,
     /// The buffer from which it sends, or sent last.
     input: u32,
@@ -85,7 +85,7 @@ struct CoarseSimulation<'a> {
     /// The chunks that a buffer holds.
     credits: u32,
     vls: u32,
-    channels: Vec<Channel>,
+    channels: Vec<CoarseChannel>,
     /// By channel and VL, the chunks in the buffer at its far end.
     held: Vec<u32>,
     /// When each busy channel is free. The bits of floats that are not negative sort as the floats do.
@@ -101,7 +101,7 @@ impl<'a> CoarseSimulation<'a> {
             chunk_bytes,
             credits: (buffer_bytes / chunk_bytes).max(LEAST_CREDITS) as u32,
             vls,
-            channels: vec![Channel::default(); routes.ns_per_byte.len()],
+            channels: vec![CoarseChannel::default(); routes.ns_per_byte.len()],
             held: vec![0; routes.ns_per_byte.len() * vls as usize],
             ends: BinaryHeap::new(),
             now: 0.0,

@@ -25,7 +25,8 @@ const MAX_GROUPS: usize = 64;
 const MARGIN: f32 = 0.97;
 /// How many numbers of groups are tried.
 const CANDIDATES: usize = 4;
-/// The most that the barriers of a large batch may stretch its bound; few batches lose more unaided.
+/// The factor by which barriers may lengthen a large batch's lower bound. Few batches lose more than this
+/// to contention, so dearer barriers would not pay.
 const LARGE_BATCH_PAUSES: f32 = 1.1;
 /// The time of one round of a dissemination barrier, software included.
 const BARRIER_ROUND: Picos = Picos::us(1);
@@ -103,7 +104,8 @@ pub(crate) fn group(
     let worthwhile =
         |limit: f32| group_counts(&routes, bound).filter(move |&count| bound + pauses(count) < limit);
     let (at_once, candidates) = if batch.len() > coarse::MAX_SAMPLE && conditions.simulate.is_none() {
-        // One count is tried, the smallest of the candidates, and without waiting for the simulation.
+        // For a large batch only the smallest candidate count is tried, in parallel with the simulation of
+        // the ungrouped batch.
         let count = worthwhile(bound * LARGE_BATCH_PAUSES).take(CANDIDATES).last();
         rayon::join(time_at_once, || placed(count.into_iter().collect()))
     } else {

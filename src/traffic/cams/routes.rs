@@ -14,7 +14,7 @@ use crate::routing::{Routing, Vl};
 const BLOCK: usize = 512;
 
 #[derive(Clone, Copy)]
-pub(super) struct Hop {
+pub(super) struct ChannelUse {
     /// Numbered densely over the batch.
     pub channel: u32,
     pub vl: Vl,
@@ -23,7 +23,7 @@ pub(super) struct Hop {
 pub(super) struct Routes {
     /// By transfer, where its hops start; one more entry closes the last.
     first: Vec<usize>,
-    pub hops: Vec<Hop>,
+    pub hops: Vec<ChannelUse>,
     /// By channel.
     pub ns_per_byte: Vec<f32>,
     /// By transfer.
@@ -94,7 +94,7 @@ impl Routes {
 /// Numbers the channels as they turn up.
 struct Builder<'a> {
     routes: Routes,
-    /// Both by the channels' former numbers.
+    /// Both vectors are indexed by the channels' numbers before renumbering.
     numbers: Vec<u32>,
     ns_per_byte: &'a [f32],
 }
@@ -105,7 +105,7 @@ impl Builder<'_> {
         Builder { routes, numbers: vec![u32::MAX; ns_per_byte.len()], ns_per_byte }
     }
 
-    fn add(&mut self, bytes: f32, hops: impl Iterator<Item = Hop>) {
+    fn add(&mut self, bytes: f32, hops: impl Iterator<Item = ChannelUse>) {
         let routes = &mut self.routes;
         for hop in hops {
             let number = &mut self.numbers[hop.channel as usize];
@@ -113,25 +113,31 @@ impl Builder<'_> {
                 *number = routes.ns_per_byte.len() as u32;
                 routes.ns_per_byte.push(self.ns_per_byte[hop.channel as usize]);
             }
-            routes.hops.push(Hop { channel: *number, ..hop });
+            routes.hops.push(ChannelUse { channel: *number, ..hop });
         }
         routes.first.push(routes.hops.len());
         routes.bytes.push(bytes);
     }
 }
 
-/// The hops of each transfer, with its place in the block. A channel is twice the slot of the port
-/// that it leaves, or one more if a host sends into that port.
+/// The hops of each transfer, with its index in the block. A channel's number is twice the slot of the port
+/// that it leaves, plus one if a host sends into that port.
 ///
-/// All transfers take one step before any takes the next, so that their cache misses overlap.
-fn follow(fabric: &Fabric, routing: &Routing, links: &Links, block: &[Transfer]) -> Result<Vec<(u16, Hop)>> {
+/// This does not use `Routing::path`: all transfers take one step before any takes the next, so that their
+/// cache misses overlap.
+fn follow(
+    fabric: &Fabric,
+    routing: &Routing,
+    links: &Links,
+    block: &[Transfer],
+) -> Result<Vec<(u16, ChannelUse)>> {
     let (mut steps, mut walkers) = (Vec::new(), Vec::new());
     for (nth, &Transfer { source, destination, .. }) in (0..).zip(block) {
         if source != destination {
             let (at, lid) = (fabric[source].position, fabric[destination].lid);
             let sl = routing.sl(fabric, Node::Endpoint(source), lid);
             let vl = routing.sl2vl.endpoint_row(source).vl(sl);
-            steps.push((nth, Hop { channel: 2 * fabric.slot(at) as u32 + 1, vl }));
+            steps.push((nth, ChannelUse { channel: 2 * fabric.slot(at) as u32 + 1, vl }));
             routing.lft.prefetch(at.switch, lid);
             walkers.push((nth, at, lid, sl));
         }
@@ -146,7 +152,7 @@ fn follow(fabric: &Fabric, routing: &Routing, links: &Links, block: &[Transfer])
                 return false;
             }
             let vl = routing.sl2vl.row(at.switch, at.port, exit.port).vl(*sl);
-            steps.push((*nth, Hop { channel: 2 * fabric.slot(exit) as u32, vl }));
+            steps.push((*nth, ChannelUse { channel: 2 * fabric.slot(exit) as u32, vl }));
             let Some(link) = link else { return false };
             *at = links[link].far();
             routing.lft.prefetch(at.switch, *lid);

@@ -104,7 +104,7 @@ struct Arn<'a> {
 
 #[derive(Default)]
 struct Counts {
-    notices: u64,
+    notifications: u64,
     rerouted: u64,
     isolated: u64,
 }
@@ -162,7 +162,7 @@ impl<'a> Arn<'a> {
         entry.inputs.retain(|&(input, seen)| seen + lifetime > now || is_held(input));
         if entry.relays {
             for &(input, _) in &entry.inputs {
-                self.counts.notices += notify(&self.setup, at, input, dlid, root);
+                self.counts.notifications += notify(&self.setup, at, input, dlid, root);
             }
         }
     }
@@ -195,7 +195,7 @@ impl Admission for Arn<'_> {
             None => {
                 entry.inputs.push((input, at.now));
                 for &(root, _) in entry.roots.iter().filter(|_| entry.relays) {
-                    self.counts.notices += notify(&self.setup, &mut at, input, dlid, root);
+                    self.counts.notifications += notify(&self.setup, &mut at, input, dlid, root);
                 }
             }
         }
@@ -253,7 +253,7 @@ impl Admission for Arn<'_> {
     }
 
     fn report(&self, counters: &mut Counters) {
-        counters.insert("arn.notices".into(), self.counts.notices as f64);
+        counters.insert("arn.notices".into(), self.counts.notifications as f64);
         counters.insert("arn.rerouted".into(), self.counts.rerouted as f64);
         counters.insert("arn.isolated_in_switches".into(), self.counts.isolated as f64);
     }

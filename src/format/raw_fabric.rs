@@ -1,4 +1,5 @@
-//! What a dump says about nodes and cables, whatever its form, checked against itself.
+//! The nodes and cables that a dump lists, before they are checked and turned into a `Fabric`. The readers
+//! of all dump formats fill in the same `RawFabric`.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,7 @@ use crate::fabric::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Kind {
+pub(super) enum NodeKind {
     Switch,
     Adapter,
     Router,
@@ -22,14 +23,14 @@ pub(super) enum Kind {
 
 /// How a dump refers to a node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Id {
-    Guid(Kind, Guid),
+pub(super) enum NodeKey {
+    Guid(NodeKind, Guid),
     Name(String),
 }
 
 /// A node's own record.
-pub(super) struct Record {
-    pub kind: Kind,
+pub(super) struct NodeRecord {
+    pub kind: NodeKind,
     pub guid: Guid,
     pub name: String,
     /// `None` where the form does not say, so that the highest port seen counts.
@@ -45,22 +46,22 @@ pub(super) struct End {
     pub rate: Option<LinkRate>,
     /// The code of VLCap; 0 where the dump has none.
     pub vl_cap: u8,
-    peer: Option<At>,
-    /// The line that gave `peer`, from this side if `listed`.
+    peer: Option<NodePort>,
+    /// The line that gave `peer`. If `listed`, that line is in this node's own record.
     line: u32,
     listed: bool,
 }
 
-/// A port of a node of the survey.
+/// A port of a node of the `RawFabric`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct At {
+pub(super) struct NodePort {
     pub node: u16,
     pub port: u8,
 }
 
 struct Entry {
-    id: Id,
-    record: Option<Record>,
+    id: NodeKey,
+    record: Option<NodeRecord>,
     /// The line of the record, or of the first mention while there is none.
     line: usize,
 }
@@ -77,31 +78,32 @@ pub(super) struct Origin {
 }
 
 #[derive(Default)]
-pub(super) struct Survey {
+pub(super) struct RawFabric {
     path: PathBuf,
     entries: Vec<Entry>,
-    /// By node, then port. Kept apart from the entries, because every line reaches into it.
+    /// By node, then port. It is kept apart from the entries for cache locality, since every line touches
+    /// it.
     ends: Vec<Vec<End>>,
     by_guid: [FxHashMap<Guid, u16>; 3],
     by_name: FxHashMap<String, u16>,
     /// The ports that are linked to themselves.
-    loopback_plugs: Vec<At>,
+    loopback_plugs: Vec<NodePort>,
     pub origin: Option<Origin>,
     pub timeouts: Vec<Timeout>,
     pub notes: Vec<String>,
 }
 
-impl Survey {
-    pub fn new(path: &Path) -> Survey {
-        Survey { path: path.to_owned(), ..Survey::default() }
+impl RawFabric {
+    pub fn new(path: &Path) -> RawFabric {
+        RawFabric { path: path.to_owned(), ..RawFabric::default() }
     }
 
     /// The node's number, whether or not its record has come yet.
-    pub fn mention(&mut self, id: Id, line: &Line) -> Result<u16> {
+    pub fn mention(&mut self, id: NodeKey, line: &Line) -> Result<u16> {
         let next = self.entries.len() as u16;
         let node = match &id {
-            Id::Guid(kind, guid) => *self.by_guid[*kind as usize].entry(*guid).or_insert(next),
-            Id::Name(name) => *self.by_name.entry(name.clone()).or_insert(next),
+            NodeKey::Guid(kind, guid) => *self.by_guid[*kind as usize].entry(*guid).or_insert(next),
+            NodeKey::Name(name) => *self.by_name.entry(name.clone()).or_insert(next),
         };
         if node != next {
             return Ok(node);
@@ -112,17 +114,21 @@ impl Survey {
                 Lid::MAX_UNICAST
             )));
         }
-        // Room for the usual number of ports saves moving them as they come.
-        self.ends.push(Vec::with_capacity(if matches!(id, Id::Guid(Kind::Switch, _)) { 66 } else { 2 }));
+        // Reserving the usual number of ports avoids reallocation.
+        self.ends.push(Vec::with_capacity(if matches!(id, NodeKey::Guid(NodeKind::Switch, _)) {
+            66
+        } else {
+            2
+        }));
         self.entries.push(Entry { id, record: None, line: line.number });
         Ok(node)
     }
 
-    pub fn record(&self, node: u16) -> Option<&Record> {
+    pub fn record(&self, node: u16) -> Option<&NodeRecord> {
         self.entries[node as usize].record.as_ref()
     }
 
-    pub fn define(&mut self, node: u16, record: Record, line: &Line) -> Result<()> {
+    pub fn define(&mut self, node: u16, record: NodeRecord, line: &Line) -> Result<()> {
         if record.ports > Some(Port::MAX.0) {
             return Err(line.error(format!("a node has at most {} ports", Port::MAX)));
         }
@@ -138,7 +144,7 @@ impl Survey {
         Ok(())
     }
 
-    pub fn end(&mut self, at: At) -> &mut End {
+    pub fn end(&mut self, at: NodePort) -> &mut End {
         let ends = &mut self.ends[at.node as usize];
         if ends.len() <= usize::from(at.port) {
             ends.resize(usize::from(at.port) + 1, End::default());
@@ -146,8 +152,8 @@ impl Survey {
         &mut ends[usize::from(at.port)]
     }
 
-    /// Notes that `line`, speaking for `near`, has it cabled to `far`.
-    pub fn cable(&mut self, near: At, far: At, line: &Line) -> Result<()> {
+    /// Records that `line`, which describes `near`, says that it is cabled to `far`.
+    pub fn cable(&mut self, near: NodePort, far: NodePort, line: &Line) -> Result<()> {
         if near == far {
             self.loopback_plugs.push(near);
             return Ok(());
@@ -172,7 +178,7 @@ impl Survey {
         Ok(())
     }
 
-    pub fn set_guid(&mut self, at: At, guid: Guid, line: &Line) -> Result<()> {
+    pub fn set_guid(&mut self, at: NodePort, guid: Guid, line: &Line) -> Result<()> {
         let end = self.end(at);
         let first = end.line;
         match end.guid.replace(guid) {
@@ -245,7 +251,7 @@ impl Survey {
         let (mut nodes, mut ports) = (Vec::new(), Vec::new());
         for (node, entry, record) in self.records() {
             nodes.push((record.guid, entry.line, node));
-            if record.kind == Kind::Switch {
+            if record.kind == NodeKind::Switch {
                 ports.push((switch_address(&self.ends[node as usize], record).0, entry.line, node));
             } else {
                 let cabled =
@@ -269,13 +275,14 @@ impl Survey {
     fn collect(&mut self) -> Builder {
         let mut builder = Builder::default();
         let mut switch_of = vec![None; self.entries.len()];
-        for (node, _, record) in self.records().filter(|(.., record)| record.kind == Kind::Switch) {
+        for (node, _, record) in self.records().filter(|(.., record)| record.kind == NodeKind::Switch) {
             let (port_guid, lid) = switch_address(&self.ends[node as usize], record);
             let ports = record.ports.unwrap_or(self.ends[node as usize].len().saturating_sub(1) as u8);
             let switch = Switch { guid: record.guid, port_guid, name: record.name.clone(), lid, ports };
             switch_of[node as usize] = Some(builder.add_switch(switch));
         }
-        let position = |at: At| Some(Position { switch: switch_of[at.node as usize]?, port: Port(at.port) });
+        let position =
+            |at: NodePort| Some(Position { switch: switch_of[at.node as usize]?, port: Port(at.port) });
         let mut attached: Vec<bool> = switch_of.iter().map(Option::is_some).collect();
         let mut lmcs = Vec::new();
         for (at, end, far) in self.cables() {
@@ -308,7 +315,7 @@ impl Survey {
         self.cables().filter(|(_, end, _)| end.vl_cap > 0).filter_map(|(at, end, _)| {
             let record = self.record(at.node)?;
             let guid = match record.kind {
-                Kind::Switch => switch_address(&self.ends[at.node as usize], record).0,
+                NodeKind::Switch => switch_address(&self.ends[at.node as usize], record).0,
                 _ => port_guid(record, at.port.into(), end),
             };
             Some(((guid, Port(at.port)), vls_of_code(end.vl_cap)))
@@ -355,27 +362,27 @@ impl Survey {
         fabric.observed.has_unplaced_timeouts = !unplaced.is_empty();
     }
 
-    fn records(&self) -> impl Iterator<Item = (u16, &Entry, &Record)> {
+    fn records(&self) -> impl Iterator<Item = (u16, &Entry, &NodeRecord)> {
         (0..).zip(&self.entries).filter_map(|(node, entry)| Some((node, entry, entry.record.as_ref()?)))
     }
 
     /// Each cable twice: one end, what is known of it, and the other end.
-    fn cables(&self) -> impl Iterator<Item = (At, &End, At)> {
+    fn cables(&self) -> impl Iterator<Item = (NodePort, &End, NodePort)> {
         (0..).zip(&self.ends).flat_map(|(node, ends)| {
             let ends = (0..=u8::MAX).zip(ends);
-            ends.filter_map(move |(port, end)| Some((At { node, port }, end, end.peer?)))
+            ends.filter_map(move |(port, end)| Some((NodePort { node, port }, end, end.peer?)))
         })
     }
 
-    fn at(&self, at: At) -> &End {
+    fn at(&self, at: NodePort) -> &End {
         &self.ends[at.node as usize][usize::from(at.port)]
     }
 
     fn label(&self, node: u16) -> String {
         let entry = &self.entries[node as usize];
         let id = match &entry.id {
-            Id::Name(name) => return one_line(name),
-            Id::Guid(kind, guid) => format!("{}-{:016x}", kind.letter(), guid.0),
+            NodeKey::Name(name) => return one_line(name),
+            NodeKey::Guid(kind, guid) => format!("{}-{:016x}", kind.letter(), guid.0),
         };
         match &entry.record {
             Some(record) if !record.name.is_empty() => format!("{} ({id})", one_line(&record.name)),
@@ -383,34 +390,34 @@ impl Survey {
         }
     }
 
-    fn port_label(&self, at: At) -> String {
+    fn port_label(&self, at: NodePort) -> String {
         format!("{} port {}", self.label(at.node), at.port)
     }
 }
 
-impl Kind {
+impl NodeKind {
     pub fn letter(self) -> char {
         match self {
-            Kind::Switch => 'S',
-            Kind::Adapter => 'H',
-            Kind::Router => 'R',
+            NodeKind::Switch => 'S',
+            NodeKind::Adapter => 'H',
+            NodeKind::Router => 'R',
         }
     }
 }
 
-fn switch_address(ends: &[End], record: &Record) -> (Guid, Lid) {
+fn switch_address(ends: &[End], record: &NodeRecord) -> (Guid, Lid) {
     let port = ends.first().copied().unwrap_or_default();
     (port.guid.unwrap_or(record.guid), port.lid)
 }
 
 /// Where the dump has none, the GUID that ibsim would give.
-fn port_guid(record: &Record, port: usize, end: &End) -> Guid {
+fn port_guid(record: &NodeRecord, port: usize, end: &End) -> Guid {
     end.guid.unwrap_or(Guid(record.guid.0.wrapping_add(port as u64)))
 }
 
-fn endpoint(record: &Record, port: u8, end: &End, position: Position) -> Endpoint {
+fn endpoint(record: &NodeRecord, port: u8, end: &End, position: Position) -> Endpoint {
     let kind = match record.kind {
-        Kind::Router => EndpointKind::Router,
+        NodeKind::Router => EndpointKind::Router,
         _ => EndpointKind::of_adapter(&record.name),
     };
     Endpoint {

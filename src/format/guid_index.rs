@@ -4,10 +4,10 @@ use rustc_hash::FxHashMap;
 
 use crate::fabric::{Fabric, Guid, Node, SwitchId};
 
-pub(crate) struct Holders(FxHashMap<Guid, Vec<Node>>);
+pub(crate) struct GuidIndex(FxHashMap<Guid, Vec<Node>>);
 
-impl Holders {
-    pub fn new(fabric: &Fabric) -> Holders {
+impl GuidIndex {
+    pub fn new(fabric: &Fabric) -> GuidIndex {
         let mut named: FxHashMap<Guid, Vec<Node>> = FxHashMap::default();
         for node in fabric.nodes() {
             named.entry(node_guid(fabric, node)).or_default().push(node);
@@ -15,7 +15,7 @@ impl Holders {
         for node in fabric.nodes() {
             named.entry(fabric.port_guid(node)).or_insert_with(|| vec![node]);
         }
-        Holders(named)
+        GuidIndex(named)
     }
 
     /// All ports of the node with this GUID, or else the port with it.

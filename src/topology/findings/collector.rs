@@ -1,20 +1,20 @@
-//! Where the checks write their findings, and the words that they share.
+//! Collects the findings of all checks, and formats the names in their messages.
 
 use std::cell::OnceCell;
 use std::fmt::Display;
 
 use itertools::Itertools;
 
-use super::finding::{Finding, Kind, NamedPort};
+use super::finding::{Finding, FindingKind, NamedPort};
 use crate::fabric::Labels;
-use crate::fabric::{EndpointId, Fabric, Node, Port, Position, SwitchId};
+use crate::fabric::{EndpointId, Fabric, Node, Port, Position, SwitchId, server_and_device};
 use crate::topology::graph::Graph;
 use crate::topology::{Place, Shape};
 
 /// Up to this many nodes with one fault are named, or get a finding each; more are counted.
 pub(super) const FEW: usize = 8;
 
-pub(super) struct Sheet<'a> {
+pub(super) struct Collector<'a> {
     pub fabric: &'a Fabric,
     pub graph: &'a Graph<'a>,
     pub shape: &'a Shape,
@@ -22,15 +22,15 @@ pub(super) struct Sheet<'a> {
     labels: OnceCell<Labels<'a>>,
 }
 
-impl<'a> Sheet<'a> {
-    pub fn new(graph: &'a Graph, shape: &'a Shape) -> Sheet<'a> {
-        Sheet { fabric: graph.fabric, graph, shape, found: Vec::new(), labels: OnceCell::new() }
+impl<'a> Collector<'a> {
+    pub fn new(graph: &'a Graph, shape: &'a Shape) -> Collector<'a> {
+        Collector { fabric: graph.fabric, graph, shape, found: Vec::new(), labels: OnceCell::new() }
     }
 
     /// `key` tells the finding from others of its kind.
     pub fn add(
         &mut self,
-        kind: Kind,
+        kind: FindingKind,
         key: impl Display,
         positions: Vec<Position>,
         message: String,
@@ -106,5 +106,9 @@ pub(super) fn listed(names: impl ExactSizeIterator<Item = String>, last_joint: &
 
 /// A name without its numbers: what the servers of one kind have in common.
 pub(super) fn family(name: &str) -> String {
-    name.split_whitespace().next().unwrap_or_default().replace(|c: char| c.is_ascii_digit(), "")
+    // An adapter that no server has named is grouped by the first word of its maker's description.
+    let first_word = || name.split_whitespace().next().unwrap_or_default();
+    server_and_device(name)
+        .map_or_else(first_word, |(server, _)| server)
+        .replace(|c: char| c.is_ascii_digit(), "")
 }
