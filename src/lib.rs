@@ -16,14 +16,15 @@
 //!
 //! | To | Start from |
 //! |---|---|
-//! | Read, generate or damage a fabric | [`Fabric`] |
+//! | Read, generate or damage a fabric | [`Fabric`], [`FabricBuilder`] |
 //! | Route, repair and write | [`Plan`], with a [`Preset`] |
-//! | Verify tables from anywhere | [`Audit`], with [`TableFiles`] |
+//! | Verify tables from anywhere | [`Audit`], with [`TableFiles`] or [`Tables`] |
 //! | Look up an entry or a route | [`Routes`] |
 //! | Simulate | [`Scenario`] |
+//! | Try an algorithm of your own | [`Engine`], [`RateControl`] |
 //! | Group a batch of messages | [`Scheduler`] |
 //!
-//! An [`Error`] means that a job could not run. Tables that lose packets or can deadlock are a
+//! An [`Error`] means that an operation could not run. Tables that lose packets or can deadlock are a
 //! [`Verdict`]. Nothing here prints, and work is spread over rayon's current thread pool.
 //!
 //! # Features
@@ -66,7 +67,7 @@ pub use engine::Preset;
 pub use error::Error;
 pub use fabric::{Fabric, Guid, Lid, Port};
 pub use ops::audit::{Audit, TableFiles};
-pub use ops::library::{Hop, Route, Routes};
+pub use ops::library::{Cable, Engine, FabricBuilder, Hop, Route, Routes, Tables};
 // With `cli` too, so that the tests can link the plugin without a second build.
 #[cfg(any(feature = "plugin", feature = "cli"))]
 #[doc(hidden)]
@@ -76,4 +77,4 @@ pub use sim::slots::{Feedback, FlowContext, Pacing, RateControl};
 pub use study::schedule::{Schedule, Scheduler};
 pub use study::{Comparison, Scenario};
 pub use traffic::Picos;
-pub use verify::{Load, Verdict};
+pub use verify::{Load, LoopChannel, Verdict};

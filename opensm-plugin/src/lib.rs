@@ -1,4 +1,4 @@
-//! The C interface of `lanewright::live`, as `lanewright.h` declares it.
+//! The C interface of `lanewright::live`, from which cbindgen makes `lanewright.h`.
 //!
 //! A `router` is what `lanewright_new` gave. Arrays are valid for their stated length, and are not
 //! null. No panic leaves these functions: OpenSM would abort.
@@ -10,9 +10,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::slice;
 
 use lanewright::live::{DiscoveredPort, Level, Outcome, Router, Tables};
-
-// The same assertion stands in lanewright.h.
-const _: () = assert!(size_of::<DiscoveredPort>() == 104);
 
 /// OpenSM's log, which takes its own lock.
 struct Log(unsafe extern "C" fn(*mut c_void, bool, *const c_char), *mut c_void);
@@ -54,6 +51,7 @@ pub unsafe extern "C" fn lanewright_sweep(
     router.contain(|| router.sweep(ports, qos)).unwrap_or_default()
 }
 
+/// This and the functions below answer from the last sweep. Nodes go by port GUID.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lanewright_forwarding(
     router: &Router,
@@ -66,18 +64,20 @@ pub unsafe extern "C" fn lanewright_forwarding(
 }
 
 #[unsafe(no_mangle)]
-pub extern "C" fn lanewright_sl2vl(router: &Router, guid: u64, input: u8, output: u8, row: &mut [u8; 8]) {
+pub unsafe extern "C" fn lanewright_sl2vl(router: &Router, guid: u64, input: u8, output: u8, row: *mut u8) {
+    let row = unsafe { &mut *row.cast::<[u8; 8]>() };
     *row = with_tables(router, |tables| tables.sl2vl(guid, input, output)).flatten().unwrap_or(*row);
 }
 
+/// Fills pairs of a VL and a weight, and returns the limit of the high table.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lanewright_arbitration(
     router: &Router,
     block: usize,
-    entries: *mut [u8; 2],
+    entries: *mut c_void,
     count: usize,
 ) -> u8 {
-    let entries = unsafe { slice::from_raw_parts_mut(entries, count) };
+    let entries = unsafe { slice::from_raw_parts_mut(entries.cast::<[u8; 2]>(), count) };
     with_tables(router, |tables| tables.arbitration(block, entries)).unwrap_or_default()
 }
 
@@ -86,6 +86,7 @@ pub extern "C" fn lanewright_path_sl(router: &Router, asked: u8, source: u16, de
     with_tables(router, |tables| tables.path_sl(asked, source, destination)).unwrap_or(asked)
 }
 
+/// Calls `add` for each port of the group's tree, with its switch's node GUID.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn lanewright_multicast(
     router: &Router,

@@ -5,10 +5,8 @@
 
 use std::ops::Index;
 
-use itertools::Itertools;
-
 use super::Problem;
-use crate::fabric::{Fabric, LinkId, Links, PerLink};
+use crate::fabric::{Fabric, Link, LinkId, Links, PerLink};
 
 #[derive(Clone)]
 pub(super) struct LinkLoads<'a> {
@@ -72,12 +70,11 @@ impl Index<LinkId> for LinkLoads<'_> {
     }
 }
 
-/// The fastest rate over each link's own. A link of unknown rate is taken to have the commonest.
+/// The fastest rate over each link's own.
 pub(super) fn inverse_rates(fabric: &Fabric, links: &Links) -> PerLink<f32> {
-    let rates =
-        links.all().iter().map(|link| fabric.cable(link.near()).and_then(|cable| cable.rate)).collect_vec();
-    let counts = rates.iter().flatten().sorted_unstable().dedup_with_count().collect_vec();
-    let Some(&(_, &commonest)) = counts.iter().max() else { return links.per_link(1.0) };
-    let fastest = counts.iter().map(|(_, rate)| rate.gbps().0).fold(0.0, f64::max);
-    rates.iter().map(|rate| (fastest / rate.unwrap_or(commonest).gbps().0) as f32).collect()
+    let assumed = fabric.assumed_rate();
+    let gbps =
+        |link: &Link| fabric.cable(link.near()).and_then(|cable| cable.rate).unwrap_or(assumed).gbps().0;
+    let fastest = links.all().iter().map(gbps).fold(0.0, f64::max);
+    links.all().iter().map(|link| (fastest / gbps(link)) as f32).collect()
 }

@@ -20,14 +20,7 @@ pub(super) fn within<T: PartialOrd + Display>(
     value: impl Into<Option<T>>,
     range: RangeInclusive<T>,
 ) -> Result<()> {
-    match value.into().filter(|value| !range.contains(value)) {
-        Some(value) => Err(Error::Refused(format!(
-            "{name} is {value}, but must be from {} to {}",
-            range.start(),
-            range.end()
-        ))),
-        None => Ok(()),
-    }
+    value.into().map_or(Ok(()), |value| Error::check_range(name, value, range))
 }
 
 /// An enum that a flag or a scenario names.

@@ -17,6 +17,7 @@ mod tests;
 
 use std::panic::RefUnwindSafe;
 use std::path::Path;
+use std::sync::Arc;
 
 use include_dir::include_dir;
 use itertools::Itertools;
@@ -35,9 +36,11 @@ pub(crate) use statistics::Estimate;
 use crate::error::{Error, Result};
 use crate::format::read_text;
 use crate::ops::preset::{self, BuiltinPresets};
+use crate::ops::route::Plan;
 use crate::progress::SILENT;
 use crate::sim::{Custom, slots::RateControl};
 use layers::{Expansion, MAX_TRIALS, Source};
+use network::Planned;
 
 pub(crate) static SCENARIOS: BuiltinPresets = BuiltinPresets {
     files: include_dir!("$CARGO_MANIFEST_DIR/scenarios"),
@@ -65,6 +68,7 @@ pub struct Scenario {
     axes: Vec<String>,
     only: Vec<String>,
     custom: Custom,
+    plan: Option<Planned>,
 }
 
 /// A scenario with its variants and grids spelled out.
@@ -102,6 +106,12 @@ impl Scenario {
     #[must_use]
     pub fn with_fabric(self, path: impl AsRef<Path>) -> Scenario {
         self.set_text("fabric", &path.as_ref().to_string_lossy())
+    }
+
+    /// Runs it on the tables of a plan, in place of its own fabric and routing.
+    #[must_use]
+    pub fn with_plan(self, plan: &Plan) -> Scenario {
+        Scenario { plan: Some(Planned(Arc::new(plan.routed.clone()))), ..self }
     }
 
     /// Gives every run that names no `cc` a copy of this rate control. With a `detector`, packets
@@ -180,7 +190,7 @@ impl Scenario {
         let plots = source.take(&mut table, "plots")?.unwrap_or_default();
         let runs = expansion.runs(table)?.into_iter().map(|(labels, mut table)| {
             overrides.iter().for_each(|keys| layers::merge(&mut table, keys.clone()));
-            Run::read(source, labels, table)
+            Run::read(source, labels, table, self.plan.as_ref())
         });
         let mut runs = self.select(runs.try_collect()?)?;
         runs.iter_mut().for_each(|run| run.settings.custom = self.custom.clone());

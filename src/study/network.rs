@@ -1,6 +1,8 @@
 //! Where a run's fabric and tables come from.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -29,8 +31,20 @@ pub(crate) struct NetworkSpec {
 #[derive(Debug)]
 enum Origin {
     Folder(PathBuf),
+    Memory(Planned),
     Routed(Cabling, Box<Preset>),
     Tables(Cabling, audit::TableFiles),
+}
+
+/// The tables of a `Plan`.
+#[derive(Clone)]
+pub(super) struct Planned(pub Arc<RoutedFabric>);
+
+// Runs are told apart by this text, and a scenario has only one plan.
+impl fmt::Debug for Planned {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Planned")
+    }
 }
 
 #[derive(Debug)]
@@ -48,6 +62,10 @@ pub(super) struct Network {
 }
 
 impl NetworkSpec {
+    pub(super) fn of_plan(plan: &Planned) -> NetworkSpec {
+        NetworkSpec { origin: Origin::Memory(plan.clone()), vc_shifting: true }
+    }
+
     pub(super) fn read(source: &Source, fabric: Option<Item>, routing: Option<Item>) -> Result<NetworkSpec> {
         let missing =
             || Error::in_file(&source.path, "it names no `fabric`: a preset, a dump, or a folder of `route`");
@@ -84,6 +102,7 @@ impl NetworkSpec {
     pub(super) fn inputs(&self) -> Vec<&Path> {
         let (cabling, tables) = match &self.origin {
             Origin::Folder(path) => return vec![path],
+            Origin::Memory(_) => return Vec::new(),
             Origin::Routed(cabling, _) => (cabling, None),
             Origin::Tables(cabling, tables) => (cabling, Some(tables)),
         };
@@ -96,6 +115,9 @@ impl NetworkSpec {
         let mut warnings = Vec::new();
         let audit::Loaded { mut routed, evidence } = match &self.origin {
             Origin::Folder(path) => audit::open(path, progress)?,
+            Origin::Memory(plan) => {
+                audit::Loaded { routed: (*plan.0).clone(), evidence: audit::Evidence::default() }
+            }
             Origin::Tables(cabling, tables) => audit::load(cabling.build(&mut warnings)?, tables, progress)?,
             Origin::Routed(cabling, preset) => {
                 let options = route::Options { progress, ..route::Options::new(preset) };

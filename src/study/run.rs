@@ -11,7 +11,7 @@ use serde::de::IntoDeserializer;
 use toml::Spanned;
 
 use super::layers::{Labels, Source, Table};
-use super::network::NetworkSpec;
+use super::network::{NetworkSpec, Planned};
 use crate::error::{Error, Result};
 use crate::ops::preset::with_suggestion;
 use crate::sim::Settings;
@@ -36,7 +36,12 @@ pub(crate) struct Run {
 }
 
 impl Run {
-    pub(super) fn read(source: &Source, labels: Labels, mut table: Table) -> Result<Run> {
+    pub(super) fn read(
+        source: &Source,
+        labels: Labels,
+        mut table: Table,
+        plan: Option<&Planned>,
+    ) -> Result<Run> {
         let first: u64 = source.take(&mut table, "seed")?.unwrap_or(1);
         let count: u64 = source.take(&mut table, "seeds")?.unwrap_or(1);
         let end = first.checked_add(count).filter(|_| (1..=MAX_SEEDS).contains(&count));
@@ -57,7 +62,10 @@ impl Run {
                 };
                 source.error(error.span().map_or(usize::MAX, |span| span.start), with_suggestion(&message))
             })?;
-        let network = NetworkSpec::read(source, fabric, routing)?;
+        let network = plan.map_or_else(
+            || NetworkSpec::read(source, fabric, routing),
+            |plan| Ok(NetworkSpec::of_plan(plan)),
+        )?;
         Ok(Run { name: name(&labels), labels, seeds: first..end, published, network, classes, settings })
     }
 

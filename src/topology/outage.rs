@@ -32,7 +32,7 @@ pub(crate) fn without(fabric: &Fabric, switches: &[SwitchId], ports: &[Position]
         }
     }
     new.cables = old.cables.into_iter().filter_map(|(a, b, rate)| Some((kept(a)?, kept(b)?, rate))).collect();
-    new.build().map_err(|fault| Error::Refused(fault.to_string()))
+    new.build().map_err(|fault| Error::InvalidFabric { reason: fault.to_string() })
 }
 
 /// The parts of a fabric that no cable joins.

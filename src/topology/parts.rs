@@ -15,8 +15,9 @@ pub(crate) fn fail(fabric: &Fabric, parts: &[String]) -> Result<Fabric> {
     let names = Names { fabric, nodes: Selector::of_nodes(fabric) };
     let (mut switches, mut ports) = (Vec::new(), Vec::new());
     for text in parts {
-        let named =
-            names.positions(text).map_err(|why| Error::Refused(format!("cannot fail {text:?}: {why}")))?;
+        let named = names
+            .positions(text)
+            .map_err(|why| Error::Unmatched { message: format!("cannot fail {text:?}: {why}") })?;
         for at in named {
             if at.port == Port::MANAGEMENT { switches.push(at.switch) } else { ports.push(at) }
         }

@@ -34,8 +34,8 @@ pub(crate) use multicast::multicast_loops_by_sl;
 pub(crate) use separation::{Separation, separation};
 pub(crate) use sweep::loads_between;
 pub(crate) use transition::{Transition, transition};
-pub(crate) use verdict::{Analysis, Cause, CreditLoop, Hop, Loss};
-pub use verdict::{Load, Verdict};
+pub(crate) use verdict::{Analysis, Cause, CreditLoop, Loss};
+pub use verdict::{Load, LoopChannel, Verdict};
 
 use crate::fabric::{Fabric, Lid, Links, Node, Port};
 use crate::progress::{Progress, SILENT};

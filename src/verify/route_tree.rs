@@ -38,7 +38,7 @@ pub(super) struct Step {
     pub link: LinkId,
 }
 
-/// Hop counts from here up mean that packets do not arrive.
+/// LoopChannel counts from here up mean that packets do not arrive.
 const LOST: u32 = 1 << 30;
 /// The switch is on the walk in progress, so reaching it again closes a forwarding loop.
 const WALKING: u32 = u32::MAX - 1;

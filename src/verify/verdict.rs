@@ -44,6 +44,12 @@ impl Verdict {
         self.undelivered_pairs
     }
 
+    /// A credit loop, if there is one: of traffic between adapters, or else with that of switches.
+    /// Each channel waits for the next, and the last for the first.
+    pub fn credit_loop(&self) -> Option<&[LoopChannel]> {
+        self.cycle.as_deref().or(self.switch_lids_cycle.as_deref())
+    }
+
     /// Traffic between adapters is delivered and cannot deadlock.
     pub fn passes(&self) -> bool {
         self.deadlock_free && self.undelivered_pairs == 0
@@ -51,20 +57,42 @@ impl Verdict {
 }
 
 /// Channels of which each waits for the next, and the last for the first.
-pub(crate) type CreditLoop = Vec<Hop>;
+pub(crate) type CreditLoop = Vec<LoopChannel>;
 
 /// A channel of a credit loop, and traffic that holds it while waiting for the next.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub(crate) struct Hop {
+pub struct LoopChannel {
     #[serde(skip)]
-    pub position: Position,
-    pub switch: String,
-    pub guid: Guid,
-    pub port: Port,
-    pub vl: Vl,
-    pub source: String,
-    pub destination: String,
-    pub sl: Sl,
+    pub(crate) position: Position,
+    pub(crate) switch: String,
+    pub(crate) guid: Guid,
+    pub(crate) port: Port,
+    pub(crate) vl: Vl,
+    pub(crate) source: String,
+    pub(crate) destination: String,
+    pub(crate) sl: Sl,
+}
+
+impl LoopChannel {
+    /// The GUID of the switch that the channel leaves.
+    pub fn switch(&self) -> Guid {
+        self.guid
+    }
+
+    /// The port by which it leaves.
+    pub fn port(&self) -> Port {
+        self.port
+    }
+
+    /// Its virtual lane.
+    pub fn vl(&self) -> u8 {
+        self.vl.0
+    }
+
+    /// The names of a source and a destination whose packets hold it while they wait for the next.
+    pub fn traffic(&self) -> (&str, &str) {
+        (&self.source, &self.destination)
+    }
 }
 
 /// How evenly all-to-all traffic between hosts spreads, by each host's lowest LID.

@@ -2,7 +2,7 @@
 
 use super::senders::{Sender, SenderKind};
 use super::sl_classes::SlClasses;
-use super::{Channel, Context, CreditLoop, Hop};
+use super::{Channel, Context, CreditLoop, LoopChannel};
 use crate::fabric::{Lid, Node, Port, Position, SwitchId};
 use crate::routing::{Sl, Vl};
 
@@ -46,7 +46,7 @@ pub(super) fn name_with(
         let found = search.find(held, wanted).or_else(|| other(held, wanted));
         let Witness { source, destination, sl } = found.unwrap_or_else(unknown);
         let (switch, guid) = (fabric.label(Node::Switch(position.switch)), fabric[position.switch].guid);
-        Hop { position, switch, guid, port: position.port, vl: held.vl, source, destination, sl }
+        LoopChannel { position, switch, guid, port: position.port, vl: held.vl, source, destination, sl }
     };
     cycle.iter().zip(cycle.iter().cycle().skip(1)).map(hop).collect()
 }

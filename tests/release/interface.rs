@@ -2,53 +2,42 @@
 //! lines to these snapshots, and may neither remove nor change a name or a type in them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::process::Command;
 
 use serde_json::Value;
 
 use crate::support::{self, Run, Scratch, project_path};
 
-/// The text of the elements that start with `open`, without markup and on one line each.
-fn texts<'a>(html: &'a str, open: &'a str, close: &'a str) -> impl Iterator<Item = String> + 'a {
-    html.split(open).skip(1).map(move |rest| {
-        let inner = rest.split(close).next().unwrap().replace("<div", " <div");
-        let text: String =
-            format!(">{inner}").split('<').map(|part| part.split_once('>').unwrap().1).collect();
-        let text = text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&");
-        text.split_whitespace().collect::<Vec<_>>().join(" ").replace("( ", "(").replace(", )", ")")
-    })
+#[test]
+fn the_library() {
+    // rustdoc's JSON is not stable yet, so it has to be asked for in this way.
+    let mut doc = Command::new(env!("CARGO"));
+    doc.args(["doc", "--lib", "--no-deps", "--locked", "--target-dir"]).arg(support::target_folder());
+    doc.env("RUSTDOCFLAGS", "-D warnings -Z unstable-options --output-format json");
+    Run::of(doc.env("RUSTC_BOOTSTRAP", "lanewright").current_dir(project_path(""))).exits(0);
+    let json = support::target_folder().join("doc/lanewright.json");
+    let builder = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true);
+    let Some(api) = support::needed(builder.build().ok(), "a compiler whose JSON public-api reads") else {
+        return;
+    };
+    let items = api.items().map(|item| format!("{item}\n"));
+    // These two marker traits are unstable, and the methods of a derived trait say nothing new.
+    let is_noise = |item: &String| {
+        ["Freeze", "UnsafeUnpin", "StructuralPartialEq", "::fmt(", "::clone(", "::eq("]
+            .iter()
+            .any(|word| item.contains(word))
+    };
+    insta::assert_snapshot!(items.filter(|item| !is_noise(item)).collect::<String>());
 }
 
 #[test]
-fn the_library() {
-    let mut doc = Command::new(env!("CARGO"));
-    doc.args(["doc", "--lib", "--no-deps", "--locked", "--target-dir"]).arg(support::target_folder());
-    Run::of(doc.current_dir(project_path("")).env("RUSTDOCFLAGS", "-D warnings")).exits(0);
-    let folder = support::target_folder().join("doc/lanewright");
-    let index = fs::read_to_string(folder.join("all.html")).unwrap();
-    let pages = index.split("<li><a href=\"").skip(1).map(|rest| rest.split('"').next().unwrap());
-    let mut items = String::new();
-    for page in pages.filter(|page| page.ends_with(".html")) {
-        let html = fs::read_to_string(folder.join(page)).unwrap();
-        let (own, automatic) = html.split_once("id=\"synthetic-implementations\"").unwrap_or((&html, ""));
-        let (inherent, traits) = own.split_once("id=\"trait-implementations\"").unwrap_or((own, ""));
-        let names = |html| {
-            let headers = texts(html, "<h3 class=\"code-header\">", "</h3>");
-            headers.map(|header| header.split(" for ").next().unwrap().rsplit(' ').next().unwrap().to_owned())
-        };
-        let threads = names(automatic).filter(|name| name == "Send" || name == "Sync");
-        let traits: BTreeSet<String> =
-            names(traits).filter(|name| !name.starts_with("Structural")).chain(threads).collect();
-        items.extend(texts(inherent, "<pre class=\"rust item-decl\">", "</pre>").map(|text| text + "\n"));
-        items.extend(
-            texts(inherent, "<h4 class=\"code-header\">", "</h4>").map(|text| format!("    {text}\n")),
-        );
-        items.extend(
-            (!traits.is_empty()).then(|| format!("    impl {}\n", Vec::from_iter(traits).join(", "))),
-        );
-    }
-    insta::assert_snapshot!(items);
+fn the_plugins_c_header_is_what_cbindgen_makes() {
+    let sources = ["opensm-plugin/src/lib.rs", "src/ops/live/discovery.rs", "src/ops/live/mod.rs"];
+    let config = cbindgen::Config::from_file(project_path("opensm-plugin/cbindgen.toml")).unwrap();
+    let builder = cbindgen::Builder::new().with_config(config);
+    let bindings = sources.iter().fold(builder, |builder, file| builder.with_src(project_path(file)));
+    let has_changed = bindings.generate().unwrap().write_to_file(project_path("opensm-plugin/lanewright.h"));
+    assert!(!has_changed, "opensm-plugin/lanewright.h was out of date, and has been written anew");
 }
 
 #[test]

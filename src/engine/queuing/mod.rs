@@ -75,11 +75,13 @@ pub(super) fn widest_lane(preset: &Preset) -> Result<u8> {
     let lanes = lane_count(preset) as u8;
     let carried = preset.ceiling.map_or(budget, |ceiling| ceiling.vls);
     if lanes > carried {
-        return refuse(format!(
-            "{} queue(s) and {} reserved lane(s) need {lanes} VLs, but the deployment carries only {carried}",
-            queue_count(preset),
-            preset.lanes.len(),
-        ));
+        return Err(Error::TooFewVls {
+            message: format!(
+                "{} queue(s) and {} reserved lane(s) need {lanes} VLs, but the deployment carries only {carried}",
+                queue_count(preset),
+                preset.lanes.len(),
+            ),
+        });
     }
     if preset.queuing == Some(Scheme::Iodet) && queue_count(preset) > 1 && !preset.allows_per_port() {
         return refuse("iodet needs the plugin's per-port SL2VL, but the deployment loads files".into());
@@ -96,11 +98,11 @@ pub(super) fn widest_lane(preset: &Preset) -> Result<u8> {
 fn lane_numbers(preset: &Preset, width: u8) -> Result<LaneNumbers> {
     let vls = preset.vls.unwrap_or(USUAL_VLS).min(preset.ceiling.map_or(MOST_VLS, |ceiling| ceiling.vls));
     let reserved = preset.lanes.len() as u8;
-    LaneNumbers::new(queue_count(preset), reserved, width, vls).ok_or_else(|| {
-        Error::Refused(format!(
+    LaneNumbers::new(queue_count(preset), reserved, width, vls).ok_or_else(|| Error::TooFewVls {
+        message: format!(
             "{reserved} reserved lanes do not fit {vls} VLs: adapters have 4, so every fourth VL \
              belongs to the first queue"
-        ))
+        ),
     })
 }
 
@@ -110,12 +112,14 @@ pub(super) fn check_budget(preset: &Preset, width: u8) -> Result<()> {
     if needed <= usize::from(budget) {
         return Ok(());
     }
-    refuse(format!(
-        "{} queue(s) and {} reserved lane(s) of {width} VL(s) each need {needed} VLs, but the budget is {budget}; \
+    Err(Error::TooFewVls {
+        message: format!(
+            "{} queue(s) and {} reserved lane(s) of {width} VL(s) each need {needed} VLs, but the budget is {budget}; \
          use fewer queues, or raise --vls if the ports have more",
-        queue_count(preset),
-        preset.lanes.len(),
-    ))
+            queue_count(preset),
+            preset.lanes.len(),
+        ),
+    })
 }
 
 /// Copies the engine's VLs into every lane. Returns a remark if some queues have to share a lane.

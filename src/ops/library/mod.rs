@@ -1,18 +1,23 @@
-//! The calls that only users of the library make: the short ways into the other jobs.
+//! The calls that only users of the library make: the short ways into the other operations.
 
+mod cables;
 mod routes;
+mod tables;
 
 use std::path::{Path, PathBuf};
 
+pub use cables::{Cable, FabricBuilder};
 pub use routes::{Hop, Route, Routes};
+pub use tables::{Engine, Tables};
 
 use super::audit::{self, Audit, Loaded, TableFiles};
 use super::generate;
+use super::route::Plan;
 use crate::error::Error;
-use crate::fabric::{Fabric, Guid, Lid, Selector};
+use crate::fabric::{Fabric, Guid, Lid, Links, Selector};
 use crate::progress::SILENT;
 use crate::topology;
-use crate::verify::{Load, Verdict};
+use crate::verify::{Analysis, Load, Verdict};
 
 /// A switch or an adapter port goes by its port GUID, which for a switch is that of port 0.
 impl Fabric {
@@ -40,14 +45,17 @@ impl Fabric {
 
     /// The switch or adapter port with this description, name or GUID. Several are an error.
     pub fn find(&self, description: &str) -> Result<Guid, Error> {
-        let node = Selector::of_nodes(self).one(description).map_err(|why| Error::Refused(why.into()))?;
+        let node = Selector::of_nodes(self)
+            .one(description)
+            .map_err(|why| Error::Unmatched { message: why.into() })?;
         Ok(self.port_guid(node))
     }
 
     /// The switches and adapter ports that a name, a GUID, a pattern with `*` and `?`, or a Slurm host
     /// list selects. A server's name selects all its adapters. A name that matches nothing is an error.
     pub fn select(&self, names: &str) -> Result<Vec<Guid>, Error> {
-        let nodes = Selector::of_nodes(self).all(names).map_err(|why| Error::Refused(why.into()))?;
+        let nodes =
+            Selector::of_nodes(self).all(names).map_err(|why| Error::Unmatched { message: why.into() })?;
         Ok(nodes.into_iter().map(|node| self.port_guid(node)).collect())
     }
 
@@ -94,6 +102,11 @@ impl Audit {
         Audit::of(audit::load(fabric, files, SILENT)?)
     }
 
+    /// Verifies tables that a program has filled in.
+    pub fn of_memory(tables: Tables) -> Result<Audit, Error> {
+        Audit::of(Loaded { routed: tables.into_routed(), evidence: audit::Evidence::default() })
+    }
+
     /// Verifies a folder that [`Plan::write`](crate::Plan::write) or `lanewright route` wrote.
     pub fn of_folder(folder: impl AsRef<Path>) -> Result<Audit, Error> {
         Audit::of(audit::open(folder.as_ref(), SILENT)?)
@@ -120,6 +133,11 @@ impl Audit {
         &self.analysis.load
     }
 
+    /// Each direction of each cable between switches, with the ordered host pairs that cross it.
+    pub fn link_loads(&self) -> Vec<(Cable, u64)> {
+        link_loads(&self.routed.fabric, &self.analysis)
+    }
+
     /// The tables, for looking up routes.
     pub fn routes(&self) -> Routes<'_> {
         Routes::new(&self.routed)
@@ -129,4 +147,17 @@ impl Audit {
     pub fn notes(&self) -> &[String] {
         &self.notes
     }
+}
+
+impl Plan {
+    /// Each direction of each cable between switches, with the ordered host pairs that cross it.
+    pub fn link_loads(&self) -> Vec<(Cable, u64)> {
+        link_loads(&self.routed.fabric, &self.analysis)
+    }
+}
+
+fn link_loads(fabric: &Fabric, analysis: &Analysis) -> Vec<(Cable, u64)> {
+    let links = Links::new(fabric);
+    let cables = links.all().iter().filter_map(|link| fabric.cable_from(link.near()));
+    cables.zip(analysis.link_loads.iter().copied()).collect()
 }

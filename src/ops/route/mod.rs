@@ -19,11 +19,11 @@ pub(crate) use roles::{RoleLoad, role_loads};
 pub(crate) use settings::PRESETS;
 pub(crate) use write::Output;
 
-use super::library::Routes;
+use super::library::{Engine, Routes, Tables};
 use super::summary::Summary;
 use crate::engine::{self, Ceiling, Preset};
 use crate::error::{Error, Result};
-use crate::fabric::{Fabric, Lid, LidChange, Links, Node};
+use crate::fabric::{Fabric, Lid, LidChange, Links, Node, one_line};
 use crate::progress::{Progress, SILENT};
 use crate::routing::{PortSets, Restriction, RoutedFabric, Routing};
 use crate::site::folder;
@@ -73,6 +73,30 @@ impl Plan {
         let mut plan = reroute(&old, fabric, &options, 0.0)?;
         plan.notes.extend(note);
         Ok(Plan { output, ..plan })
+    }
+
+    /// The same from this plan, without a folder.
+    pub fn repaired(&self, fabric: Fabric) -> Result<Plan> {
+        let preset = Preset::from_toml(&self.routed.routing.provenance.preset)?;
+        let plan = reroute(&self.routed, fabric, &Options::new(&preset), 0.0)?;
+        Ok(Plan { output: self.output.clone(), ..plan })
+    }
+
+    /// Routes a fabric by an engine of your own, and verifies the result. Tables that fail give a
+    /// plan that cannot be written, and whose [`Verdict`] says why.
+    pub fn with_engine(fabric: Fabric, engine: &dyn Engine) -> Result<Plan> {
+        let preset = Preset::default();
+        let prepared = Prepared::new(fabric, &Options::new(&preset), &[])?;
+        let mut tables = Tables::new(prepared.fabric.clone())?;
+        let unfit = |reason: String| Error::Unfit { engine: engine.name().into(), reason };
+        engine.route(&mut tables).map_err(|error| unfit(error.to_string()))?;
+        let RoutedFabric { fabric, mut routing } = tables.into_routed();
+        if fabric != prepared.fabric {
+            return Err(unfit("its tables are for another fabric".into()));
+        }
+        routing.provenance.engine = one_line(engine.name()).into();
+        let analysis = prepared.analyse(&routing);
+        prepared.into_plan(routing, analysis, "supplied through the library".into())
     }
 
     /// The name of the engine that made the tables.
@@ -175,9 +199,7 @@ struct Prepared<'a> {
 impl<'a> Prepared<'a> {
     fn new(whole: Fabric, options: &Options<'a>, reserved: &[Lid]) -> Result<Prepared<'a>> {
         if whole.host_count() == 0 && !options.is_live {
-            return Err(Error::Refused(
-                "the fabric has no host, so there is nothing to route; was the dump cut off?".into(),
-            ));
+            return Err(Error::NoHosts);
         }
         let (mut links, mut notes) = (Links::new(&whole), Vec::new());
         let pieces = topology::pieces(&whole, &links);
@@ -219,7 +241,9 @@ impl<'a> Prepared<'a> {
         let port = format!("in the dump, {} has {vls} VL(s)", self.fabric.port_label(at));
         match routed {
             Ok((routing, reason)) if vls == 1 => Ok((routing, format!("{reason}; {port}"))),
-            Err(Error::Refused(why)) if why.contains("VL") => Err(Error::Refused(format!("{why}; {port}"))),
+            Err(Error::TooFewVls { message }) => {
+                Err(Error::TooFewVls { message: format!("{message}; {port}") })
+            }
             Err(Error::Unfit { engine, reason }) if reason.contains("VL") => {
                 Err(Error::Unfit { engine, reason: format!("{reason}; {port}") })
             }

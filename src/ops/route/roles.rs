@@ -40,9 +40,9 @@ pub(super) fn check_names(fabric: &Fabric, preset: &Preset, is_strict: bool) -> 
         for text in &role.hosts {
             let (found, missing) = selector.present(text);
             if is_strict && found.is_empty() && !is_pattern(text) && Guid::parse(text).is_none() {
-                selector
-                    .all(text)
-                    .map_err(|why| Error::Refused(format!("the role {:?}: {why}", role.name)))?;
+                selector.all(text).map_err(|why| Error::Unmatched {
+                    message: format!("the role {:?}: {why}", role.name),
+                })?;
             }
             absent.extend(missing.into_iter().filter(|name| !is_pattern(name)));
         }

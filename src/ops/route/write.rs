@@ -9,7 +9,7 @@ use crate::site::folder::{self, Content, Emit, Written};
 use crate::site::options::{self, Deployment, SiteOptions, Source};
 
 /// What a plan's folder holds besides the routing.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Output {
     pub emit: Emit,
     pub opensm_conf: Source,
@@ -51,7 +51,7 @@ impl Plan {
 
     pub(crate) fn write_files(&self, dir: &Path, progress: Progress) -> Result<Written> {
         if !self.passes() {
-            return Err(Error::Refused("the tables failed verification, so they are not written".into()));
+            return Err(Error::Unverified);
         }
         let summary =
             serde_json::to_string_pretty(self).map_err(|error| Error::Refused(error.to_string()))?;

@@ -2,13 +2,14 @@
 
 use crate::sim::results::Distribution;
 
-/// Each doubling has 2^7 bins, so a percentile is off by at most 0.4%.
-const BITS: u32 = 7;
+/// With two significant digits each doubling has 2^7 bins, so a percentile is off by at most 0.4%.
+const DIGITS: u8 = 2;
 
+/// The mean and the extremes are kept exactly, beside the bins.
 #[derive(Clone, Debug, Default)]
 pub(in crate::sim) struct Histogram {
-    bins: Vec<u64>,
-    count: u64,
+    /// Made for the first value, since many histograms stay empty.
+    bins: Option<hdrhistogram::Histogram<u64>>,
     sum: u128,
     /// Inverted, so that the default is right for an empty histogram.
     not_min: u64,
@@ -17,53 +18,45 @@ pub(in crate::sim) struct Histogram {
 
 impl Histogram {
     #[inline]
+    fn bins_mut(&mut self) -> &mut hdrhistogram::Histogram<u64> {
+        self.bins.get_or_insert_with(|| hdrhistogram::Histogram::new(DIGITS).expect("the precision is valid"))
+    }
+
+    #[inline]
     pub fn record(&mut self, value: u64) {
-        let shift = (value | 1 << BITS).ilog2() - BITS;
-        let bin = ((shift as usize) << BITS) + (value >> shift) as usize;
-        if bin >= self.bins.len() {
-            self.bins.resize(bin + 1, 0);
-        }
-        self.bins[bin] += 1;
-        self.count += 1;
+        // The bins grow as needed, so this fails only beyond what a `usize` can index.
+        _ = self.bins_mut().record(value);
         self.sum += u128::from(value);
         self.not_min = self.not_min.max(!value);
         self.max = self.max.max(value);
     }
 
     pub fn merge(&mut self, other: &Histogram) {
-        self.bins.resize(self.bins.len().max(other.bins.len()), 0);
-        self.bins.iter_mut().zip(&other.bins).for_each(|(bin, more)| *bin += more);
-        self.count += other.count;
+        other.bins.iter().for_each(|more| _ = self.bins_mut().add(more));
         self.sum += other.sum;
         self.not_min = self.not_min.max(other.not_min);
         self.max = self.max.max(other.max);
     }
 
     pub fn count(&self) -> u64 {
-        self.count
+        self.bins.as_ref().map_or(0, hdrhistogram::Histogram::len)
     }
 
     /// The middle of the bin that holds the value of that rank.
     fn percentile(&self, share: f64) -> u64 {
-        let mut rank = (share * self.count as f64).ceil() as u64;
-        let bin = self.bins.iter().position(|&count| {
-            rank = rank.saturating_sub(count);
-            rank == 0
-        });
-        let bin = bin.unwrap_or(0) as u64;
-        let shift = (bin >> BITS).saturating_sub(1);
-        let middle = ((bin - (shift << BITS)) << shift) + (1 << shift >> 1);
+        let middle =
+            self.bins.as_ref().map_or(0, |bins| bins.median_equivalent(bins.value_at_quantile(share)));
         middle.clamp(!self.not_min, self.max)
     }
 
     /// In units of `unit`.
     pub fn distribution(&self, unit: f64) -> Distribution {
-        if self.count == 0 {
+        if self.count() == 0 {
             return Distribution::default();
         }
         let at = |share| self.percentile(share) as f64 / unit;
         Distribution {
-            mean: self.sum as f64 / self.count as f64 / unit,
+            mean: self.sum as f64 / self.count() as f64 / unit,
             p50: at(0.5),
             p95: at(0.95),
             p99: at(0.99),

@@ -160,6 +160,6 @@ impl Draft {
         for ([a, b], own_rate) in self.cables {
             builder.cables.push((position(a), position(b), Some(own_rate.unwrap_or(rate))));
         }
-        builder.build().map_err(|fault| Error::Refused(fault.to_string()))
+        builder.build().map_err(|fault| Error::InvalidFabric { reason: fault.to_string() })
     }
 }

@@ -38,7 +38,7 @@ pub(crate) fn generate(spec: &Spec) -> Result<Fabric> {
 }
 
 fn require(holds: bool, otherwise: impl Into<String>) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::Refused(otherwise.into())) }
+    if holds { Ok(()) } else { Err(Error::InvalidFabric { reason: otherwise.into() }) }
 }
 
 fn at_least(least: usize, name: &str, value: u16) -> Result<usize> {
