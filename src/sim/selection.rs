@@ -158,7 +158,9 @@ impl Selection {
             );
         } else if self.adaptive.name == NONE {
             let name = self.isolation.name;
-            notes.push(format!("isolation {name} turns on adaptive routing for the flows that notices name"));
+            notes.push(format!(
+                "isolation {name} turns on adaptive routing for the flows that notifications name"
+            ));
         }
         Ok(())
     }

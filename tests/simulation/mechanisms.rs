@@ -48,6 +48,13 @@ fn arn_reroutes_three_flows_that_share_an_uplink() {
 }
 
 #[test]
+fn isolation_alone_holds_where_a_hot_flow_has_a_branch_to_itself() {
+    let run = Scratch::new().lanewright("simulate arn-isolation --only isolation --seeds 1 --json");
+    let json = run.exits(0).json();
+    assert!(number(&json, "/runs/0/classes/background/throughput") > 0.68);
+}
+
+#[test]
 fn restricted_routing_protects_victims_that_free_routing_does_not() {
     let scratch = routed_hdr_tree();
     let victims = |mode| {

@@ -43,7 +43,10 @@ impl RootFinder<'_> {
             }
             let host_cable = self.limiting_host_cable(link, packets);
             // Adaptive routing evens out the inner links, and isolation would pin flows to one of them.
-            if self.is_adaptive && host_cable.is_none() && !*is_branch || !self.overloads(link, packets) {
+            let is_evened_out = self.is_adaptive && host_cable.is_none() && !*is_branch;
+            // Without notifications, only its own queue keeps a flow isolated in a branch, even a lone flow.
+            let is_own_branch = *is_branch && !self.skips_branches;
+            if is_evened_out || !(is_own_branch || self.overloads(link, packets)) {
                 continue;
             }
             let least = match self.share {
