@@ -69,6 +69,8 @@ pub(crate) struct Class {
     pub sources: Vec<Rank>,
     /// The most that a source generates, in multiples of its line rate: 1, unless the class asks for more.
     pub peak: f64,
+    /// For an endless incast, the mean bytes of one burst, headers included.
+    pub burst: Option<Bytes>,
 }
 
 #[derive(Clone, Debug, Default)]

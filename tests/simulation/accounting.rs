@@ -46,6 +46,16 @@ fn a_run_that_has_not_settled_says_so() {
 }
 
 #[test]
+fn random_bursts_are_no_trend_unless_they_outlast_the_warm_up() {
+    // Eight messages of 64 KiB hold their destination for 42 µs.
+    let scratch = routed_tree();
+    let incast = "--traffic incast:8 --load 0.1 --seeds 8 --duration 400us";
+    assert_eq!(simulate(&scratch, &format!("{incast} --warmup 200us"))["settled"], true);
+    let early = simulate(&scratch, &format!("{incast} --warmup 20us"));
+    assert!(early["settled"] == false && early["notes"].to_string().contains("longer than the warm-up"));
+}
+
+#[test]
 fn a_workload_that_the_duration_cuts_has_not_finished() {
     let scratch = routed_tree();
     scratch.write("t.csv", "time_us,source,destination,bytes\n0,0,1,64\n90,0,1,64\n");

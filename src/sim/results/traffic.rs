@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::histogram::Histogram;
 use super::settling::{self, Half};
+use crate::fabric::Gbps;
 use crate::sim::model::Model;
 use crate::sim::model::Window;
 use crate::sim::network::Net;
@@ -75,6 +76,7 @@ pub(in crate::sim) struct Meter<'a> {
     terminals: &'a Terminals,
     /// The time of the fabric's longest route when it is empty.
     longest_route: Picos,
+    host_rate: Gbps,
     /// By class.
     unhindered: Vec<Unhindered>,
     sizes: Vec<Bytes>,
@@ -103,6 +105,7 @@ impl<'a> Meter<'a> {
             window,
             middle: Picos((window.warmup.0 + window.duration.0) / 2),
             terminals: &model.terminals,
+            host_rate: model.scale.rate,
             longest_route: Picos(model.scale.round_trip.0 / 2),
             unhindered: classes
                 .iter()
@@ -211,9 +214,13 @@ impl<'a> Meter<'a> {
 
     /// Notes the classes whose figures need care. Only endless traffic has a steady state to reach.
     pub fn judge(&self, classes: &[Class], is_endless: bool, results: &mut Results) {
-        for (Class { name, .. }, [between, within]) in classes.iter().zip(&self.totals) {
+        for (Class { name, burst, .. }, [between, within]) in classes.iter().zip(&self.totals) {
             let halves = [0, 1].map(|half| between.halves[half].plus(within.halves[half]));
-            if let Some(trend) = settling::trend(halves).filter(|_| is_endless) {
+            let bursts = burst.map(|bytes| settling::Bursts {
+                bytes: bytes.0 as f64,
+                outlast_warmup: bytes.time_at(self.host_rate) > self.window.warmup,
+            });
+            if let Some(trend) = settling::trend(halves, bursts).filter(|_| is_endless) {
                 results.settled = false;
                 results
                     .notes

@@ -145,7 +145,7 @@ impl Batch {
 
 impl Workload for Batch {
     fn outline(&self) -> WorkloadOutline {
-        let class = Class { name: "batch".into(), sl: None, sources: Vec::new(), peak: 1.0 };
+        let class = Class { name: "batch".into(), sl: None, sources: Vec::new(), peak: 1.0, burst: None };
         WorkloadOutline { classes: vec![class], streams: 0, finite: true }
     }
 

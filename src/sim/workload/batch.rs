@@ -68,7 +68,7 @@ struct Alone {
 
 impl Workload for Alone {
     fn outline(&self) -> WorkloadOutline {
-        let class = Class { name: String::new(), sl: self.sl, sources: Vec::new(), peak: 1.0 };
+        let class = Class { name: String::new(), sl: self.sl, sources: Vec::new(), peak: 1.0, burst: None };
         WorkloadOutline { classes: vec![class], streams: 0, finite: true }
     }
 

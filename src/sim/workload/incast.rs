@@ -44,7 +44,9 @@ pub(super) fn build(mut members: Members<'_>, senders: usize) -> Result<Built<'_
     let limit = sources.len() * members.environment.settings.adapter.backlog as usize;
     let incast =
         Incast { members, senders, sizes, pace, due, under_way: 0, limit, last_arrival: Picos::ZERO };
-    Ok(Built::driven(incast, sources, pace::is_finite(class)))
+    let is_finite = pace::is_finite(class);
+    let burst = (!is_finite).then_some(Bytes((burst_bits / 8.0) as u64));
+    Ok(Built { burst, ..Built::driven(incast, sources, is_finite) })
 }
 
 impl Driver for Incast<'_> {

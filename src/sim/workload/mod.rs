@@ -118,8 +118,9 @@ impl Outlet<'_> {
 struct Built<'a> {
     driver: Option<Box<dyn Driver + 'a>>,
     sources: Vec<Rank>,
-    /// As `sim::Class::peak`.
+    /// These two are as in `sim::Class`.
     peak: f64,
+    burst: Option<Bytes>,
     finite: bool,
     /// What the user should know about how the class was laid out.
     note: Option<String>,
@@ -127,7 +128,7 @@ struct Built<'a> {
 
 impl<'a> Built<'a> {
     fn driven(driver: impl Driver + 'a, sources: Vec<Rank>, finite: bool) -> Built<'a> {
-        Built { driver: Some(Box::new(driver)), sources, peak: 1.0, finite, note: None }
+        Built { driver: Some(Box::new(driver)), sources, peak: 1.0, burst: None, finite, note: None }
     }
 }
 
@@ -205,9 +206,9 @@ impl<'a> Mix<'a> {
             Pattern::Incast(senders) => incast::build(members, *senders)?,
             _ => self.streams.add(members, self.drivers.len() as u16)?,
         };
-        let Built { driver, sources, peak, finite, note } = built;
+        let Built { driver, sources, peak, burst, finite, note } = built;
         self.notes.extend(note.map(|note| format!("class `{name}`: {note}")));
-        self.outline.classes.push(super::Class { name: name.to_owned(), sl, sources, peak });
+        self.outline.classes.push(super::Class { name: name.to_owned(), sl, sources, peak, burst });
         self.outline.finite &= finite;
         self.finite.extend((finite && driver.is_some()).then_some(self.drivers.len()));
         self.drivers.push(driver);

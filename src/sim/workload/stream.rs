@@ -129,7 +129,7 @@ impl<'a> Streams<'a> {
             return Err(Error::Refused("no source has a destination other than itself".into()));
         }
         self.classes.push(StreamClass { class, index, only_size: sizes.only(), sizes });
-        Ok(Built { driver: None, sources, peak, finite: pace::is_finite(class), note: None })
+        Ok(Built { driver: None, sources, peak, burst: None, finite: pace::is_finite(class), note: None })
     }
 
     /// The messages with which the sources start in their steady state.
