@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
 use super::comparison::{Column, Comparison, Outcome};
+use super::layers::is_variant_axis;
 use crate::error::{Error, Result};
 use crate::format::read_text;
 use crate::traffic::{Bytes, Picos};
@@ -122,7 +123,7 @@ impl Comparison {
             x_title: plot
                 .x_title
                 .clone()
-                .unwrap_or_else(|| if x == "variant" { String::new() } else { x.clone() }),
+                .unwrap_or_else(|| if is_variant_axis(&x) { String::new() } else { x.clone() }),
             y_title: plot
                 .y_title
                 .clone()

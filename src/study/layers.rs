@@ -196,6 +196,13 @@ fn nest<'t>(path: &[Spanned<String>], item: Item<'t>) -> Table<'t> {
     Table::from_iter([(Spanned::new(key.span(), key.get_ref().clone().into()), item)])
 }
 
+const VARIANT: &str = "variant";
+
+/// The axis of `variants` is called `variant`, and those of nested ones `variant2`, `variant3` and so on.
+pub(super) fn is_variant_axis(axis: &str) -> bool {
+    axis.trim_end_matches(|c: char| c.is_ascii_digit()) == VARIANT
+}
+
 /// The choices that led to a run: each axis, and the label on it.
 pub(crate) type Labels = Vec<(String, String)>;
 
@@ -271,7 +278,9 @@ impl<'t> Expansion<'t> {
         self.enlarge(&mut table)?;
         if let Some(variants) = table.remove("variants") {
             // The grid stays in the table, so that a variant can change it.
-            let name = [Spanned::new(variants.span(), "variant".to_owned())];
+            let outer = labels.iter().filter(|(axis, _)| is_variant_axis(axis)).count();
+            let name = if outer == 0 { VARIANT.to_owned() } else { format!("{VARIANT}{}", outer + 1) };
+            let name = [Spanned::new(variants.span(), name)];
             return self.cross(&table, &labels, Axis::new(self.source, &name, variants)?, &axes, visit);
         }
         if let Some(grid) = table.remove("grid") {

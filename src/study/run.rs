@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde::de::IntoDeserializer;
 use toml::Spanned;
 
-use super::layers::{Labels, Source, Table};
+use super::layers::{Labels, Source, Table, is_variant_axis};
 use super::network::{NetworkSpec, Planned};
 use crate::error::{Error, Result};
 use crate::ops::preset::with_suggestion;
@@ -107,7 +107,7 @@ fn name(labels: &Labels) -> String {
     let part = |(axis, label): &(String, String)| {
         let is_bare = label.starts_with(|c: char| c.is_ascii_digit()) && !label.contains(' ')
             || ["true", "false", "none"].contains(&label.as_str());
-        match axis.rsplit('.').next().filter(|_| is_bare && axis != "variant") {
+        match axis.rsplit('.').next().filter(|_| is_bare && !is_variant_axis(axis)) {
             Some(key) => format!("{key}={label}"),
             None => label.clone(),
         }

@@ -202,3 +202,15 @@ fn a_production_fabric_simulates() {
     let json = scratch.lanewright("simulate s.toml --json").exits(0).json();
     assert!((number(&json, "/runs/0/throughput") - 0.2).abs() < 0.01);
 }
+
+#[test]
+fn nested_variants_each_keep_their_label() {
+    let scratch = routed_tree();
+    let inner = "variants = [{ name = 'voq' }, { name = 'fifo', switch.queues = 'fifo' }]";
+    scratch
+        .write("s.toml", format!("fabric = 'tree'\nduration = '5us'\n[[variants]]\nname = 'light'\n{inner}"));
+    let json = scratch.lanewright("simulate s.toml -o out --json").exits(0).json();
+    assert_eq!(json["runs"][1]["labels"], serde_json::json!({ "variant": "light", "variant2": "fifo" }));
+    assert!(scratch.read("out/runs.csv").contains("light,fifo,"));
+    assert!(scratch.read("out/throughput.svg").contains(">fifo<"));
+}
