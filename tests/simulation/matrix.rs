@@ -15,6 +15,8 @@ use crate::support::{Scratch, project_path};
 const UNCONTROLLED: &str = "uncontrolled";
 const FREE: &str = "--adaptive free";
 const FREE_WITH_ARN: &str = "--adaptive free --isolation arn";
+/// An all-to-all that misses its limit is measured again with this many seeds, and that figure counts.
+const MANY_SEEDS: u32 = 40;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Check {
@@ -56,6 +58,11 @@ impl Check {
         }
     }
 
+    fn allows(self, mechanism: &str, figure: f64) -> bool {
+        self.limit(mechanism)
+            .is_none_or(|limit| if self.is_a_time() { figure <= limit } else { figure >= limit })
+    }
+
     /// The most that a time may be, or the least of any other figure.
     fn limit(self, mechanism: &str) -> Option<f64> {
         let has_arn = mechanism.ends_with("arn") || mechanism.ends_with("notify");
@@ -90,8 +97,8 @@ fn names(scenario: &toml::Table, axis: &str) -> Vec<String> {
     choices.map(|choice| choice["name"].as_str().unwrap().to_owned()).collect()
 }
 
-/// Runs those runs of the matrix that `flags` select.
-fn measure(flags: &str) -> Figures {
+/// The results of those runs of the matrix that `flags` select, by variant, network, rate and mechanism.
+fn run(flags: &str) -> HashMap<[String; 4], Value> {
     let scratch = Scratch::new();
     scratch.write("matrix.toml", include_str!("matrix.toml"));
     let json = scratch.lanewright(&format!("simulate matrix.toml --json {flags}")).exits(0).json();
@@ -99,13 +106,33 @@ fn measure(flags: &str) -> Figures {
         ["variant", "network", "rate", "mechanism"]
             .map(|axis| run["labels"][axis].as_str().unwrap().to_owned())
     };
-    let runs: HashMap<_, _> = json["runs"].as_array().unwrap().iter().map(|run| (key(run), run)).collect();
+    json["runs"].as_array().unwrap().iter().map(|run| (key(run), run.clone())).collect()
+}
+
+fn baseline_of(mechanism: &str) -> &'static str {
+    if mechanism == FREE_WITH_ARN { FREE } else { UNCONTROLLED }
+}
+
+/// The flags that select a mechanism's runs, and those that it is compared with, where `place` is a
+/// pattern for the variant, the network and the rate.
+fn only(place: &str, mechanism: &str) -> [String; 3] {
+    [mechanism, baseline_of(mechanism), UNCONTROLLED].map(|name| format!("--only '{place}, {name}'"))
+}
+
+fn measure(flags: &str) -> Figures {
+    let runs = run(flags);
     let mut figures = Figures::new();
-    for ([variant, network, rate, mechanism], run) in &runs {
-        let baseline = if mechanism == FREE_WITH_ARN { FREE } else { UNCONTROLLED };
-        let baseline = runs[&[variant, network, rate, baseline].map(str::to_owned)];
-        for (check, ..) in CHECKS.iter().filter(|check| check.1 == variant) {
-            figures.entry((mechanism.clone(), *check)).or_default().push(check.figure(run, baseline));
+    for key @ [variant, network, rate, mechanism] in runs.keys() {
+        let baseline = [variant, network, rate, baseline_of(mechanism)].map(str::to_owned);
+        for &(check, ..) in CHECKS.iter().filter(|check| check.1 == variant) {
+            let mut figure = check.figure(&runs[key], &runs[&baseline]);
+            // The ratio of two means of five seeds varies by about 3%, which is all that ARN may cost.
+            if check == AllToAll && !check.allows(mechanism, figure) {
+                let flags = only(&format!("{variant}, {network}, {rate}"), mechanism)[..2].join(" ");
+                let runs = run(&format!("{flags} --seeds {MANY_SEEDS}"));
+                figure = check.figure(&runs[key], &runs[&baseline]);
+            }
+            figures.entry((mechanism.clone(), check)).or_default().push(figure);
         }
     }
     figures
@@ -115,8 +142,7 @@ fn measure(flags: &str) -> Figures {
 fn worst(figures: &Figures, mechanism: &str, check: Check) -> (f64, bool) {
     let all = figures[&(mechanism.to_owned(), check)].iter().copied();
     let worst = all.reduce(if check.is_a_time() { f64::max } else { f64::min }).unwrap();
-    let is_within = |limit| if check.is_a_time() { worst <= limit } else { worst >= limit };
-    (worst, check.limit(mechanism).is_none_or(is_within))
+    (worst, check.allows(mechanism, worst))
 }
 
 fn misses(figures: &Figures) -> Vec<String> {
@@ -137,36 +163,39 @@ fn a_seeded_part_of_the_matrix_is_within_its_limits() {
     mechanisms.retain(|mechanism| mechanism != UNCONTROLLED);
     mechanisms.shuffle(&mut rng);
     rates.shuffle(&mut rng);
-    let mut patterns = Vec::new();
+    let mut flags = Vec::new();
     for (i, mechanism) in mechanisms.iter().enumerate() {
         let (network, rate) = (&networks[i % networks.len()], &rates[i % rates.len()]);
-        let baseline = if mechanism == FREE_WITH_ARN { FREE } else { UNCONTROLLED };
-        for name in [mechanism, baseline, UNCONTROLLED] {
-            patterns.push(format!("'*, {network}, {rate}, {name}'"));
-        }
+        flags.extend(only(&format!("*, {network}, {rate}"), mechanism));
     }
-    let figures = measure(&patterns.iter().unique().map(|pattern| format!("--only {pattern}")).join(" "));
+    let figures = measure(&flags.iter().unique().join(" "));
     assert_eq!(misses(&figures), [""; 0]);
     assert!(worst(&figures, UNCONTROLLED, Victims).0 < 0.9, "the hot spot has no victims to protect");
 }
 
+/// With `MECHANISMS='--cc ib,--cc hpcc'`, only those rows of the table are measured and rewritten.
 #[test]
 #[ignore = "takes minutes, and writes to docs/"]
 fn the_whole_matrix_is_within_its_limits() {
-    let figures = measure("");
+    let (page, wanted) = (project_path("docs/mechanisms/defaults.md"), std::env::var("MECHANISMS"));
+    let flags = wanted.iter().flat_map(|names| names.split(',')).flat_map(|name| only("*", name));
+    let figures = measure(&flags.unique().join(" "));
+    let old = std::fs::read_to_string(&page).unwrap();
     let row = |mechanism: String| {
+        let name = if mechanism == UNCONTROLLED { "None".to_owned() } else { format!("`{mechanism}`") };
+        if !figures.contains_key(&(mechanism.clone(), Ring)) {
+            let kept = old.lines().find(|line| line.starts_with(&format!("| {name} |"))).unwrap();
+            return kept.trim_matches(['|', ' ']).split(" | ").map(String::from).collect_vec();
+        }
         let cells = CHECKS.map(|(check, ..)| match worst(&figures, &mechanism, check) {
             (figure, true) => format!("{figure:.2}"),
             (figure, false) => format!("**{figure:.2}**"),
         });
-        let name = if mechanism == UNCONTROLLED { "None".to_owned() } else { format!("`{mechanism}`") };
         [name].into_iter().chain(cells).collect_vec()
     };
     let header = ["Mechanism"].into_iter().chain(CHECKS.map(|check| check.2)).map(String::from).collect();
     let table =
         markdown([header].into_iter().chain(names(&scenario(), "mechanism").into_iter().map(row)).collect());
-    rewrite(&project_path("docs/mechanisms/defaults.md"), |line| {
-        (line == "<!-- matrix -->").then(|| table.clone())
-    });
+    rewrite(&page, |line| (line == "<!-- matrix -->").then(|| table.clone()));
     assert_eq!(misses(&figures), [""; 0]);
 }

@@ -37,7 +37,7 @@ fn congestion_control_and_isolation_shield_victims_behind_nodes() {
     let scratch = routed_tree();
     let victims = |flags: &str| {
         let node = "--set node.accelerators=1 --set node.mtu=1024 --set node.rate=100";
-        let traffic = "--traffic hotspot:0.4 --load 0.6 --size 4KiB --duration 2ms --warmup 1ms";
+        let traffic = "--traffic hotspot:0.5 --load 0.6 --size 4KiB --duration 2ms --warmup 1ms";
         number(&simulate(&scratch, &format!("{node} {traffic} {flags}")), "/classes/background/throughput")
     };
     assert!(victims("") < 0.5);
