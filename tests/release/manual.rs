@@ -31,6 +31,30 @@ fn every_sh_block_runs() {
     assert!(failures.is_empty(), "{}", failures.join("\n"));
 }
 
+/// On these pages, a `text` block is an excerpt of what the `sh` block before it prints.
+#[test]
+fn the_output_that_is_shown_is_printed() {
+    for name in ["docs/tutorial.md", "docs/site-ci.md"] {
+        let page = std::fs::read_to_string(project_path(name)).unwrap();
+        let scratch = Scratch::new();
+        Run::of(&mut scratch.command("cp", &format!("-r {} .", project("ibnetdiscover-samples")))).exits(0);
+        let (mut printed, mut checked) = (String::new(), 0);
+        for block in page.split("```").skip(1).step_by(2) {
+            if let Some(script) = block.strip_prefix("sh\n") {
+                let mut shell = scratch.command("bash", "-ec");
+                printed = Run::of(shell.arg(script).env("PATH", support::search_path())).exits(0).stdout;
+            } else if let Some(excerpt) = block.strip_prefix("text\n") {
+                let mut rest = printed.lines();
+                for line in excerpt.lines().filter(|&line| line != "…") {
+                    assert!(rest.any(|printed| printed == line), "{name} shows\n{line}\nbut got\n{printed}");
+                    checked += 1;
+                }
+            }
+        }
+        assert!(checked > 0, "{name}");
+    }
+}
+
 #[test]
 fn every_toml_block_is_a_preset() {
     let scratch = Scratch::new();
