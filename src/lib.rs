@@ -41,6 +41,7 @@ mod cli;
 mod engine;
 mod error;
 mod fabric;
+mod floor;
 mod format;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;

@@ -122,6 +122,15 @@ enum Kind {
         #[arg(long, default_value_t = 1)]
         parallel: u16,
     },
+    /// A Slim Fly: 2q² switches, of which any two are at most two hops apart
+    SlimFly {
+        /// A power of a prime, from 3 on
+        #[arg(short)]
+        q: u16,
+        /// Hosts per switch [default: half the cables to other switches]
+        #[arg(short)]
+        p: Option<u16>,
+    },
     /// A connected random graph in which all switches have equally many neighbours
     Random {
         /// The number of switches
@@ -282,6 +291,7 @@ impl Kind {
             Kind::Hyperx { grid: Grid { dims, p }, parallel } => {
                 Layout::Hyperx(spec::Hyperx { dims, p, parallel })
             }
+            Kind::SlimFly { q, p } => Layout::SlimFly(spec::SlimFly { q, p }),
             Kind::Random { switches, degree, p } => Layout::Random(spec::Random { switches, degree, p }),
         }
     }

@@ -101,6 +101,8 @@ pub(super) struct Cdg<'a> {
     states: Vec<TurnState>,
     /// Each channel's place in the topological order.
     place: PerChannel<u32>,
+    /// The present turns again, for searching: by `Direction`, the channels next to each one. Empty until `sort`.
+    neighbours: [PerChannel<Vec<Channel>>; 2],
     /// Scratch space for `search`, all false between calls.
     visited: PerChannel<bool>,
 }
@@ -122,6 +124,7 @@ impl<'a> Cdg<'a> {
             states: vec![TurnState::Untried; next_vl.len() * usize::from(vls)],
             next_vl,
             place: (0..channels as u32).collect(),
+            neighbours: Default::default(),
             visited: PerChannel::filled(channels, false),
         }
     }
@@ -177,7 +180,18 @@ impl<'a> Cdg<'a> {
     #[inline]
     pub fn set(&mut self, turn: Turn, state: TurnState) {
         let index = self.index(turn);
-        self.states[index] = state;
+        let was_present = std::mem::replace(&mut self.states[index], state).is_present();
+        if was_present != state.is_present() && !self.neighbours[0].is_empty() {
+            self.update_neighbours(turn, state.is_present());
+        }
+    }
+
+    fn update_neighbours(&mut self, turn: Turn, is_present: bool) {
+        let (from, to) = (turn.from, self.to(turn));
+        for (direction, own, other) in [(Direction::Downstream, from, to), (Direction::Upstream, to, from)] {
+            let list = &mut self.neighbours[direction as usize][own];
+            if is_present { list.push(other) } else { list.retain(|&channel| channel != other) }
+        }
     }
 
     /// Adds the turns of another graph over the same links, as `set` would.
@@ -215,14 +229,16 @@ impl<'a> Cdg<'a> {
 
     /// Orders the channels anew by Kahn's algorithm. Returns false if the graph has a cycle.
     pub fn sort(&mut self) -> bool {
-        let mut in_degree = self.per_channel(0u32);
-        self.turns().for_each(|turn| in_degree[self.to(turn)] += 1);
+        self.neighbours = [(); 2].map(|()| self.per_channel(Vec::new()));
+        self.turns().collect_vec().into_iter().for_each(|turn| self.update_neighbours(turn, true));
+        let mut in_degree: PerChannel<usize> =
+            self.neighbours[Direction::Upstream as usize].iter().map(Vec::len).collect();
         let mut order = self.channels().filter(|&channel| in_degree[channel] == 0).collect_vec();
         let mut next = 0;
         while let Some(&channel) = order.get(next) {
             self.place[channel] = next as u32;
             next += 1;
-            for to in self.leaving(channel).map(|turn| self.to(turn)) {
+            for &to in &self.neighbours[Direction::Downstream as usize][channel] {
                 in_degree[to] -= 1;
                 order.extend((in_degree[to] == 0).then_some(to));
             }
@@ -313,16 +329,12 @@ impl<'a> Cdg<'a> {
         visited[start] = true;
         while let Some(&channel) = found.get(next).filter(|_| !arrived) {
             next += 1;
-            let mut visit = |other: Channel| {
-                if !arrived && places.contains(&self.place[other]) && !visited[other] {
+            for &other in &self.neighbours[direction as usize][channel] {
+                if !visited[other] && !arrived && places.contains(&self.place[other]) {
                     visited[other] = true;
                     found.push(other);
                     arrived = Some(other) == goal;
                 }
-            };
-            match direction {
-                Direction::Downstream => self.leaving(channel).for_each(|turn| visit(self.to(turn))),
-                Direction::Upstream => self.entering(channel).for_each(|turn| visit(turn.from)),
             }
         }
         found.iter().for_each(|&channel| visited[channel] = false);

@@ -3,7 +3,7 @@
 //! | Part | Modules |
 //! |---|---|
 //! | What an engine is, and the list of them | `interface`, `registry`, `preset` |
-//! | The engines | `fat_tree`, `dragonfly`, `kns`, `general` |
+//! | The engines | `fat_tree`, `dragonfly`, `kns`, `hyperx`, `general` |
 //! | What they balance for | `traffic_matrix`, `link_loads`, `tuning` |
 //! | From allowed paths to tables | `paths`, `up_down`, `structured`, `balance`, `multipath` |
 //! | Routing around faults | `cdg`, `detour`, `repair` |
@@ -17,6 +17,7 @@ mod dragonfly;
 mod dragonfly_plus;
 mod fat_tree;
 mod general;
+mod hyperx;
 mod interface;
 mod kns;
 mod link_loads;
@@ -72,7 +73,7 @@ pub(crate) fn route(
 /// Uses the engine for the fabric's shape, and the general engine where there is none or it fails.
 fn route_by_shape(problem: &Problem, shape: &Shape, vls: u8) -> Result<Routed> {
     let why = match registry::for_shape(shape).map(|engine| engine.route(problem, shape, vls)) {
-        None => "the fabric is no fat-tree, dragonfly or KNS".into(),
+        None => "the fabric is no fat-tree, dragonfly, KNS or HyperX".into(),
         Some(Err(Error::Unfit { reason, .. })) => reason,
         Some(outcome) => return outcome,
     };

@@ -30,11 +30,18 @@ pub(super) struct PathDag {
     switches: Vec<(SwitchId, u32)>,
     exits: Vec<Exit>,
     routed: PerSwitch<bool>,
+    /// How many of a switch's exits, at their end, lie on longer paths.
+    longer: PerSwitch<u8>,
 }
 
 impl PathDag {
     pub fn new(links: &Links) -> PathDag {
-        PathDag { switches: Vec::new(), exits: Vec::new(), routed: links.per_switch(false) }
+        PathDag {
+            switches: Vec::new(),
+            exits: Vec::new(),
+            routed: links.per_switch(false),
+            longer: links.per_switch(0),
+        }
     }
 
     /// Replaces the contents with what `paths` allows towards `target`.
@@ -42,6 +49,7 @@ impl PathDag {
         self.switches.clear();
         self.exits.clear();
         self.routed.fill(false);
+        self.longer.fill(0);
         self.routed[target] = true;
         paths.towards(target, self);
     }
@@ -62,7 +70,19 @@ impl PathDag {
         }
     }
 
-    /// Does the same for many switches. The exits of one switch must be next to each other.
+    /// Adds a switch whose exits all lead to routed switches.
+    pub fn push_with_longer(&mut self, switch: SwitchId, shortest: &[Exit], longer: &[Exit]) {
+        self.push(switch, shortest.iter().chain(longer).copied());
+        self.longer[switch] = longer.len() as u8;
+    }
+
+    /// Those of a switch's `exits` that lie on shortest paths.
+    #[inline]
+    pub fn shortest<'a>(&self, switch: SwitchId, exits: &'a [Exit]) -> &'a [Exit] {
+        &exits[..exits.len() - usize::from(self.longer[switch])]
+    }
+
+    /// Adds many switches, as `push` does. The exits of one switch must be next to each other.
     pub fn extend(&mut self, hops: &[(SwitchId, Exit)]) {
         for &(switch, exit) in hops {
             if self.routed[exit.to] {

@@ -6,12 +6,17 @@ use std::sync::LazyLock;
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Engine, dragonfly, fat_tree, general, kns};
+use super::{Engine, dragonfly, fat_tree, general, hyperx, kns};
 use crate::topology::Shape;
 
 /// `auto` takes the first that suits the fabric's shape.
-const ENGINES: &[&dyn Engine] =
-    &[&fat_tree::FatTreeEngine, &dragonfly::DragonflyEngine, &kns::KnsEngine, &general::GeneralEngine];
+const ENGINES: &[&dyn Engine] = &[
+    &fat_tree::FatTreeEngine,
+    &dragonfly::DragonflyEngine,
+    &kns::KnsEngine,
+    &hyperx::HyperxEngine,
+    &general::GeneralEngine,
+];
 
 const AUTO: &str = "auto";
 

@@ -55,9 +55,9 @@ impl RouteTree {
         self.seen[target] = true;
         for mut at in links.switches() {
             while !std::mem::replace(&mut self.seen[at], true) {
-                let Some(link) = links.at(at, Port(column[at.index()])) else { break };
-                self.trail.push((at, Exit::of(links, link)));
-                at = links[link].to;
+                let Some((link, to)) = links.step(at, Port(column[at.index()])) else { break };
+                self.trail.push((at, Exit { link, to }));
+                at = to;
             }
             let arrives = self.arrives(at);
             while let Some((switch, exit)) = self.trail.pop() {

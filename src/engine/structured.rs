@@ -29,7 +29,7 @@ pub(super) fn route(
         dag.has_choice() && !target.hosts.is_empty()
     });
     if has_choice.reduce(|| false, |a, b| a || b) {
-        balance::balance(problem, paths, &mut targets, &[]);
+        balance::balance(problem, paths, &mut targets, &[], None);
         if fabric.lmc() > 0 {
             targets.par_iter_mut().for_each_init(new_dag, |dag, target| {
                 dag.build(paths, target.switch);

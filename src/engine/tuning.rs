@@ -1,4 +1,4 @@
-//! The constants of the three balancers, and what each one trades.
+//! The constants of the balancers, and what each one trades.
 //!
 //! They are judged on the fabrics under "Figures" in `docs/engines.md`. A change to any of them
 //! changes tables, and `tests/routing/pinned.rs` shows whether for better or for worse.
@@ -15,6 +15,12 @@ pub(super) mod balance {
     /// Evening out the last few percent would split the ways down that serve one host each, and so
     /// lower the bisection.
     pub const UNIFORM_TRAFFIC: PeakEffort = PeakEffort { share: 0.01, passes: 6 };
+    /// A tree whose busiest link is above its floor by more than this factor gets `FAR_FROM_THE_FLOOR`,
+    /// and is tried with longer paths too.
+    pub const NEAR_THE_FLOOR: f32 = 1.05;
+    pub const FAR_FROM_THE_FLOOR: PeakEffort = PeakEffort { share: 0.03, passes: 16 };
+    /// Longer paths are kept if they lower the busiest link to this share.
+    pub const LONGER_PATHS_MARGIN: f32 = 0.98;
     /// With weighted roles, the busiest link is what the operator has asked about.
     pub const WEIGHTED_ROLES: PeakEffort = PeakEffort { share: 0.5, passes: 16 };
 
@@ -31,6 +37,32 @@ pub(super) mod balance {
     pub const SHARDS: usize = 4;
 }
 
+/// Mending D-mod-K on a tree with missing parts (`fat_tree::mend`). Chosen on three-level trees of
+/// 1,024 to 11,664 hosts with up to 5% of their cables and 10% of their hosts missing.
+pub(super) mod mend {
+    /// Mended routes are kept if their busiest link is within this factor of the floor. Otherwise
+    /// the balancer routes all hosts anew, which takes ten times as long.
+    pub const GOOD_ENOUGH: f32 = 1.03;
+    /// Passes end once the busiest link is within this factor of the floor.
+    pub const SETTLED: f32 = 1.02;
+    pub const PASSES: usize = 4;
+    /// Routes that work are moved only off a link that is above the floor by this factor.
+    pub const OVERLOADED: f32 = 1.005;
+
+    /// Each shard may leave one flow too many on a link, so smaller shards cost balance.
+    pub const HOSTS_PER_SHARD: usize = 1400;
+    pub const MOST_SHARDS: usize = 32;
+    /// A shard expects at most this many times the load that it has added so far.
+    pub const MOST_EXTRAPOLATION: f32 = 4.0;
+
+    /// Both are shares of the floor. The other hosts' flows cost bisection, and the power keeps
+    /// links below the floor.
+    #[inline]
+    pub fn link_price(utilisation: f32, own: f32) -> f32 {
+        utilisation - own + utilisation.min(50.0).powi(16)
+    }
+}
+
 /// Detours around faults (`detour`). Prices are in hops.
 pub(super) mod detour {
     /// For a link with the mean load. More spreads the detours, and makes them longer.
@@ -45,11 +77,15 @@ pub(super) mod detour {
     pub const REDIRECT_BUSY: f32 = 6.0;
     /// For a turn that fits only if others are evicted, which is the last resort.
     pub const EVICT: f32 = 100.0;
+    /// A path through a neighbour is taken without a search if it is at most so many hops longer than the shortest.
+    pub const JOINING_SLACK: u32 = 3;
     /// After this many attempts to evict, routing anew is both quicker and better.
     pub const MOST_EVICTIONS: usize = 400;
 
     /// While rebalancing, a link with this share of the busiest link's load should get no more.
     pub const NEAR_PEAK: f32 = 0.9;
+    /// The link visits that rebalancing may take. Each attempt to move a destination costs one per link.
+    pub const REBALANCING_EFFORT: usize = 12_000_000;
     /// The price of using such a link all the same.
     pub const NEAR_PEAK_PRICE: f32 = 1.5;
 }
@@ -62,25 +98,33 @@ pub(super) mod general {
     pub const BALANCING_EFFORT: usize = 150_000_000;
     pub const BALANCING_PASSES: RangeInclusive<usize> = 1..=5;
 
+    pub const LEAST_PRICE: f32 = 0.5;
+
     /// The price of a link whose load is `utilisation` times the even load: about 1 at even load.
     /// The linear term favours the bisection, and the fifth power keeps the busiest links down.
     #[inline]
     pub fn link_price(utilisation: f32, inverse_rate: f32) -> f32 {
-        0.5 * inverse_rate.sqrt() + 0.4 * utilisation + 0.1 * utilisation.powi(5)
+        LEAST_PRICE * inverse_rate.sqrt() + 0.4 * utilisation + 0.1 * utilisation.powi(5)
     }
 
     /// The surcharge on a link that another LID of the same port takes, as a share of its price.
     /// More makes the LIDs' paths more disjoint, and longer.
     pub const SHARED_LINK_SURCHARGE: f32 = 0.6;
 
-    /// On one VL the order leaves a few links far busier than the rest. In tables of up to this
-    /// many entries, one entry in a hundred may take further turns to relieve them.
-    pub const REBALANCED_UP_TO: usize = 1_000_000;
+    /// On one VL the order leaves a few links far busier than the rest. One in this many entries may
+    /// take further turns to relieve them.
+    pub const REBALANCED_ONE_IN: usize = 100;
 
-    /// The link visits that negotiation may take for each initial order.
-    pub const NEGOTIATION_EFFORT: usize = 120_000_000;
-    /// With fewer rounds than the least of these, negotiation does not improve an order.
-    pub const NEGOTIATION_ROUNDS: RangeInclusive<usize> = 8..=60;
+    /// The link visits that negotiation should take for each initial order.
+    pub const NEGOTIATION_EFFORT: usize = 60_000_000;
+    /// With fewer rounds than the least of these, an order leaves too many pairs to detours.
+    pub const NEGOTIATION_ROUNDS: RangeInclusive<usize> = 24..=60;
+    /// Up to so many link visits in a round, luck is worth more starts from random orders.
+    pub const MORE_STARTS_UP_TO: usize = 1_000_000;
+    /// Beyond that, detours take long, so an order that needs them must be better by this factor.
+    pub const DETOUR_HANDICAP: f64 = 2.0;
+    /// Beyond so many visits, negotiation would take minutes, and the initial orders are used as they are.
+    pub const NEGOTIATED_UP_TO: usize = 300_000_000;
     /// The penalty for a turn that violates the order grows from the first value to the last.
     pub const FIRST_PENALTY: f32 = 0.5;
     pub const LAST_PENALTY: f32 = 20.0;

@@ -135,19 +135,23 @@ impl Paths for UpDown {
         // A switch has one entry for the target, so one that is entered from above must descend.
         let mut must_descend = PerSwitch::filled(self.order.len(), false);
         let mut distance = descent.clone();
+        let mut descends = must_descend.clone();
+        let can_climb = |at: SwitchId| self.up[at].iter().any(|hop| via(hop, &descent) <= descent[at]);
         for &switch in &self.order {
-            if !must_descend[switch] {
-                let climb = self.up[switch].iter().map(|hop| via(hop, &distance)).min();
-                distance[switch] = climb.unwrap_or(UNREACHED).min(descent[switch]);
-            }
-            if distance[switch] == descent[switch] {
-                let onward = self.down[switch].iter().filter(|hop| via(hop, &descent) == descent[switch]);
+            let onward = self.down[switch].iter().filter(|hop| via(hop, &descent) == descent[switch]);
+            let climb = self.up[switch].iter().map(|hop| via(hop, &distance)).min();
+            let climb = climb.filter(|_| !must_descend[switch]).unwrap_or(UNREACHED);
+            distance[switch] = climb.min(descent[switch]);
+            // Where climbing is as short, a descent must not rob the next switch of its own ways up.
+            descends[switch] = descent[switch] < climb
+                || (descent[switch] == climb && !onward.clone().any(|hop| can_climb(hop.exit.to)));
+            if descends[switch] {
                 onward.for_each(|hop| must_descend[hop.exit.to] = true);
             }
         }
         for &switch in self.order.iter().sorted_by_key(|&&switch| distance[switch]) {
             let own = distance[switch];
-            let down = if own == descent[switch] { &self.down[switch][..] } else { &[] };
+            let down = if descends[switch] { &self.down[switch][..] } else { &[] };
             let up = if must_descend[switch] { &[] } else { &self.up[switch][..] };
             let down = down.iter().filter(|hop| via(hop, &descent) == own);
             let up = up.iter().filter(|hop| via(hop, &distance) == own);

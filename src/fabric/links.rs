@@ -52,7 +52,8 @@ pub(crate) struct Links {
     first: Vec<u32>,
     /// The same for each switch's ports in `by_slot`.
     first_slot: Vec<u32>,
-    by_slot: Vec<LinkId>,
+    /// Each port's link, and the switch that it leads to.
+    by_slot: Vec<(LinkId, SwitchId)>,
 }
 
 impl Links {
@@ -61,16 +62,17 @@ impl Links {
     pub fn new(fabric: &Fabric) -> Links {
         let mut links = Vec::new();
         let mut first = vec![0];
-        let mut by_slot = vec![LinkId::NONE; fabric.slot_count()];
+        let mut by_slot = vec![(LinkId::NONE, SwitchId(0)); fabric.slot_count()];
         for from in fabric.switch_ids() {
             for (port, far) in fabric.neighbours(from) {
-                by_slot[fabric.slot(Position { switch: from, port })] = LinkId::new(links.len());
+                by_slot[fabric.slot(Position { switch: from, port })] =
+                    (LinkId::new(links.len()), far.switch);
                 links.push(Link { from, to: far.switch, port, far_port: far.port, reverse: LinkId::NONE });
             }
             first.push(links.len() as u32);
         }
         for link in &mut links {
-            link.reverse = by_slot[fabric.slot(link.far())];
+            link.reverse = by_slot[fabric.slot(link.far())].0;
         }
         Links { links, first, first_slot: fabric.first_slot.clone(), by_slot }
     }
@@ -131,9 +133,15 @@ impl Links {
     /// The link that leaves by a port, if there is one. Any port number may be asked for.
     #[inline]
     pub fn at(&self, switch: SwitchId, port: Port) -> Option<LinkId> {
+        Some(self.step(switch, port)?.0)
+    }
+
+    /// The same, with the switch at its far end.
+    #[inline]
+    pub fn step(&self, switch: SwitchId, port: Port) -> Option<(LinkId, SwitchId)> {
         let slot = self.first_slot[switch.index()] + u32::from(port.0);
-        let link = (slot < self.first_slot[switch.index() + 1]).then(|| self.by_slot[slot as usize])?;
-        (link != LinkId::NONE).then_some(link)
+        let step = (slot < self.first_slot[switch.index() + 1]).then(|| self.by_slot[slot as usize])?;
+        (step.0 != LinkId::NONE).then_some(step)
     }
 
     /// By switch, the hops from the nearest of `origins`, or `UNREACHED`.

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use crate::format::one_line;
-use crate::ops::audit::{self, Audit, Blame, Evidence, LossGroup};
+use crate::ops::audit::{self, Audit, Better, Blame, Evidence, LossGroup};
 use crate::ops::summary::Judged;
 use crate::routing::RoutedFabric;
 use crate::verify::{Analysis, Cause, CreditLoop, Separation, Verdict};
@@ -93,6 +93,15 @@ impl Display for AnalysisView<'_> {
         let busiest =
             format!("at most {} host pairs on a link; bisection {:.3}", load.max_load, load.bisection);
         row(f, "Load", busiest)?;
+        row(f, "Floor", format_args!("no routing can go below {}", load.floor))?;
+        if load.weighted_max_load != load.max_load as f64 {
+            let weighted = load.weighted_max_load;
+            row(
+                f,
+                "Rates",
+                format_args!("weighed by rate, the busiest link has as much as {weighted:.0} pairs"),
+            )?;
+        }
         let hops =
             format!("{:.2} links between switches on average, {} at most", load.mean_hops, load.max_hops);
         row(f, "Paths", hops)
@@ -126,6 +135,15 @@ impl Display for Audit {
         if let Some((own, other)) = self.summary.tables.as_ref().zip(self.compare.as_ref()) {
             comparison(f, own, other)?;
         }
+        match self.better {
+            Some(Better::Tables) => writeln!(f, "These tables are better, by the load that weighs rates.")?,
+            Some(Better::Route) if !self.analysis.verdict.passes() => {
+                writeln!(f, "Those of route are better, since they pass.")?
+            }
+            Some(Better::Route) => writeln!(f, "Those of route are better, by the load that weighs rates.")?,
+            Some(Better::Neither) => writeln!(f, "The two are level, by the load that weighs rates.")?,
+            None => {}
+        }
         self.caveats.iter().try_for_each(|caveat| writeln!(f, "\n{caveat}"))
     }
 }
@@ -137,6 +155,7 @@ fn comparison(f: &mut Formatter, own: &Judged, other: &Judged) -> fmt::Result {
             ("deadlock-free", if verdict.deadlock_free { "yes" } else { "no" }.to_owned()),
             ("undelivered pairs", verdict.undelivered_pairs.to_string()),
             ("max load", load.max_load.to_string()),
+            ("weighed by rate", format!("{:.0}", load.weighted_max_load)),
             ("bisection", format!("{:.3}", load.bisection)),
             ("mean hops", format!("{:.2}", load.mean_hops)),
             ("VLs", vls.to_string()),

@@ -2,7 +2,7 @@
 
 use super::flaws::Flaws;
 use super::graph::Graph;
-use super::{Dragonfly, DragonflyPlus, Hints, Kns, Tree};
+use super::{Dragonfly, DragonflyPlus, Hints, Hyperx, Kns, Tree};
 use crate::fabric::{Fabric, Links};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -11,6 +11,7 @@ pub(crate) enum Shape {
     Dragonfly(Dragonfly),
     DragonflyPlus(DragonflyPlus),
     Kns(Kns),
+    Hyperx(Hyperx),
     Irregular,
 }
 
@@ -19,13 +20,34 @@ pub(crate) fn recognise(fabric: &Fabric, links: &Links, hints: &Hints) -> Shape 
     if let Ok(Some(shape)) = hints.shape(fabric, links) {
         return shape;
     }
-    let (graph, none) = (&Graph::new(fabric, links), &Hints::default());
+    let graph = &Graph::new(fabric, links);
     let tree = match Tree::of(graph) {
         Ok((tree, true)) => return Shape::FatTree(tree),
         doubtful => doubtful.ok().map(|(tree, _)| tree),
     };
-    let dragonfly = || Dragonfly::of(graph, none).ok().filter(|_| !is_ring(graph)).map(Shape::Dragonfly);
-    tree_like_shape(graph).or(tree.map(Shape::FatTree)).or_else(dragonfly).unwrap_or(Shape::Irregular)
+    match (tree_like_shape(graph), tree) {
+        (Some(shape), Some(tree)) if is_plain_tree(graph, &tree, &shape) => Shape::FatTree(tree),
+        (Some(shape), _) => shape,
+        (None, Some(tree)) => Shape::FatTree(tree),
+        (None, None) if is_ring(graph) => Shape::Irregular,
+        (None, None) => direct_shape(graph),
+    }
+}
+
+/// Whether a fabric is a flawless tree, and `other` only with flaws.
+pub(super) fn is_plain_tree(graph: &Graph, tree: &Tree, other: &Shape) -> bool {
+    other.flaws().is_some_and(|flaws| !flaws.is_empty()) && tree.is_flawless(graph)
+}
+
+/// Some small dragonflies are a HyperX too, which needs only one VL.
+fn direct_shape(graph: &Graph) -> Shape {
+    match (Hyperx::of(graph), Dragonfly::of(graph, &Hints::default()).ok()) {
+        (Some(hyperx), Some(dragonfly)) if hyperx.missing > dragonfly.flaws.missing.len() => {
+            Shape::Dragonfly(dragonfly)
+        }
+        (Some(hyperx), _) => Shape::Hyperx(hyperx),
+        (None, dragonfly) => dragonfly.map_or(Shape::Irregular, Shape::Dragonfly),
+    }
 }
 
 /// The shapes that can pass for a damaged tree.
@@ -63,7 +85,7 @@ impl Shape {
             Shape::Dragonfly(Dragonfly { flaws, .. })
             | Shape::DragonflyPlus(DragonflyPlus { flaws, .. })
             | Shape::Kns(Kns { flaws, .. }) => Some(flaws),
-            Shape::FatTree(_) | Shape::Irregular => None,
+            Shape::FatTree(_) | Shape::Hyperx(_) | Shape::Irregular => None,
         }
     }
 }

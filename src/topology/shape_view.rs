@@ -49,6 +49,11 @@ pub(crate) enum ShapeView {
         dimensions: Vec<usize>,
         missing_cables: usize,
     },
+    Hyperx {
+        p: usize,
+        dimensions: Vec<usize>,
+        missing_cables: usize,
+    },
     Irregular {
         min_degree: usize,
         max_degree: usize,
@@ -88,6 +93,11 @@ impl Shape {
                 let (k, n) = (dimensions.iter().copied().all_equal_value().ok(), dimensions.len());
                 ShapeView::Kns { k, n, s: *stages, p, dimensions: dimensions.clone(), missing_cables }
             }
+            Shape::Hyperx(hyperx) => ShapeView::Hyperx {
+                p,
+                dimensions: hyperx.dimensions.iter().copied().sorted().collect(),
+                missing_cables: hyperx.missing,
+            },
             Shape::Irregular => {
                 let degrees = fabric.switch_ids().map(|switch| links.range(switch).len());
                 let (min_degree, max_degree) = degrees.minmax().into_option().unwrap_or_default();
@@ -154,6 +164,7 @@ impl ShapeView {
             ShapeView::Kns { ref dimensions, s, .. } => {
                 Some(("kns", dimensions.iter().copied().sorted().chain([s]).collect()))
             }
+            ShapeView::Hyperx { ref dimensions, .. } => Some(("hyperx", dimensions.clone())),
             ShapeView::Irregular { .. } => None,
         };
         design(self).is_some() && design(self) == design(other)
@@ -199,6 +210,10 @@ impl fmt::Display for ShapeView {
                     "Dragonfly+ (p {p}, leaves {leaves}, spines {spines}, h {h}) of {groups} groups, "
                 )?;
                 write!(f, "{}", joined(*cables_between_groups))?;
+                missing_cables
+            }
+            ShapeView::Hyperx { p, dimensions, missing_cables } => {
+                write!(f, "HyperX (p {p}) of {} switches", dimensions.iter().join(" x "))?;
                 missing_cables
             }
             ShapeView::Kns { k, n, s, p, dimensions, missing_cables } => {

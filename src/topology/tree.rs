@@ -10,9 +10,10 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::graph::{Graph, SparseCounts, UNREACHED, near_top};
-use super::shape::tree_like_shape;
+use super::shape::{is_plain_tree, tree_like_shape};
 use crate::fabric::{Fabric, Links};
 
 /// More than any real tree has, and few enough to tell a tree from a long chain.
@@ -28,7 +29,11 @@ impl Tree {
     pub fn recognise(fabric: &Fabric, links: &Links) -> Result<Tree, String> {
         let graph = &Graph::new(fabric, links);
         let (tree, is_certain) = Tree::of(graph)?;
-        match if is_certain { None } else { tree_like_shape(graph) } {
+        match if is_certain {
+            None
+        } else {
+            tree_like_shape(graph).filter(|other| !is_plain_tree(graph, &tree, other))
+        } {
             Some(shape) => Err(format!("{} is part of a {}", graph.label(0), shape.view(fabric, links))),
             None => Ok(tree),
         }
@@ -54,6 +59,14 @@ impl Tree {
         let hosts_above: u32 = (0..graph.len()).filter(|&s| tree.levels[s] > 0).map(|s| graph.hosts[s]).sum();
         let few_above = (20 * hosts_above as usize) < graph.fabric.endpoints().len();
         Ok((tree, all_related && few_above && strays(graph, &odd).next().is_none() && has_square(graph)))
+    }
+
+    /// Whether all cables join adjacent levels, all leaves have common ancestors, and hosts sit only on
+    /// leaves and their parents.
+    pub(super) fn is_flawless(&self, graph: &Graph) -> bool {
+        graph.edges().all(|(a, b)| self.levels[a].abs_diff(self.levels[b]) == 1)
+            && (0..graph.len()).all(|switch| self.levels[switch] < 2 || graph.hosts[switch] == 0)
+            && self.check_ancestors(graph) == Ok(true)
     }
 
     /// The number of levels.
@@ -213,12 +226,21 @@ fn levels(graph: &Graph, odd: &[bool]) -> Vec<u32> {
     let (distance, order) = graph.search(without_cores(graph, full_leaves(graph, odd)), crosses);
     let mut levels = vec![UNREACHED; graph.len()];
     let mut shared = SparseCounts::new(graph.len());
+    let rings = order.chunk_by(|&a, &b| distance[a] == distance[b]);
+    let usual_degree: FxHashMap<u32, usize> =
+        rings.map(|ring| (distance[ring[0]], near_top(ring.iter().map(|&s| graph.degree(s)), 2))).collect();
     for &switch in &order {
         let hops = distance[switch];
         let below = graph.around(switch).filter(|&s| hops > 0 && levels[s] == hops - 1).collect_vec();
         let rises = match below.len() {
             _ if hops < 2 => true,
             0 => false,
+            // A spare leaf whose few cables go to different pods has no sibling, but is no core either.
+            _ if 2 * graph.degree(switch) <= usual_degree[&hops]
+                && graph.around(switch).all(|s| distance[s] < hops) =>
+            {
+                false
+            }
             1 => graph.degree(switch) > 1 && graph.hosts[switch] == 0,
             count => {
                 shared.clear();

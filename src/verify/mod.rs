@@ -37,7 +37,8 @@ pub(crate) use transition::{Transition, transition};
 pub(crate) use verdict::{Analysis, Cause, CreditLoop, Loss};
 pub use verdict::{Load, LoopChannel, Verdict};
 
-use crate::fabric::{Fabric, Lid, Links, Node, Port};
+use crate::fabric::{Fabric, Lid, Link, Links, Node, Port};
+use crate::floor::Floors;
 use crate::progress::{Progress, SILENT};
 use crate::routing::{PortSets, Routing};
 use delivery::Lost;
@@ -148,8 +149,22 @@ pub(crate) fn analyse(
         || bisection::effective(&context, totals.max_hops),
     );
     let link_loads: Vec<u64> = totals.loads.iter().map(|&load| u64::from(load)).collect();
+    let max_load = link_loads.iter().copied().max().unwrap_or(0);
+    let usual = fabric.assumed_rate();
+    let weighted = |(link, &load): (&Link, &u64)| {
+        load as f64 * usual.gbps().0
+            / fabric.cable(link.near()).and_then(|cable| cable.rate).unwrap_or(usual).gbps().0
+    };
     let load = Load {
-        max_load: link_loads.iter().copied().max().unwrap_or(0),
+        max_load,
+        floor: Floors::new(fabric, &context.links).quick(if verdict.undelivered_pairs == 0 {
+            max_load
+        } else {
+            u64::MAX
+        }),
+        weighted_max_load: rounded(
+            context.links.all().iter().zip(&link_loads).map(weighted).fold(0.0, f64::max),
+        ),
         bisection: rounded(bisection),
         mean_hops: rounded(link_loads.iter().sum::<u64>() as f64 / totals.delivered.max(1) as f64),
         max_hops: totals.max_hops,

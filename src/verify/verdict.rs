@@ -99,6 +99,10 @@ impl LoopChannel {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Load {
     pub(crate) max_load: u64,
+    /// No routing that delivers all pairs has a lower `max_load`.
+    pub(crate) floor: u64,
+    /// The highest load × the fabric's commonest rate / the link's own rate.
+    pub(crate) weighted_max_load: f64,
     pub(crate) bisection: f64,
     /// Links between switches, over the pairs that are delivered.
     pub(crate) mean_hops: f64,
@@ -109,6 +113,16 @@ impl Load {
     /// The most ordered host pairs that cross one link between switches.
     pub fn max_load(&self) -> u64 {
         self.max_load
+    }
+
+    /// No routing of this fabric that delivers all pairs has a lower [`Load::max_load`].
+    pub fn floor(&self) -> u64 {
+        self.floor
+    }
+
+    /// As [`Load::max_load`], but a pair counts twice on a link of half the fabric's commonest rate.
+    pub fn weighted_max_load(&self) -> f64 {
+        self.weighted_max_load
     }
 
     /// The mean share of a link that a flow gets when hosts are paired at random.

@@ -5,17 +5,18 @@ use std::path::{Path, PathBuf};
 use crate::support::project_path;
 
 /// Each layer, and the others that it may use besides `error`, `progress` and `spelling`.
-const LAYERS: [(&str, &str); 13] = [
+const LAYERS: [(&str, &str); 14] = [
     ("fabric", ""),
     ("routing", "fabric"),
     ("traffic", "fabric routing"),
     ("topology", "fabric"),
-    ("engine", "fabric routing topology"),
-    ("verify", "fabric routing"),
+    ("floor", "fabric"),
+    ("engine", "fabric routing topology floor"),
+    ("verify", "fabric routing floor"),
     ("format", "fabric routing traffic"),
     ("sim", "fabric routing traffic"),
     ("site", "fabric routing format"),
-    ("ops", "fabric routing traffic topology engine verify format site"),
+    ("ops", "fabric routing traffic topology floor engine verify format site"),
     ("study", "fabric routing traffic topology engine verify format sim site ops"),
     ("report", "fabric routing traffic topology verify format sim site ops study"),
     ("cli", "fabric routing traffic topology engine verify format sim site ops study report"),

@@ -17,7 +17,10 @@ use super::Problem;
 use super::columns::Target;
 use super::link_loads::LinkLoads;
 use super::paths::Paths;
-use super::tuning::balance::{FIRST_PEAK_STEP, SHARDED_FROM, SHARDS, UNIFORM_TRAFFIC, WEIGHTED_ROLES};
+use super::tuning::balance::{
+    FAR_FROM_THE_FLOOR, FIRST_PEAK_STEP, NEAR_THE_FLOOR, PeakEffort, SHARDED_FROM, SHARDS, UNIFORM_TRAFFIC,
+    WEIGHTED_ROLES,
+};
 use crate::fabric::LinkId;
 use shard::{Pass, Shard};
 
@@ -28,18 +31,25 @@ pub(super) struct Reservation {
     pub load: i64,
 }
 
-/// Fills the hosts' columns. `reservations` is by endpoint, or empty.
+/// Fills the hosts' columns, and returns the busy time of the busiest link. `reservations` is by
+/// endpoint, or empty. With a `floor`, it works harder on a peak that is far above that.
 pub(super) fn balance(
     problem: &Problem,
     paths: &dyn Paths,
     targets: &mut [Target],
     reservations: &[Reservation],
-) {
+    floor: Option<f32>,
+) -> f32 {
     let mut balancer = Balancer::new(problem, paths, targets, reservations);
     balancer.run(Pass::First(reservations), "routing");
     balancer.run(Pass::Reroute, "balancing");
-    balancer.reduce_peak();
+    balancer
+        .reduce_peak(if problem.preset.traffic.is_empty() { UNIFORM_TRAFFIC } else { WEIGHTED_ROLES }, 0.0);
+    if let Some(floor) = floor {
+        balancer.reduce_peak(FAR_FROM_THE_FLOOR, floor * NEAR_THE_FLOOR);
+    }
     balancer.run(Pass::SpreadIdle, "spreading the unused entries");
+    balancer.loads.busy_times().fold(0.0, f32::max)
 }
 
 struct Balancer<'a, 'b> {
@@ -84,14 +94,14 @@ impl<'a, 'b> Balancer<'a, 'b> {
         }
     }
 
-    /// Lowers a limit on the links' busy time pass by pass, until a budget of moved load is spent.
-    fn reduce_peak(&mut self) {
-        let effort = if self.problem.preset.traffic.is_empty() { UNIFORM_TRAFFIC } else { WEIGHTED_ROLES };
+    /// Lowers a limit on the links' busy time pass by pass, until a budget of moved load is spent or
+    /// the peak is down to `goal`.
+    fn reduce_peak(&mut self, effort: PeakEffort, goal: f32) {
         let mut times = self.busy_times();
         let (mut budget, mut step) = (effort.share * times.iter().sum::<f32>(), FIRST_PEAK_STEP);
         for _ in 0..effort.passes {
-            let Some(&peak) = times.first() else { break };
-            let limit = limit_with_excess(&times, budget / 2.0).max(peak * (1.0 - step));
+            let Some(&peak) = times.first().filter(|&&peak| peak > goal) else { break };
+            let limit = limit_with_excess(&times, budget / 2.0).max(peak * (1.0 - step)).max(goal * 0.99);
             self.run(Pass::ReducePeak(limit), "relieving the busiest links");
             let excess = |times: &[f32]| times.iter().map(|time| (time - limit).max(0.0)).sum::<f32>();
             let before = std::mem::replace(&mut times, self.busy_times());

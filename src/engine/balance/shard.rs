@@ -139,8 +139,8 @@ impl<'a> Shard<'a> {
     fn read(&mut self, column: &[u8]) {
         let links = self.problem.links;
         for (switch, exits) in self.dag.iter() {
-            let link = links.at(switch, Port(column[switch.index()]));
-            self.tree.set_exit(switch, link.map_or(exits[0], |link| Exit::of(links, link)));
+            let step = links.step(switch, Port(column[switch.index()]));
+            self.tree.set_exit(switch, step.map_or(exits[0], |(link, to)| Exit { link, to }));
         }
     }
 
@@ -226,6 +226,7 @@ impl<'a> Shard<'a> {
         for (switch, exits) in
             self.dag.iter().filter(|&(switch, exits)| self.flow[switch] == 0 && exits.len() > 1)
         {
+            let exits = self.dag.shortest(switch, exits);
             let exit = loop {
                 self.last_exit[switch] = (self.last_exit[switch] + 1) % exits.len();
                 let exit = exits[self.last_exit[switch]];

@@ -55,7 +55,10 @@ impl Detours<'_> {
     fn connect(&mut self, destination: Destination, source: SwitchId) -> Result<OtherRoutes, DetourError> {
         loop {
             let path = self
-                .cheapest_path(destination, source, Freedom::IdleSwitchesOnly)
+                .joins_first
+                .then(|| self.path_by_a_neighbour(destination, source))
+                .flatten()
+                .or_else(|| self.cheapest_path(destination, source, Freedom::IdleSwitchesOnly))
                 .or_else(|| self.cheapest_path(destination, source, Freedom::MayDisplace))
                 .ok_or(DetourError::NoPath(source))?;
             let turns = self.turns_of(&path);

@@ -149,6 +149,8 @@ struct Detours<'a> {
     /// While rebalancing, links whose busy time reaches this are worth a way round.
     near_peak: f32,
     evictions_left: usize,
+    /// Whether to try `path_by_a_neighbour` before a search.
+    joins_first: bool,
     search: Search,
     /// Whether a switch's own traffic is routed first, and is expensive to redirect.
     has_priority: PerSwitch<bool>,
@@ -198,6 +200,7 @@ impl<'a> Detours<'a> {
             mean_load: loads.mean_in_use(),
             loads,
             near_peak: f32::INFINITY,
+            joins_first: true,
             evictions_left: MOST_EVICTIONS,
             has_priority: traffic.sends.entries().map(has_priority).collect(),
             tree: RouteTree::new(links),

@@ -2,7 +2,7 @@
 
 use super::connect::OtherRoutes;
 use super::{Destination, Detours};
-use crate::engine::tuning::detour::NEAR_PEAK;
+use crate::engine::tuning::detour::{NEAR_PEAK, REBALANCING_EFFORT};
 use crate::fabric::LinkId;
 
 impl Detours<'_> {
@@ -11,12 +11,23 @@ impl Detours<'_> {
         let (links, destinations) = (self.problem.links, &self.traffic.destinations);
         let mut is_given_up = links.per_link(false);
         self.evictions_left = 0;
-        while change_budget > 0 {
+        self.joins_first = false;
+        let mut attempts_left = REBALANCING_EFFORT / links.len().max(1);
+        while change_budget > 0 && attempts_left > 0 {
             let busiest =
                 links.ids().max_by_key(|&link| (self.loads.busy_time(link).to_bits(), !is_given_up[link]));
             let Some(link) = busiest.filter(|&link| !is_given_up[link]) else { break };
-            match destinations.iter().find_map(|&destination| self.move_off(link, destination, change_budget))
-            {
+            let takes_it = |destination: &&Destination| {
+                destination.host.is_some()
+                    && self.lft.get(links[link].from, destination.lid) == links[link].port
+            };
+            let users: Vec<Destination> =
+                destinations.iter().filter(takes_it).copied().take(attempts_left).collect();
+            let mut attempt = |destination| {
+                attempts_left -= 1;
+                self.move_off(link, destination, change_budget)
+            };
+            match users.into_iter().find_map(&mut attempt) {
                 Some(changed) => change_budget -= changed,
                 None => is_given_up[link] = true,
             }
@@ -27,9 +38,6 @@ impl Detours<'_> {
     /// It keeps the old routes unless the link gets lighter and no other gets as busy as it was.
     fn move_off(&mut self, link: LinkId, destination: Destination, change_budget: usize) -> Option<usize> {
         let links = self.problem.links;
-        if destination.host.is_none() || self.lft.get(links[link].from, destination.lid) != links[link].port {
-            return None;
-        }
         let (entries, loads) = (self.lft.column(destination.lid).to_vec(), self.loads.clone());
         let peak = loads.busy_time(link);
         self.near_peak = NEAR_PEAK * peak;

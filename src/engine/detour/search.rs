@@ -6,7 +6,7 @@ use std::collections::BinaryHeap;
 use super::{Destination, Detours};
 use crate::engine::cdg::{Cdg, Channel, PerChannel, Turn, TurnState};
 use crate::engine::tuning::detour::{
-    EVICT, NEAR_PEAK_PRICE, NEW_PORT, NEW_TURN, PER_MEAN_LOAD, REDIRECT_BUSY, REDIRECT_IDLE,
+    EVICT, JOINING_SLACK, NEAR_PEAK_PRICE, NEW_PORT, NEW_TURN, PER_MEAN_LOAD, REDIRECT_BUSY, REDIRECT_IDLE,
 };
 use crate::fabric::{LinkId, SwitchId};
 
@@ -50,6 +50,55 @@ impl Search {
 }
 
 impl Detours<'_> {
+    /// The cheapest path that joins a working route with its first hop, if one is nearly as short as
+    /// any. Most holes have such a path, and it is found without a search.
+    pub(super) fn path_by_a_neighbour(
+        &self,
+        destination: Destination,
+        source: SwitchId,
+    ) -> Option<Vec<LinkId>> {
+        let (links, longest) = (self.problem.links, self.distance[source] + JOINING_SLACK);
+        let path = |first: LinkId| {
+            std::iter::once(first).chain(self.tree.path(links[first].to).map(|(_, exit)| exit.link))
+        };
+        let mut best = (f32::INFINITY, None);
+        'exits: for first in links.outgoing(source).filter(|&link| self.tree.arrives(links[link].to)) {
+            let (mut previous, mut cost) = (None, self.change_price(destination, first));
+            for (hops, link) in (1..).zip(path(first)) {
+                cost += 1.0 + self.load_price(link);
+                if hops > longest || cost >= best.0 {
+                    continue 'exits;
+                }
+                let Some((channel, turns)) = self.turn_price(previous, link, Freedom::IdleSwitchesOnly)
+                else {
+                    continue 'exits;
+                };
+                (previous, cost) = (Some(channel), cost + turns);
+            }
+            if cost < best.0 {
+                best = (cost, Some(first));
+            }
+        }
+        Some(path(best.1?).collect())
+    }
+
+    #[inline]
+    fn load_price(&self, link: LinkId) -> f32 {
+        let busy_time = self.loads.busy_time(link);
+        PER_MEAN_LOAD * busy_time / self.mean_load
+            + if busy_time < self.near_peak { 0.0 } else { NEAR_PEAK_PRICE }
+    }
+
+    #[inline]
+    fn change_price(&self, destination: Destination, link: LinkId) -> f32 {
+        let link = &self.problem.links[link];
+        if self.old.is_some_and(|old| old.get(link.from, destination.lid) != link.port) {
+            NEW_PORT
+        } else {
+            0.0
+        }
+    }
+
     /// The links of the cheapest path that passes no switch twice.
     pub(super) fn cheapest_path(
         &mut self,
@@ -98,17 +147,13 @@ impl Detours<'_> {
             Some(_) if !self.is_busy[at] => Some(REDIRECT_IDLE),
             Some(_) => (freedom == Freedom::MayDisplace).then_some(REDIRECT_BUSY),
         };
-        let old_port = self.old.map(|old| old.get(at, destination.lid));
         for link in links.outgoing(at) {
             let Some(redirect) = (if Some(link) == own { Some(0.0) } else { redirect_price }) else {
                 continue;
             };
             let Some((channel, turns)) = self.turn_price(previous, link, freedom) else { continue };
-            let busy_time = self.loads.busy_time(link);
-            let load = PER_MEAN_LOAD * busy_time / self.mean_load
-                + if busy_time < self.near_peak { 0.0 } else { NEAR_PEAK_PRICE };
-            let change = if old_port.is_some_and(|old| old != links[link].port) { NEW_PORT } else { 0.0 };
-            let cost = cost + 1.0 + load + turns + redirect + change;
+            let cost =
+                cost + 1.0 + self.load_price(link) + turns + redirect + self.change_price(destination, link);
             let estimate = (cost + self.distance[links[link].to] as f32).to_bits();
             self.search.heap.push(Reverse(Candidate { estimate, cost: cost.to_bits(), channel, previous }));
         }
@@ -125,15 +170,18 @@ impl Detours<'_> {
         let Some(from) = previous else {
             return Some((self.traffic.first_channels(&self.cdg, link).next()?, 0.0));
         };
-        let joined =
-            self.traffic.first_channels(&self.cdg, self.cdg.link_of(from)).filter(|&other| other != from);
         let price = |from: Channel| match self.cdg.state(Turn { from, link }) {
             TurnState::Present | TurnState::Protected => Some(0.0),
             TurnState::Untried => Some(NEW_TURN),
             TurnState::Blocked if freedom == Freedom::MayDisplace => Some(EVICT),
             TurnState::Blocked | TurnState::Forbidden => None,
         };
-        let total: Option<f32> = joined.chain([from]).map(price).sum();
-        Some((self.cdg.to(Turn { from, link }), total?))
+        let mut total = price(from)?;
+        for joined in
+            self.traffic.first_channels(&self.cdg, self.cdg.link_of(from)).filter(|&other| other != from)
+        {
+            total += price(joined)?;
+        }
+        Some((self.cdg.to(Turn { from, link }), total))
     }
 }

@@ -1,24 +1,32 @@
-//! The fat-tree engine: shortest up/down routes on one VL.
+//! The fat-tree engine: up/down routes on one VL.
 //!
-//! A regular tree gets D-mod-K. On any other, each host first reserves the least used way down to
-//! it, and the balancer then settles all routes around those.
+//! A regular tree gets D-mod-K, and so does one that only lacks some parts, whose broken routes are
+//! then mended. On any other, each host first reserves the least used way down to it, and the
+//! balancer then settles all routes around those. Paths are shortest unless those are too narrow.
 //!
 //! It cannot deadlock because all routes, to switches too, obey one total order (`up_down`).
 //! That order is the tree's own but for a thin subtree (`pivot`), so hosts lose no paths.
 //! D-mod-K costs a few vector operations per column; balancing, a few passes over all links.
 
 mod d_mod_k;
+mod longer_paths;
+mod mend;
 mod pivot;
 mod pods;
 
 use super::balance::{self, Reservation};
+use super::columns::Target;
+use super::tuning::balance::{LONGER_PATHS_MARGIN, NEAR_THE_FLOOR};
+use super::tuning::mend::GOOD_ENOUGH;
 use super::up_down::{self, UpDown};
 use super::{Engine, Problem, Routed, columns, multipath};
 use crate::error::Result;
 use crate::fabric::{EndpointId, LinkId, PerSwitch, SwitchId};
+use crate::floor::Floors;
 use crate::topology::{Shape, Tree};
 use d_mod_k::RegularTree;
 use itertools::Itertools;
+use longer_paths::LongerPaths;
 use pods::Pods;
 
 pub(super) struct FatTreeEngine;
@@ -50,22 +58,61 @@ impl Engine for FatTreeEngine {
         routing.structure.host_order = by_pod.iter().flat_map(|&switch| fabric.hosts_of(switch)).collect();
         let mut targets = columns::targets(fabric, &mut routing.lft);
         up_down.route_unloaded(&mut targets);
-        let regular = problem.is_uniform().then(|| RegularTree::recognise(fabric, links, &levels, &pods));
-        let reason = if let Some(tree) = regular.flatten() {
-            tree.route(&mut targets);
-            "the fabric is a regular fat-tree: D-mod-K"
-        } else {
-            let place = up_down::ranks(&by_pod);
-            targets.sort_by_key(|target| place[target.switch]);
+        let (place, ranks) = (up_down::ranks(&by_pod), up_down.ranks());
+        targets.sort_by_key(|target| place[target.switch]);
+        let floor = || Floors::new(fabric, links).of_busy_time(&problem.inverse_rate);
+        let regular =
+            problem.traffic.is_uniform().then(|| RegularTree::recognise(fabric, links, &levels, &pods));
+        let by_formula = regular.flatten().and_then(|tree| {
+            if tree.has_all_cables && tree.has_all_hosts && problem.is_uniform() {
+                tree.route(&mut targets);
+                return Some("the fabric is a regular fat-tree: D-mod-K");
+            }
+            pivot::keeps_all_paths(links, &levels, &ranks).then(|| tree.route(&mut targets))?;
+            let floor = floor();
+            let peak = mend::mend(problem, &tree, (&levels, &ranks), floor, &mut targets)?;
+            (peak <= floor * GOOD_ENOUGH)
+                .then_some("the fabric is a regular fat-tree with faults: D-mod-K, mended around them")
+        });
+        let reason = by_formula.unwrap_or_else(|| {
             let reservations = reserve_ways_down(problem, &levels, &routing.structure.host_order);
-            balance::balance(problem, &up_down, &mut targets, &reservations);
-            "the fabric is a fat-tree, but not a regular one: balanced up/down routes"
-        };
+            // The floor is for uniform traffic.
+            let floor = problem.traffic.is_uniform().then(floor);
+            match balance_tree(problem, (&up_down, &levels), &mut targets, &reservations, floor) {
+                true => "the fabric is an irregular fat-tree: balanced up/down routes, longer where the shortest are too narrow",
+                false => "the fabric is a fat-tree, but not a regular one: balanced up/down routes",
+            }
+        });
         (routing.structure.levels, routing.structure.ranks, routing.structure.groups) =
-            (levels.to_vec(), up_down.ranks().to_vec(), pods.groups());
+            (levels.to_vec(), ranks.to_vec(), pods.groups());
         multipath::spread_over_port_sets(fabric, &mut routing);
         Ok(Routed { routing, reason: reason.into() })
     }
+}
+
+/// Balances over the shortest paths, and over longer ones too if that lowers a peak which is far above
+/// the floor. Returns whether it does.
+fn balance_tree(
+    problem: &Problem,
+    (up_down, levels): (&UpDown, &PerSwitch<u8>),
+    targets: &mut [Target],
+    reservations: &[Reservation],
+    floor: Option<f32>,
+) -> bool {
+    let peak = balance::balance(problem, up_down, targets, reservations, floor);
+    let longer = LongerPaths::new(problem.links, up_down, levels);
+    if floor.is_some_and(|floor| peak <= floor * NEAR_THE_FLOOR) || !longer.adds_any(targets) {
+        return false;
+    }
+    let columns = targets.iter().flat_map(|target| &target.hosts);
+    let shortest: Vec<Vec<u8>> = columns.map(|column| column.entries.to_vec()).collect();
+    let wide = balance::balance(problem, &longer, targets, reservations, floor);
+    if wide <= peak * LONGER_PATHS_MARGIN {
+        return true;
+    }
+    let columns = targets.iter_mut().flat_map(|target| &mut target.hosts);
+    columns.zip(shortest).for_each(|(column, entries)| column.entries.copy_from_slice(&entries));
+    false
 }
 
 /// The ranks and the groups of a tree. With the same pivot, a failure changes the order only nearby.

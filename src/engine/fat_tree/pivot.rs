@@ -62,3 +62,15 @@ pub(super) fn order(
     }
     order
 }
+
+/// Whether every path that climbs the levels and then descends them is up/down in `ranks` too.
+///
+/// A path breaks the order only at a switch that comes after both its neighbours on the path, and at
+/// least one of those two is a child of it.
+pub(super) fn keeps_all_paths(links: &Links, levels: &PerSwitch<u8>, ranks: &PerSwitch<u32>) -> bool {
+    links.switches().all(|switch| {
+        let mut earlier =
+            links.leaving(switch).iter().map(|link| link.to).filter(|&to| ranks[to] < ranks[switch]);
+        earlier.clone().all(|to| levels[to] > levels[switch]) || earlier.all_equal()
+    })
+}

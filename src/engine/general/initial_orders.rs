@@ -43,6 +43,10 @@ pub(super) fn of_shape(links: &Links, shape: &Shape, may_fall: bool) -> Option<L
             let hub = grid::hub(links, kns);
             Some(LinkOrder::by_key(links, may_fall, |link| dimension_order_with_hubs(kns, &hub, links[link])))
         }
+        Shape::Hyperx(hyperx) => Some(LinkOrder::by_key(links, may_fall, |link| {
+            let Link { from, to, .. } = links[link];
+            hyperx.coordinates.iter().position(|values| values[from.index()] != values[to.index()])
+        })),
         _ => None,
     }
 }

@@ -22,7 +22,7 @@ use super::columns::{self, Target};
 use super::detour::{self, DetourRules};
 use super::fat_tree::FatTreeEngine;
 use super::kns::grid::hub_turns;
-use super::tuning::general::{BALANCING_EFFORT, BALANCING_PASSES, LAYERS_MARGIN, REBALANCED_UP_TO};
+use super::tuning::general::{BALANCING_EFFORT, BALANCING_PASSES, LAYERS_MARGIN, REBALANCED_ONE_IN};
 use super::{Engine, Guarantees, Preset, Problem, Routed, Scope, queuing};
 use crate::error::Result;
 use crate::fabric::{Port, SwitchId};
@@ -76,7 +76,7 @@ fn route_by_order(problem: &Problem, shape: &Shape, vls: u8) -> Result<(Routing,
     let preferred_turns =
         &if let Shape::Kns(kns) = shape { hub_turns(problem.links, kns) } else { Vec::new() };
     let entries = problem.fabric.switch_count() * problem.fabric.host_count();
-    let change_budget = if vls == 1 && entries <= REBALANCED_UP_TO { entries / 100 } else { 0 };
+    let change_budget = if vls == 1 { entries / REBALANCED_ONE_IN } else { 0 };
     let rules = DetourRules { change_budget, preferred_turns, ..DetourRules::new(Scope::AllLids) };
     for order in negotiate::orders(problem, shape, vls > 1) {
         let (mut routing, cost) = balanced_tables(problem, &order, None)?;

@@ -15,8 +15,8 @@ use super::router::Router;
 use crate::engine::Problem;
 use crate::engine::cdg::PairIndex;
 use crate::engine::tuning::general::{
-    DEMAND_MEMORY, FIRST_PENALTY, HISTORY_FROM_PENALTY, HISTORY_STEP, LAST_PENALTY, NEGOTIATION_EFFORT,
-    NEGOTIATION_ROUNDS, UNROUTED_WEIGHT,
+    DEMAND_MEMORY, DETOUR_HANDICAP, FIRST_PENALTY, HISTORY_FROM_PENALTY, HISTORY_STEP, LAST_PENALTY,
+    MORE_STARTS_UP_TO, NEGOTIATED_UP_TO, NEGOTIATION_EFFORT, NEGOTIATION_ROUNDS, UNROUTED_WEIGHT,
 };
 use crate::fabric::{LinkId, PerLink, PerSwitch, Port, SwitchId};
 use crate::topology::Shape;
@@ -26,22 +26,26 @@ pub(super) fn orders(problem: &Problem, shape: &Shape, may_fall: bool) -> Vec<Li
     let links = problem.links;
     let up_down = initial_orders::up_down(links, may_fall);
     let of_shape = initial_orders::of_shape(links, shape, may_fall);
-    let rounds =
-        (NEGOTIATION_EFFORT / (links.switch_count() * links.len()).max(1)).min(*NEGOTIATION_ROUNDS.end());
+    let visits = (links.switch_count() * links.len()).max(1);
+    let rounds = (NEGOTIATION_EFFORT / visits).clamp(*NEGOTIATION_ROUNDS.start(), *NEGOTIATION_ROUNDS.end());
     // On a whole KNS, negotiation finds pure dimension order, whose host routes are ideal. But that
     // leaves the crossbars without routes, and their detours then displace those of the hosts.
     let is_whole_kns = matches!(shape, Shape::Kns(kns) if kns.flaws.is_empty());
-    if rounds < *NEGOTIATION_ROUNDS.start() || (is_whole_kns && of_shape.is_some() && !may_fall) {
+    if visits > NEGOTIATED_UP_TO || (is_whole_kns && of_shape.is_some() && !may_fall) {
         return of_shape.into_iter().chain([up_down]).collect();
     }
     // On one VL, luck decides how the busiest link fares, so more random starts pay.
-    let seeds = if may_fall || rounds < *NEGOTIATION_ROUNDS.end() { 1 } else { 3 };
+    let seeds = if may_fall || visits > MORE_STARTS_UP_TO { 1 } else { 3 };
     let mut starts = vec![(up_down.clone(), 0)];
     starts.extend((0..seeds).map(|seed| (initial_orders::random(links, may_fall, seed), rounds)));
     starts.extend(of_shape.clone().map(|order| (order, 0)));
     starts.push((of_shape.unwrap_or(up_down), rounds));
-    let negotiate = |(order, rounds)| Negotiation::new(problem, order).run(rounds);
-    let results: Vec<(LinkOrder, f64)> = starts.into_par_iter().map(negotiate).collect();
+    let negotiate = |(order, rounds)| {
+        let (order, cost) = Negotiation::new(problem, order).run(rounds);
+        let needs_slow_detours = visits > MORE_STARTS_UP_TO && !order.joins_all_switches(links);
+        (order, if needs_slow_detours { cost * DETOUR_HANDICAP } else { cost })
+    };
+    let results: Vec<(LinkOrder, f64)> = starts.into_par_iter().with_max_len(1).map(negotiate).collect();
     let ranked = results.into_iter().enumerate().sorted_by(|(_, a), (_, b)| a.1.total_cmp(&b.1));
     // The first start is plain up/down, which never fails, so none that is worse is needed.
     ranked.take_while_inclusive(|&(start, _)| start > 0).map(|(_, (order, _))| order).collect()

@@ -1,8 +1,5 @@
 //! The cheapest routes to one switch that keep to an order of the links.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use itertools::Itertools;
 
 use super::order::LinkOrder;
@@ -10,7 +7,7 @@ use crate::engine::Problem;
 use crate::engine::link_loads::LinkLoads;
 use crate::engine::paths::Exit;
 use crate::engine::route_tree::RouteTree;
-use crate::engine::tuning::general::{SHARED_LINK_SURCHARGE, link_price};
+use crate::engine::tuning::general::{LEAST_PRICE, SHARED_LINK_SURCHARGE, link_price};
 use crate::fabric::{EndpointId, LinkId, PerLink, PerSwitch, Port, SwitchId};
 
 /// The destinations from which the mean path length is estimated.
@@ -36,8 +33,8 @@ pub(super) struct Router<'a> {
     best_exit: PerSwitch<Exit>,
     /// The only exit that a switch may take, if it has no choice.
     pinned: PerSwitch<Option<LinkId>>,
-    /// Costs are the bits of positive floats, which order alike.
-    heap: BinaryHeap<Reverse<(u32, SwitchId)>>,
+    /// The switches that wait to be settled, by their cost in steps of the least price.
+    buckets: Vec<Vec<SwitchId>>,
 }
 
 impl<'a> Router<'a> {
@@ -55,7 +52,7 @@ impl<'a> Router<'a> {
             cost: links.per_switch(0.0),
             best_exit: links.per_switch(Exit::default()),
             pinned: links.per_switch(None),
-            heap: BinaryHeap::new(),
+            buckets: Vec::new(),
         }
     }
 
@@ -141,41 +138,68 @@ impl<'a> Router<'a> {
     }
 
     /// Dijkstra's search from the target. `penalty` is the price of a turn that violates the order.
+    ///
+    /// No link costs less than a bucket is wide, so the switches of one bucket cannot improve each
+    /// other, and need no order among themselves (Dial's method).
     pub fn route(&mut self, order: &LinkOrder, target: SwitchId, penalty: f32) {
-        let links = self.problem.links;
         self.tree.reset(target);
         self.cost.fill(f32::INFINITY);
         self.cost[target] = 0.0;
         self.only_falls[target] = order.may_fall;
-        self.heap.push(Reverse((0, target)));
-        while let Some(Reverse((cost, at))) = self.heap.pop() {
-            let cost = f32::from_bits(cost);
-            if cost > self.cost[at] {
+        self.offer_to_neighbours(order, target, u32::MAX, penalty);
+        let mut next = 0;
+        while let Some(bucket) = self.buckets.get_mut(next) {
+            let Some(at) = bucket.pop() else {
+                next += 1;
+                continue;
+            };
+            if self.tree.arrives(at) {
                 continue;
             }
-            // A link into this switch violates the order if its place is after this one.
-            let mut latest_entry = u32::MAX;
-            if at != target {
-                let exit = self.best_exit[at];
-                self.tree.attach(at, exit);
-                let place = order.place[exit.link];
-                let falls_next = self.tree.exit(exit.to).is_none_or(|next| order.place[next.link] < place);
-                self.only_falls[at] = self.only_falls[exit.to] && falls_next;
-                latest_entry = if self.only_falls[at] { u32::MAX } else { place };
-            }
-            for back in links.leaving(at) {
-                let (from, link) = (back.to, back.reverse);
-                let mut total = cost + self.prices[link] + self.surcharges[link];
-                if total < self.cost[from] && order.place[link] > latest_entry {
-                    total += penalty;
+            let exit = self.best_exit[at];
+            self.tree.attach(at, exit);
+            let place = order.place[exit.link];
+            let falls_next = || self.tree.exit(exit.to).is_none_or(|next| order.place[next.link] < place);
+            self.only_falls[at] = self.only_falls[exit.to] && falls_next();
+            self.offer_to_neighbours(order, at, if self.only_falls[at] { u32::MAX } else { place }, penalty);
+            // A settled switch takes no further offer, and this spares a test for that.
+            self.cost[at] = 0.0;
+        }
+        self.buckets.truncate(USUAL_BUCKETS);
+    }
+
+    /// A link into `at` violates the order if its place is after `latest_entry`.
+    #[inline]
+    fn offer_to_neighbours(&mut self, order: &LinkOrder, at: SwitchId, latest_entry: u32, penalty: f32) {
+        let cost = self.cost[at];
+        for back in self.problem.links.leaving(at) {
+            let (from, link) = (back.to, back.reverse);
+            let violation = if order.place[link] > latest_entry { penalty } else { 0.0 };
+            let total = cost + self.prices[link] + self.surcharges[link] + violation;
+            if total < self.cost[from] && self.pinned[from].is_none_or(|pinned| pinned == link) {
+                (self.cost[from], self.best_exit[from]) = (total, Exit { link, to: at });
+                let bucket = bucket_of(total);
+                if bucket >= self.buckets.len() {
+                    self.buckets.resize_with(bucket + 1, Vec::new);
                 }
-                if total < self.cost[from] && self.pinned[from].is_none_or(|pinned| pinned == link) {
-                    self.cost[from] = total;
-                    self.best_exit[from] = Exit { link, to: at };
-                    self.heap.push(Reverse((total.to_bits(), from)));
-                }
+                self.buckets[bucket].push(from);
             }
         }
+    }
+}
+
+/// The buckets of even width, which keep their memory from one search to the next.
+const USUAL_BUCKETS: usize = 128;
+
+/// Beyond the usual buckets, each is 1/16 wider than the last, so that a few overloaded links
+/// cannot call for millions of them. There the order is nearly right, which is enough.
+#[inline]
+fn bucket_of(cost: f32) -> usize {
+    const LAST: f32 = USUAL_BUCKETS as f32 * LEAST_PRICE;
+    if cost < LAST {
+        (cost / LEAST_PRICE) as usize
+    } else {
+        USUAL_BUCKETS + ((cost.to_bits() - LAST.to_bits()) >> 19) as usize
     }
 }
 

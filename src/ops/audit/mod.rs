@@ -7,7 +7,7 @@ mod losses;
 mod request;
 mod unicast;
 
-use std::cmp::Reverse;
+use std::cmp::{Ordering, Reverse};
 use std::path::Path;
 
 use itertools::Itertools;
@@ -25,6 +25,7 @@ use super::summary::{Judged, Summary};
 use crate::engine::Preset;
 use crate::error::Result;
 use crate::fabric::{Fabric, Lid, Links};
+use crate::floor::Floors;
 use crate::progress::Progress;
 use crate::routing::RoutedFabric;
 use crate::routing::{PortSets, Restriction};
@@ -77,6 +78,8 @@ pub struct Audit {
     /// What `route` makes of the same fabric.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) compare: Option<Judged>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) better: Option<Better>,
     /// What the verdict leaves open.
     pub(crate) caveats: Vec<&'static str>,
     pub(crate) notes: Vec<String>,
@@ -97,13 +100,22 @@ impl Audit {
             excuse(fabric, lid, &mut analysis);
         }
         let links = Links::new(fabric);
+        if options.compare {
+            (options.progress)("finding the floor", 0, 0);
+            let reached =
+                if analysis.verdict.undelivered_pairs == 0 { analysis.load.max_load } else { u64::MAX };
+            analysis.load.floor = Floors::new(fabric, &links).tight(reached);
+        }
         let shape = topology::recognise(fabric, &links, &preset.shape);
         let summary = Summary::new(fabric, &links, &shape).with_tables(&routing.provenance.engine, &analysis);
         let compare = options.compare.then(|| {
             let options = route::Options { progress: options.progress, ..route::Options::new(preset) };
             let failed = |error| evidence.notes.push(format!("there is nothing to compare with: {error}"));
-            route::route(fabric.clone(), &options).map_err(failed).ok()?.summary.tables
+            let mut ours = route::route(fabric.clone(), &options).map_err(failed).ok()?.summary.tables?;
+            ours.load.floor = analysis.load.floor;
+            Some(ours)
         });
+        let compare = compare.flatten();
         let is_safe = !options.adaptive || analysis.verdict.adaptive_deadlock_free != Some(false);
         Ok(Audit {
             passes: analysis.verdict.passes() && is_safe && !evidence.flaws.iter().any(Flaw::is_fatal),
@@ -112,7 +124,8 @@ impl Audit {
             caveats: caveats(&routed, &analysis, options.compare),
             flaws: evidence.flaws,
             notes: evidence.notes,
-            compare: compare.flatten(),
+            better: summary.tables.as_ref().zip(compare.as_ref()).map(|(own, ours)| Better::of(own, ours)),
+            compare,
             routed,
             shape,
             analysis,
@@ -120,6 +133,26 @@ impl Audit {
             separation,
             roles,
         })
+    }
+}
+
+/// Which side of a comparison is better: first by the verdict, then by the load that weighs link rates.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Better {
+    Tables,
+    Route,
+    Neither,
+}
+
+impl Better {
+    fn of(tables: &Judged, route: &Judged) -> Better {
+        let rank = |judged: &Judged| (!judged.verdict.passes(), judged.load.weighted_max_load);
+        match rank(tables).partial_cmp(&rank(route)) {
+            Some(Ordering::Less) => Better::Tables,
+            Some(Ordering::Greater) => Better::Route,
+            _ => Better::Neither,
+        }
     }
 }
 

@@ -39,7 +39,7 @@ impl From<Shape> for Tiers {
                 };
                 (Vec::new(), kns.places.iter().map(line).collect())
             }
-            Shape::Irregular => Default::default(),
+            Shape::Hyperx(_) | Shape::Irregular => Default::default(),
         };
         Tiers { levels, groups }
     }

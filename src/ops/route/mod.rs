@@ -167,21 +167,27 @@ pub(crate) struct Options<'a> {
     pub is_live: bool,
     /// The old routing of a repair is loaded through the plugin, even if files would do.
     pub uses_plugin: bool,
+    /// Whether to try a further VL too, and say so if that would pay. It can double the time.
+    pub advises: bool,
     pub progress: Progress<'a>,
 }
 
 impl Options<'_> {
     pub fn new(preset: &Preset) -> Options<'_> {
-        Options { preset, is_live: false, uses_plugin: false, progress: SILENT }
+        Options { preset, is_live: false, uses_plugin: false, advises: false, progress: SILENT }
     }
 }
 
 /// The plan may fail verification: ask `Plan::passes`.
 pub(crate) fn route(fabric: Fabric, options: &Options) -> Result<Plan> {
     roles::check_names(&fabric, options.preset, true)?;
-    let site = Prepared::new(fabric, options, &[])?;
+    let mut site = Prepared::new(fabric, options, &[])?;
     let (routing, reason) = site.route()?;
     let analysis = site.analyse(&routing);
+    if options.advises {
+        let note = site.gain_of_another_vl(&routing, &analysis.load);
+        site.notes.extend(note);
+    }
     site.into_plan(routing, analysis, reason)
 }
 
@@ -249,6 +255,22 @@ impl<'a> Prepared<'a> {
             }
             other => other,
         }
+    }
+
+    /// A note if the general engine would lower the busiest link by a quarter with one more VL.
+    fn gain_of_another_vl(&self, routing: &Routing, load: &Load) -> Option<String> {
+        let is_worth_it = |max_load: u64| 4 * max_load <= 3 * load.max_load && load.max_load > 0;
+        let is_open = self.preset.vls.is_none() && self.preset.ceiling.is_none() && routing.lanes.vls() == 1;
+        if !is_open || !routing.structure.levels.is_empty() || !is_worth_it(load.floor) {
+            return None;
+        }
+        let preset = Preset { vls: Some(2), ..self.preset.clone() };
+        let (other, _) =
+            engine::route(&self.fabric, &self.links, &self.shape, &preset, self.progress).ok()?;
+        let max_load = verify::analyse(&self.fabric, &other, None, self.progress).load.max_load;
+        is_worth_it(max_load).then(|| {
+            format!("with --vls 2, through the plugin, the busiest link would carry {max_load} pairs in place of {}", load.max_load)
+        })
     }
 
     fn analyse(&self, routing: &Routing) -> Analysis {

@@ -35,13 +35,19 @@ impl Request<'_> {
     pub fn plan(&self, progress: Progress, notes: Notes) -> Result<Plan> {
         let output = self.folder_content()?;
         let fabric = self.fabric(notes)?;
-        let options =
-            Options { uses_plugin: output.emit.asks_for_plugin(), progress, ..Options::new(self.preset) };
+        let options = Options {
+            uses_plugin: output.emit.asks_for_plugin(),
+            progress,
+            advises: true,
+            ..Options::new(self.preset)
+        };
         let plan = match self.earlier {
             Some((_, old)) => reroute(old, fabric, &options, self.rebalance),
             None => route(fabric, &options),
         };
-        Ok(Plan { output, ..plan? })
+        let mut plan = plan?;
+        plan.notes.extend(output.emit.note_on_path_sl(&plan.routed));
+        Ok(Plan { output, ..plan })
     }
 
     /// What is asked for overrides what the earlier folder has. A folder that is routed anew goes on

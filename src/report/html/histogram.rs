@@ -52,6 +52,6 @@ fn kind(shape: &Shape, link: &Link) -> String {
             }
             _ => "between routers".into(),
         },
-        Shape::Irregular => "all".into(),
+        Shape::Hyperx(_) | Shape::Irregular => "all".into(),
     }
 }

@@ -58,7 +58,7 @@ impl Layout {
             Shape::Dragonfly(dragonfly) => rings(fabric, &dragonfly.groups, &[]),
             Shape::DragonflyPlus(plus) => rings(fabric, &plus.groups, &plus.levels),
             Shape::Kns(kns) => grid(kns),
-            Shape::Irregular => stress(links),
+            Shape::Hyperx(_) | Shape::Irregular => stress(links),
         };
         Layout { folded: fabric.switch_count() > LEGIBLE, ..layout }
     }

@@ -43,6 +43,9 @@ const FILES: [(File, Option<&str>, &str); 13] = [
     (File::Manifest, None, "manifest.json"),
 ];
 
+/// `path-sl.txt` has a line for each pair of an adapter and a LID. So many take about 300 MB.
+const PATH_SL_PAIRS: usize = 10_000_000;
+
 impl File {
     pub fn all() -> impl Iterator<Item = File> {
         FILES.iter().map(|file| file.0)
@@ -65,6 +68,8 @@ impl File {
 pub(crate) struct Emit {
     files: Vec<File>,
     plugin: bool,
+    /// `path-sl.txt` was asked for by its name, so that it is written at any size.
+    names_path_sl: bool,
     /// Only what OpenSM loads, without the copies that have real LIDs for people and tools.
     is_live: bool,
 }
@@ -74,6 +79,7 @@ impl Default for Emit {
         Emit {
             files: FILES.iter().filter(|f| f.1.is_some()).map(|f| f.0).collect(),
             plugin: false,
+            names_path_sl: false,
             is_live: false,
         }
     }
@@ -90,7 +96,7 @@ impl Emit {
 
     /// The files of a live folder.
     pub fn live(plugin: bool) -> Emit {
-        Emit { files: vec![File::Conf, File::Bundle], plugin, is_live: true }
+        Emit { files: vec![File::Conf, File::Bundle], plugin, names_path_sl: false, is_live: true }
     }
 
     /// Whether the folder gets an `opensm.conf`, and with it all that the options name.
@@ -107,6 +113,15 @@ impl Emit {
     /// Whether `opensm.conf` loads the routing through the plugin.
     pub fn uses_plugin(&self, routed: &RoutedFabric) -> bool {
         self.asks_for_plugin() || needs_plugin(routed)
+    }
+
+    /// Why `path-sl.txt` is left out although the routing has path SLs, if it is.
+    pub fn note_on_path_sl(&self, RoutedFabric { fabric, routing }: &RoutedFabric) -> Option<String> {
+        let pairs = fabric.endpoints().len().pow(2) << fabric.lmc();
+        let is_by_default = self.files.contains(&File::PathSl) && !self.names_path_sl;
+        (is_by_default && routing.path_sl.is_some() && pairs > PATH_SL_PAIRS).then(|| {
+            format!("path-sl.txt would list {pairs} pairs and OpenSM does not read it, so it is left out; --emit all,path-sl writes it")
+        })
     }
 
     /// `configuration` is that of `opensm.conf`, if the folder gets one.
@@ -126,7 +141,7 @@ impl Emit {
         };
         let applies = |file: File| match file {
             File::Sl2Vl => routing.sl2vl.rows().any(|row| row.0 != 0),
-            File::PathSl => routing.path_sl.is_some(),
+            File::PathSl => routing.path_sl.is_some() && self.note_on_path_sl(routed).is_none(),
             File::QosPolicy => {
                 (routing.path_sl.is_some() || !routing.lanes.reserved.is_empty())
                     && qos_policy::can_express(fabric, routing)
@@ -156,7 +171,10 @@ impl FromStr for Emit {
                 word == short || word == name || Some(word) == name.split('.').next()
             };
             match (word, known.clone().find(is_meant)) {
-                (_, Some((file, ..))) => emit.files.push(file),
+                (_, Some((file, ..))) => {
+                    emit.files.push(file);
+                    emit.names_path_sl |= file == File::PathSl;
+                }
                 ("all", _) => emit.files.extend(Emit::default().files),
                 ("plugin", _) => {
                     emit.files.push(File::Conf);

@@ -62,7 +62,7 @@ impl<'a> Collector<'a> {
                 Place::Router { .. } => 0,
                 Place::Indirect { level, .. } => level + 1,
             },
-            Shape::Dragonfly(_) | Shape::Irregular => 0,
+            Shape::Dragonfly(_) | Shape::Hyperx(_) | Shape::Irregular => 0,
         }
     }
 

@@ -4,6 +4,7 @@ mod direct;
 mod draft;
 mod dragonfly;
 mod indirect;
+mod slim_fly;
 pub(crate) mod spec;
 
 use rand::SeedableRng;
@@ -25,6 +26,7 @@ pub(crate) fn generate(spec: &Spec) -> Result<Fabric> {
         Layout::DragonflyPlus(shape) => dragonfly::dragonfly_plus(&mut draft, shape),
         Layout::Torus(shape) => direct::torus(&mut draft, shape),
         Layout::Hyperx(shape) => direct::hyperx(&mut draft, shape),
+        Layout::SlimFly(shape) => slim_fly::slim_fly(&mut draft, shape),
         Layout::Random(shape) => direct::random(&mut draft, shape, &mut rng),
         Layout::Explicit(shape) => direct::explicit(&mut draft, shape),
     }?;

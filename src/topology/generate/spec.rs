@@ -38,6 +38,7 @@ pub(crate) enum Layout {
     Kns(Kns),
     Torus(Torus),
     Hyperx(Hyperx),
+    SlimFly(SlimFly),
     Random(Random),
     Explicit(Explicit),
 }
@@ -138,6 +139,14 @@ pub(crate) struct Hyperx {
     pub p: u16,
     #[serde(default = "one")]
     pub parallel: u16,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SlimFly {
+    pub q: u16,
+    /// By default half a switch's cables to others, rounded up.
+    pub p: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
