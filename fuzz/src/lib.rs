@@ -1,4 +1,4 @@
-//! The targets share one body; `src/ops/fuzz.rs` says what each does.
+//! The targets share one body; `src/fuzz.rs` says what each does.
 
 #[macro_export]
 macro_rules! target {

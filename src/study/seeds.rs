@@ -40,10 +40,13 @@ pub(crate) enum Seeds {
 #[derive(Debug, Default)]
 pub(crate) struct PointCache(Mutex<Cached>);
 
+/// The files that a run read, and its result for each seed.
+type CachedRun = (Arc<[PathBuf]>, Arc<[Value]>);
+
 #[derive(Debug, Default)]
 struct Cached {
     /// The one that was used last comes first.
-    runs: VecDeque<(Arc<[PathBuf]>, Arc<[Value]>)>,
+    runs: VecDeque<CachedRun>,
     lost: Option<PathBuf>,
 }
 

@@ -91,7 +91,8 @@ impl FabricBuilder {
 
     /// Sets the rate of the cables that are added from now on, such as `4xHDR`.
     pub fn set_rate(&mut self, rate: &str) -> Result<(), Error> {
-        self.rate = Some(rate.parse().map_err(|why| Error::InvalidFabric { reason: format!("{why}") })?);
+        self.rate =
+            Some(rate.parse::<LinkRate>().map_err(|why| Error::InvalidFabric { reason: why.to_string() })?);
         Ok(())
     }
 

@@ -160,7 +160,8 @@ fn queues_share_too_few_vls_and_leave_sl2vl_to_the_options() {
 fn the_main_piece_is_routed_when_a_switch_cannot_be_used() {
     let rig = Rig::dragonfly();
     let (fabric, lost) = (&rig.bundle.fabric, local_port(&rig.bundle).switch);
-    let faults: [(fn(&mut DiscoveredPort), &str); 4] = [
+    type Fault = fn(&mut DiscoveredPort);
+    let faults: [(Fault, &str); 4] = [
         (|port| port.is_healthy = false, "OpenSM holds it unhealthy"),
         (|port| port.vls_next = 1, "has 1 VL(s) and needs 2"),
         (|port| port.vls_now = 1, "it gets its VLs only at the end of this sweep"),

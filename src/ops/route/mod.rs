@@ -94,7 +94,7 @@ impl Plan {
         if fabric != prepared.fabric {
             return Err(unfit("its tables are for another fabric".into()));
         }
-        routing.provenance.engine = one_line(engine.name()).into();
+        routing.provenance.engine = one_line(engine.name());
         let analysis = prepared.analyse(&routing);
         prepared.into_plan(routing, analysis, "supplied through the library".into())
     }
