@@ -101,7 +101,8 @@ pub(super) struct Cdg<'a> {
     states: Vec<TurnState>,
     /// Each channel's place in the topological order.
     place: PerChannel<u32>,
-    /// The present turns again, for searching: by `Direction`, the channels next to each one. Empty until `sort`.
+    /// The present turns again, for searching: by `Direction`, the channels next to each one.
+    /// They are listed only when first needed.
     neighbours: [PerChannel<Vec<Channel>>; 2],
     /// Scratch space for `search`, all false between calls.
     visited: PerChannel<bool>,
@@ -186,6 +187,11 @@ impl<'a> Cdg<'a> {
         }
     }
 
+    fn list_neighbours(&mut self) {
+        self.neighbours = [(); 2].map(|()| self.per_channel(Vec::new()));
+        self.turns().collect_vec().into_iter().for_each(|turn| self.update_neighbours(turn, true));
+    }
+
     fn update_neighbours(&mut self, turn: Turn, is_present: bool) {
         let (from, to) = (turn.from, self.to(turn));
         for (direction, own, other) in [(Direction::Downstream, from, to), (Direction::Upstream, to, from)] {
@@ -229,8 +235,7 @@ impl<'a> Cdg<'a> {
 
     /// Orders the channels anew by Kahn's algorithm. Returns false if the graph has a cycle.
     pub fn sort(&mut self) -> bool {
-        self.neighbours = [(); 2].map(|()| self.per_channel(Vec::new()));
-        self.turns().collect_vec().into_iter().for_each(|turn| self.update_neighbours(turn, true));
+        self.list_neighbours();
         let mut in_degree: PerChannel<usize> =
             self.neighbours[Direction::Upstream as usize].iter().map(Vec::len).collect();
         let mut order = self.channels().filter(|&channel| in_degree[channel] == 0).collect_vec();
@@ -324,6 +329,9 @@ impl<'a> Cdg<'a> {
         places: RangeInclusive<u32>,
         goal: Option<Channel>,
     ) -> Vec<Channel> {
+        if self.neighbours[0].is_empty() {
+            self.list_neighbours();
+        }
         let mut visited = std::mem::take(&mut self.visited);
         let (mut found, mut next, mut arrived) = (vec![start], 0, false);
         visited[start] = true;

@@ -14,7 +14,6 @@ mod cdg;
 mod columns;
 mod detour;
 mod dragonfly;
-mod dragonfly_plus;
 mod fat_tree;
 mod general;
 mod hyperx;

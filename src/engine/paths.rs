@@ -7,6 +7,12 @@ pub(super) trait Paths: Sync {
     /// Adds the allowed exits of each switch to `dag`, which holds only `target` so far.
     /// A switch that is left out gets a detour later.
     fn towards(&self, target: SwitchId, dag: &mut PathDag);
+
+    /// Whether some paths lead around missing cables. A few switches then have a choice that
+    /// matters, even where the whole shape has none.
+    fn avoids_faults(&self) -> bool {
+        false
+    }
 }
 
 /// A way out of a switch.
@@ -102,6 +108,11 @@ impl PathDag {
         self.switches.iter().map(move |&(switch, end)| {
             (switch, &self.exits[std::mem::replace(&mut start, end) as usize..end as usize])
         })
+    }
+
+    /// Whether every switch is routed.
+    pub fn is_complete(&self) -> bool {
+        self.switches.len() + 1 == self.routed.len()
     }
 
     /// Whether some switch has more than one exit.

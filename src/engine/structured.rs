@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::detour::{self, DetourError, DetourRules};
 use super::paths::{PathDag, Paths};
+use super::tuning::detour::REBALANCED_UP_TO;
 use super::{Problem, balance, columns, multipath};
 use crate::routing::Routing;
 use crate::topology::Flaws;
@@ -29,7 +30,9 @@ pub(super) fn route(
         dag.has_choice() && !target.hosts.is_empty()
     });
     if has_choice.reduce(|| false, |a, b| a || b) {
-        balance::balance(problem, paths, &mut targets, &[], None);
+        if !(paths.avoids_faults() && balance::balance_sparse(problem, paths, &mut targets)) {
+            balance::balance(problem, paths, &mut targets, &[], None);
+        }
         if fabric.lmc() > 0 {
             targets.par_iter_mut().for_each_init(new_dag, |dag, target| {
                 dag.build(paths, target.switch);
@@ -37,7 +40,9 @@ pub(super) fn route(
             });
         }
     }
-    detour::complete(problem, routing, rules)
+    let entries = fabric.switch_count() * fabric.host_count();
+    let change_budget = if paths.avoids_faults() && entries <= REBALANCED_UP_TO { entries / 100 } else { 0 };
+    detour::complete(problem, routing, DetourRules { change_budget, ..rules })
 }
 
 /// The reason to report for a shape that was routed by `method`.

@@ -35,6 +35,17 @@ pub(super) mod balance {
     pub const SHARDED_FROM: usize = 20_000_000;
     /// The number of shards never depends on the machine, so neither do the tables.
     pub const SHARDS: usize = 4;
+
+    /// Ways around faults are balanced alone while at most one switch in so many has a choice.
+    pub const SPARSE_ONE_IN: usize = 3;
+    pub const SPARSE_PASSES: usize = 3;
+
+    /// The price of a link on such a way, whose load is `utilisation` times the mean. The linear
+    /// term keeps the ways short, and the power keeps them off the busiest links.
+    #[inline]
+    pub fn sparse_price(utilisation: f64) -> f64 {
+        utilisation + 0.05 * utilisation.powi(12)
+    }
 }
 
 /// Mending D-mod-K on a tree with missing parts (`fat_tree::mend`). Chosen on three-level trees of
@@ -77,22 +88,39 @@ pub(super) mod detour {
     pub const REDIRECT_BUSY: f32 = 6.0;
     /// For a turn that fits only if others are evicted, which is the last resort.
     pub const EVICT: f32 = 100.0;
-    /// A path through a neighbour is taken without a search if it is at most so many hops longer than the shortest.
+    /// From so many links times destinations with holes, a path through a neighbour is taken without
+    /// a search. That is much quicker, and a little worse.
+    pub const JOINING_FROM: usize = 4_000_000;
+    /// Such a path may be so many hops longer than the shortest.
     pub const JOINING_SLACK: u32 = 3;
-    /// After this many attempts to evict, routing anew is both quicker and better.
-    pub const MOST_EVICTIONS: usize = 400;
+
+    /// How much the search for detours may do before it gives up.
+    #[derive(Clone, Copy)]
+    pub struct Effort {
+        pub evictions: usize,
+        /// The channels that its searches may visit.
+        pub steps: usize,
+    }
+
+    /// After this, routing anew is both quicker and better.
+    pub const USUAL_EFFORT: Effort = Effort { evictions: 400, steps: 1_000_000_000 };
 
     /// While rebalancing, a link with this share of the busiest link's load should get no more.
     pub const NEAR_PEAK: f32 = 0.9;
     /// The link visits that rebalancing may take. Each attempt to move a destination costs one per link.
     pub const REBALANCING_EFFORT: usize = 12_000_000;
-    /// The price of using such a link all the same.
+    /// An engine's own ways around faults can be few. In tables of up to so many entries, one entry
+    /// in a hundred may take any further turns that fit.
+    pub const REBALANCED_UP_TO: usize = 5_000_000;
+    /// The price of using a link near the peak all the same.
     pub const NEAR_PEAK_PRICE: f32 = 1.5;
 }
 
 /// The general engine (`general`). Prices and penalties are in hops.
 pub(super) mod general {
     use std::ops::RangeInclusive;
+
+    use super::detour::Effort;
 
     /// The link visits that balancing may take, which trades time for balance on large fabrics.
     pub const BALANCING_EFFORT: usize = 150_000_000;
@@ -105,6 +133,24 @@ pub(super) mod general {
     #[inline]
     pub fn link_price(utilisation: f32, inverse_rate: f32) -> f32 {
         LEAST_PRICE * inverse_rate.sqrt() + 0.4 * utilisation + 0.1 * utilisation.powi(5)
+    }
+
+    /// The last passes reroute what crosses a link with this share of the busiest link's load.
+    pub const NEAR_PEAK: f32 = 0.95;
+    pub const PEAK_PASSES: usize = 12;
+    /// The link visits that they may take.
+    pub const PEAK_EFFORT: usize = 40_000_000;
+
+    /// What is added in those passes to the price of a link with this share of the busiest link's load.
+    #[inline]
+    pub fn peak_price(share: f32) -> f32 {
+        2.0 * share.min(4.0).powi(16)
+    }
+
+    /// What those passes minimise, summed over the links. The square protects the bisection.
+    #[inline]
+    pub fn link_cost(utilisation: f32, peak: f32) -> f64 {
+        f64::from(utilisation).powi(2) + f64::from(utilisation / peak).min(4.0).powi(24)
     }
 
     /// The surcharge on a link that another LID of the same port takes, as a share of its price.
@@ -121,8 +167,12 @@ pub(super) mod general {
     pub const NEGOTIATION_ROUNDS: RangeInclusive<usize> = 24..=60;
     /// Up to so many link visits in a round, luck is worth more starts from random orders.
     pub const MORE_STARTS_UP_TO: usize = 1_000_000;
-    /// Beyond that, detours take long, so an order that needs them must be better by this factor.
-    pub const DETOUR_HANDICAP: f64 = 2.0;
+    /// Up to that size, so many orders get complete tables, and the best of those is kept.
+    pub const RIVALS: usize = 4;
+    /// What the detours of such an order may take. One that needs more ends up badly balanced.
+    pub const DETOURS_OF_A_RIVAL: Effort = Effort { evictions: 40, steps: 3_000_000 };
+    /// The same, if none of them could be completed.
+    pub const DETOURS_OF_AN_ORDER: Effort = Effort { evictions: 400, steps: 30_000_000 };
     /// Beyond so many visits, negotiation would take minutes, and the initial orders are used as they are.
     pub const NEGOTIATED_UP_TO: usize = 300_000_000;
     /// The penalty for a turn that violates the order grows from the first value to the last.

@@ -236,7 +236,7 @@ fn levels(graph: &Graph, odd: &[bool]) -> Vec<u32> {
             _ if hops < 2 => true,
             0 => false,
             // A spare leaf whose few cables go to different pods has no sibling, but is no core either.
-            _ if 2 * graph.degree(switch) <= usual_degree[&hops]
+            _ if 2 * graph.degree(switch) < usual_degree[&hops]
                 && graph.around(switch).all(|s| distance[s] < hops) =>
             {
                 false

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::support::{BINARY, Run, Scratch, project, project_path};
+use crate::support::{BINARY, Run, Scratch, project, project_path, quoted, shared};
 
 fn sample(name: &str) -> String {
     project(&format!("ibnetdiscover-samples/{name}.topo"))
@@ -152,4 +152,24 @@ fn a_guid_file_is_read_beside_its_preset_and_a_bad_line_is_named() {
     scratch.write("io.txt", "oss1\n");
     scratch.lanewright("route f.topo --dry-run --engine p.toml").exits(2).says("io.txt:1");
     scratch.lanewright("route f.topo --dry-run --engine dragonfli").exits(2).says("did you mean `dragonfly`");
+}
+
+#[test]
+fn shapes_that_mislead_are_recognised_and_routed_well() {
+    let scratch = Scratch::new();
+    let route = |case: &str| {
+        let path = shared(&format!("cases/{case}.topo"))?;
+        Some(scratch.lanewright(&format!("route {} --dry-run --json", quoted(&path))).exits(0).json())
+    };
+    let Some(spare) = route("spare-leaf") else { return };
+    assert_eq!(spare["topology"]["switches_per_level"], serde_json::json!([14, 16, 4]));
+    assert!(spare["load"]["max_load"].as_u64() <= Some(96), "{spare}");
+    for case in ["bring-up", "tall-tree"] {
+        assert_eq!(route(case).unwrap()["topology"]["kind"], "fat-tree", "{case}");
+    }
+    assert_eq!(route("hyperx").unwrap()["needs_plugin"], false);
+    let cube = route("enhanced-hypercube").unwrap();
+    assert_eq!((&cube["load"]["max_load"], &cube["vls"]), (&648.into(), &1.into()));
+    let notes = route("slim-fly").unwrap()["notes"].to_string();
+    assert!(notes.contains("--vls 2"), "{notes}");
 }

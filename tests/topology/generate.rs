@@ -43,7 +43,8 @@ fn flags_give_the_shape_that_inspect_finds() {
         ("dragonfly-plus -p 2 --leaves 4 --spines 2 -h 2", json!({"kind": "dragonfly-plus", "groups": 5})),
         ("kns -k 8 -n 2 -s 3 -p 2", json!({"kind": "kns", "k": 8, "n": 2, "s": 3, "p": 2})),
         ("torus --dims 4,5 --mesh", json!({"kind": "irregular", "min_degree": 2, "max_degree": 4})),
-        ("hyperx --dims 3,3,3 --parallel 2", json!({"kind": "irregular", "max_degree": 12})),
+        ("hyperx --dims 3,3,3 --parallel 2", json!({"kind": "hyperx"})),
+        ("slim-fly -q 5", json!({"kind": "irregular", "min_degree": 7, "max_degree": 7})),
         ("random --switches 30 --degree 5", json!({"kind": "irregular", "min_degree": 5})),
     ];
     for (arguments, wanted) in cases {

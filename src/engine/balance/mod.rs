@@ -9,6 +9,7 @@
 //!    do send packets through them.
 
 mod shard;
+mod sparse;
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -23,6 +24,7 @@ use super::tuning::balance::{
 };
 use crate::fabric::LinkId;
 use shard::{Pass, Shard};
+pub(super) use sparse::balance_sparse;
 
 /// Load that is put on links for a host before its routes are known, so that others keep off them.
 #[derive(Clone, Default)]

@@ -67,8 +67,8 @@ impl Detours<'_> {
                 Ok(()) => return Ok(self.commit(destination, &path)),
                 Err(index) if before[index] == TurnState::Untried => self.cdg.block_last(&turns[..=index]),
                 Err(_) => {
-                    self.evictions_left =
-                        self.evictions_left.checked_sub(1).ok_or(DetourError::NoPath(source))?;
+                    self.effort_left.evictions =
+                        self.effort_left.evictions.checked_sub(1).ok_or(DetourError::NoPath(source))?;
                     if self.insert_by_eviction(&turns) {
                         return Ok(OtherRoutes::Broken);
                     }

@@ -21,7 +21,7 @@ use super::cdg::{Cdg, LinkPair, Turn, TurnState};
 use super::link_loads::LinkLoads;
 use super::paths::Exit;
 use super::route_tree::RouteTree;
-use super::tuning::detour::MOST_EVICTIONS;
+use super::tuning::detour::{Effort, JOINING_FROM, USUAL_EFFORT};
 use super::{Problem, Scope};
 use crate::fabric::{Fabric, LinkId, Links, Node, PerSwitch, Port, SwitchId};
 use crate::routing::{Lft, Routing};
@@ -42,6 +42,7 @@ pub(super) struct DetourRules<'a> {
     pub ranks: Option<&'a PerSwitch<u32>>,
     /// Whether the given routes may have a cycle, so that they are checked even without holes.
     pub check_cdg: bool,
+    pub effort: Effort,
 }
 
 impl DetourRules<'_> {
@@ -53,6 +54,7 @@ impl DetourRules<'_> {
             preferred_turns: &[],
             ranks: None,
             check_cdg: false,
+            effort: USUAL_EFFORT,
         }
     }
 }
@@ -81,6 +83,11 @@ impl DetourError {
 /// The turns that the traffic within `scope` takes. The graph is not sorted yet.
 pub(super) fn turns_in_use<'a>(problem: &'a Problem, routing: &Routing, scope: Scope) -> Cdg<'a> {
     ProtectedTraffic::new(problem, routing, scope).follow(problem, routing).0
+}
+
+/// The load of the routes that arrive.
+pub(super) fn loads<'a>(problem: &'a Problem, routing: &Routing) -> LinkLoads<'a> {
+    ProtectedTraffic::new(problem, routing, Scope::Adapters).follow(problem, routing).1
 }
 
 /// Gives every switch a route to every LID. Each entry must be `Port::NO_ROUTE` or arrive already.
@@ -148,7 +155,7 @@ struct Detours<'a> {
     mean_load: f32,
     /// While rebalancing, links whose busy time reaches this are worth a way round.
     near_peak: f32,
-    evictions_left: usize,
+    effort_left: Effort,
     /// Whether to try `path_by_a_neighbour` before a search.
     joins_first: bool,
     search: Search,
@@ -189,6 +196,7 @@ impl<'a> Detours<'a> {
         let has_priority = |(switch, &sends): (SwitchId, &bool)| {
             sends && (rules.ranks.is_some() || fabric.endpoints_of(switch).next().is_some())
         };
+        let joins_first = pending.len() * links.len() > JOINING_FROM;
         Ok(Detours {
             problem,
             traffic,
@@ -200,8 +208,8 @@ impl<'a> Detours<'a> {
             mean_load: loads.mean_in_use(),
             loads,
             near_peak: f32::INFINITY,
-            joins_first: true,
-            evictions_left: MOST_EVICTIONS,
+            joins_first,
+            effort_left: rules.effort,
             has_priority: traffic.sends.entries().map(has_priority).collect(),
             tree: RouteTree::new(links),
             distance: links.per_switch(Links::UNREACHED),

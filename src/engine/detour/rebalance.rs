@@ -2,7 +2,7 @@
 
 use super::connect::OtherRoutes;
 use super::{Destination, Detours};
-use crate::engine::tuning::detour::{NEAR_PEAK, REBALANCING_EFFORT};
+use crate::engine::tuning::detour::{Effort, NEAR_PEAK, REBALANCING_EFFORT};
 use crate::fabric::LinkId;
 
 impl Detours<'_> {
@@ -10,7 +10,7 @@ impl Detours<'_> {
     pub(super) fn rebalance(&mut self, mut change_budget: usize) {
         let (links, destinations) = (self.problem.links, &self.traffic.destinations);
         let mut is_given_up = links.per_link(false);
-        self.evictions_left = 0;
+        self.effort_left = Effort { evictions: 0, steps: REBALANCING_EFFORT };
         self.joins_first = false;
         let mut attempts_left = REBALANCING_EFFORT / links.len().max(1);
         while change_budget > 0 && attempts_left > 0 {

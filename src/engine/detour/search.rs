@@ -111,6 +111,7 @@ impl Detours<'_> {
         self.search.heap.clear();
         self.expand(destination, source, None, 0.0, freedom);
         while let Some(Reverse(Candidate { cost, channel, previous, .. })) = self.search.heap.pop() {
+            self.effort_left.steps = self.effort_left.steps.checked_sub(1)?;
             let at = links[self.cdg.link_of(channel)].to;
             let left_here = |earlier: Channel| links[self.cdg.link_of(earlier)].from == at;
             if self.search.reached[channel].0 == self.search.number

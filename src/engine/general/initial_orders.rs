@@ -6,11 +6,11 @@ use rand_pcg::Pcg64Mcg;
 
 use super::order::LinkOrder;
 use crate::engine::kns::grid;
-use crate::fabric::{Link, Links, PerLink, SwitchId};
+use crate::fabric::{Link, LinkId, Links, PerLink, PerSwitch, SwitchId};
 use crate::topology::{Kns, Shape};
 
-/// Up/down from a central switch, which joins any connected fabric.
-pub(super) fn up_down(links: &Links, may_fall: bool) -> LinkOrder {
+/// The hops to each switch from a central one.
+fn depths(links: &Links) -> Vec<u32> {
     let farthest = |distances: &[u32]| SwitchId::new(distances.iter().position_max().unwrap_or(0));
     let from_one_end = links.distances([farthest(&links.distances([SwitchId(0)]))]);
     let from_the_other = links.distances([farthest(&from_one_end)]);
@@ -18,7 +18,12 @@ pub(super) fn up_down(links: &Links, may_fall: bool) -> LinkOrder {
         let to_the_ends = from_one_end[switch.index()].max(from_the_other[switch.index()]);
         (to_the_ends, std::cmp::Reverse(links.leaving(switch).len()))
     };
-    let depth = links.distances(links.switches().min_by_key(remoteness));
+    links.distances(links.switches().min_by_key(remoteness))
+}
+
+/// Up/down from a central switch, which joins any connected fabric.
+pub(super) fn up_down(links: &Links, may_fall: bool) -> LinkOrder {
+    let depth = depths(links);
     let rank = |switch: SwitchId| (i64::from(depth[switch.index()]) << 32) + i64::from(switch.0) + 1;
     // Links up come first, from the deepest switch on. Links down follow, from the root on.
     LinkOrder::by_key(links, may_fall, |link| {
@@ -31,6 +36,50 @@ pub(super) fn random(links: &Links, may_fall: bool, seed: u64) -> LinkOrder {
     let mut random = Pcg64Mcg::seed_from_u64(seed);
     let keys: PerLink<u32> = links.ids().map(|_| random.random()).collect();
     LinkOrder::by_key(links, may_fall, |link| keys[link])
+}
+
+/// A spanning tree whose links stay in up/down order among themselves, like the escape paths of Nue.
+/// Any order that keeps its turns joins all switches.
+pub(super) struct EscapeTree {
+    depth: Vec<u32>,
+    /// Each switch's link to its parent.
+    up: PerSwitch<Option<LinkId>>,
+}
+
+impl EscapeTree {
+    pub fn new(links: &Links) -> EscapeTree {
+        let depth = depths(links);
+        let to_parent = |switch: SwitchId| {
+            links.outgoing(switch).find(|&link| depth[links[link].to.index()] < depth[switch.index()])
+        };
+        EscapeTree { up: links.switches().map(to_parent).collect(), depth }
+    }
+
+    fn has(&self, links: &Links, link: LinkId) -> bool {
+        self.up[links[link].from] == Some(link) || self.up[links[link].to] == Some(links[link].reverse)
+    }
+
+    /// Whether routes in the tree go from one link to the next.
+    pub fn turns(&self, links: &Links, from: LinkId, to: LinkId) -> bool {
+        self.has(links, from) && self.has(links, to) && links[from].reverse != to
+    }
+
+    /// A random order that keeps the tree's turns.
+    pub fn random_order(&self, links: &Links, may_fall: bool, seed: u64) -> LinkOrder {
+        let mut random = Pcg64Mcg::seed_from_u64(seed);
+        let height = f64::from(self.depth.iter().copied().max().unwrap_or(0));
+        let key = |link: LinkId| {
+            let [from, to] = [links[link].from, links[link].to].map(|end| f64::from(self.depth[end.index()]));
+            let within_a_step: f64 = random.random();
+            match self.has(links, link) {
+                true if to < from => height - from + within_a_step,
+                true => height + from + within_a_step,
+                false => 2.0 * height * within_a_step,
+            }
+        };
+        let keys: PerLink<f64> = links.ids().map(key).collect();
+        LinkOrder::by_key(links, may_fall, |link| keys[link].to_bits())
+    }
 }
 
 /// The order that the shape's own engine keeps, if it has one.

@@ -5,7 +5,8 @@
 //! channels are taken in a fixed order, by switches' own packets too, so none wait in a cycle.
 //!
 //! The order is fitted to the traffic (`negotiate`) from several initial orders, of which up/down
-//! always works. `detour` joins the few pairs that another order leaves apart. With VLs to spare,
+//! always works. In a large fabric the order keeps an escape tree, and so joins all pairs too.
+//! `detour` joins the few pairs that another order leaves apart. With VLs to spare,
 //! `layers` lets some pairs violate the order on path SLs. The cost is one shortest-path search
 //! per LID and pass.
 
@@ -13,6 +14,7 @@ mod initial_orders;
 mod layers;
 mod negotiate;
 mod order;
+mod peak;
 mod router;
 
 use itertools::Itertools;
@@ -22,7 +24,10 @@ use super::columns::{self, Target};
 use super::detour::{self, DetourRules};
 use super::fat_tree::FatTreeEngine;
 use super::kns::grid::hub_turns;
-use super::tuning::general::{BALANCING_EFFORT, BALANCING_PASSES, LAYERS_MARGIN, REBALANCED_ONE_IN};
+use super::tuning::general::{
+    BALANCING_EFFORT, BALANCING_PASSES, DETOURS_OF_A_RIVAL, DETOURS_OF_AN_ORDER, LAYERS_MARGIN,
+    MORE_STARTS_UP_TO, REBALANCED_ONE_IN, RIVALS,
+};
 use super::{Engine, Guarantees, Preset, Problem, Routed, Scope, queuing};
 use crate::error::Result;
 use crate::fabric::{Port, SwitchId};
@@ -71,30 +76,59 @@ pub(super) fn route(problem: &Problem, shape: &Shape, vls: u8, why: &str) -> Res
     Ok(Routed { routing, reason: format!("{why}: {method}") })
 }
 
-/// Takes the most promising order whose tables can be completed. Also says how they route.
+/// Tables for one order of the links, with the pairs that it leaves apart joined by detours.
+struct Completed<'a> {
+    order: &'a LinkOrder,
+    routing: Routing,
+    congestion: f64,
+}
+
+/// Takes the best of the promising orders whose tables can be completed. Also says how they route.
 fn route_by_order(problem: &Problem, shape: &Shape, vls: u8) -> Result<(Routing, &'static str)> {
     let preferred_turns =
         &if let Shape::Kns(kns) = shape { hub_turns(problem.links, kns) } else { Vec::new() };
     let entries = problem.fabric.switch_count() * problem.fabric.host_count();
     let change_budget = if vls == 1 { entries / REBALANCED_ONE_IN } else { 0 };
-    let rules = DetourRules { change_budget, preferred_turns, ..DetourRules::new(Scope::AllLids) };
-    for order in negotiate::orders(problem, shape, vls > 1) {
-        let (mut routing, cost) = balanced_tables(problem, &order, None)?;
-        if detour::complete(problem, &mut routing, rules).is_err() {
-            continue;
+    let rules = DetourRules {
+        change_budget,
+        preferred_turns,
+        effort: DETOURS_OF_AN_ORDER,
+        ..DetourRules::new(Scope::AllLids)
+    };
+    let orders = negotiate::orders(problem, shape, vls > 1);
+    let complete = |order, rules| -> Result<Option<Completed>> {
+        let (mut routing, congestion) = balanced_tables(problem, order, None)?;
+        let outcome = detour::complete(problem, &mut routing, rules).ok();
+        Ok(outcome.map(|()| Completed { order, routing, congestion }))
+    };
+    // The last order is the fallback, and no rival.
+    let rivals =
+        if problem.links.len() * problem.links.switch_count() <= MORE_STARTS_UP_TO { RIVALS } else { 1 };
+    let quickly = DetourRules { effort: DETOURS_OF_A_RIVAL, ..rules };
+    let rivals = orders[..rivals.min(orders.len() - 1)].par_iter().map(|order| complete(order, quickly));
+    let rivals: Vec<Option<Completed>> = rivals.collect::<Result<_>>()?;
+    let cost = |rival: &Completed| {
+        let loads = detour::loads(problem, &rival.routing);
+        let squares: f64 = loads.busy_times().map(|time| f64::from(time).powi(2)).sum();
+        (f64::from(loads.busy_times().fold(0.0, f32::max)) * squares).to_bits()
+    };
+    let Completed { order, routing, congestion } = match rivals.into_iter().flatten().min_by_key(cost) {
+        Some(best) => best,
+        None => {
+            let first = orders.iter().find_map(|order| complete(order, rules).transpose());
+            first.ok_or_else(|| GeneralEngine.unfit("the fabric is in pieces".into()))??
         }
-        if !GeneralEngine.guarantees(problem.preset).any_sl
-            && let Some((layered, own_cost)) = layers::route(problem, &order, vls)?
-            && own_cost < cost * LAYERS_MARGIN
-        {
-            return Ok((layered, "short routes, some kept apart by path SLs"));
-        }
-        return Ok(match order.may_fall {
-            true => (routing, "routes that rise in an order of the links, then fall on a second VL"),
-            false => (routing, "routes that rise in an order of the links"),
-        });
+    };
+    if !GeneralEngine.guarantees(problem.preset).any_sl
+        && let Some((layered, own)) = layers::route(problem, order, vls)?
+        && own < congestion * LAYERS_MARGIN
+    {
+        return Ok((layered, "short routes, some kept apart by path SLs"));
     }
-    Err(GeneralEngine.unfit("the fabric is in pieces".into()))
+    Ok(match order.may_fall {
+        true => (routing, "routes that rise in an order of the links, then fall on a second VL"),
+        false => (routing, "routes that rise in an order of the links"),
+    })
 }
 
 /// Tables balanced by rip-up and reroute, and their `Router::congestion`.
@@ -123,6 +157,7 @@ fn balanced_tables(problem: &Problem, order: &LinkOrder, penalty: Option<f32>) -
             router.commit(column.entries, sent);
         }
     }
+    peak::reduce(problem, &mut router, &route, &mut targets);
     targets
         .par_iter_mut()
         .for_each_with(router.clone(), |router, target| route_unloaded(router, &route, target));

@@ -9,14 +9,14 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 use rayon::prelude::*;
 
-use super::initial_orders;
+use super::initial_orders::{self, EscapeTree};
 use super::order::LinkOrder;
 use super::router::Router;
 use crate::engine::Problem;
 use crate::engine::cdg::PairIndex;
 use crate::engine::tuning::general::{
-    DEMAND_MEMORY, DETOUR_HANDICAP, FIRST_PENALTY, HISTORY_FROM_PENALTY, HISTORY_STEP, LAST_PENALTY,
-    MORE_STARTS_UP_TO, NEGOTIATED_UP_TO, NEGOTIATION_EFFORT, NEGOTIATION_ROUNDS, UNROUTED_WEIGHT,
+    DEMAND_MEMORY, FIRST_PENALTY, HISTORY_FROM_PENALTY, HISTORY_STEP, LAST_PENALTY, MORE_STARTS_UP_TO,
+    NEGOTIATED_UP_TO, NEGOTIATION_EFFORT, NEGOTIATION_ROUNDS, UNROUTED_WEIGHT,
 };
 use crate::fabric::{LinkId, PerLink, PerSwitch, Port, SwitchId};
 use crate::topology::Shape;
@@ -34,17 +34,27 @@ pub(super) fn orders(problem: &Problem, shape: &Shape, may_fall: bool) -> Vec<Li
     if visits > NEGOTIATED_UP_TO || (is_whole_kns && of_shape.is_some() && !may_fall) {
         return of_shape.into_iter().chain([up_down]).collect();
     }
-    // On one VL, luck decides how the busiest link fares, so more random starts pay.
-    let seeds = if may_fall || visits > MORE_STARTS_UP_TO { 1 } else { 3 };
-    let mut starts = vec![(up_down.clone(), 0)];
-    starts.extend((0..seeds).map(|seed| (initial_orders::random(links, may_fall, seed), rounds)));
-    starts.extend(of_shape.clone().map(|order| (order, 0)));
-    starts.push((of_shape.unwrap_or(up_down), rounds));
-    let negotiate = |(order, rounds)| {
-        let (order, cost) = Negotiation::new(problem, order).run(rounds);
-        let needs_slow_detours = visits > MORE_STARTS_UP_TO && !order.joins_all_switches(links);
-        (order, if needs_slow_detours { cost * DETOUR_HANDICAP } else { cost })
+    // An order that leaves pairs apart needs detours, which take long in a large fabric. Elsewhere,
+    // and on one VL, luck decides how the busiest link fares, so more random starts pay.
+    let (is_large, tree) = (visits > MORE_STARTS_UP_TO, EscapeTree::new(links));
+    let free_seeds = if is_large {
+        0
+    } else if may_fall {
+        1
+    } else {
+        3
     };
+    let mut starts = vec![(up_down.clone(), 0, None)];
+    starts.extend((0..free_seeds).map(|seed| (initial_orders::random(links, may_fall, seed), rounds, None)));
+    starts.extend(
+        (is_large || !may_fall).then(|| (tree.random_order(links, may_fall, 0), rounds, Some(&tree))),
+    );
+    starts.extend(of_shape.clone().map(|order| (order, 0, None)));
+    starts.push(match of_shape {
+        Some(order) => (order, rounds, None),
+        None => (up_down, rounds, is_large.then_some(&tree)),
+    });
+    let negotiate = |(order, rounds, escape)| Negotiation::new(problem, order, escape).run(rounds);
     let results: Vec<(LinkOrder, f64)> = starts.into_par_iter().with_max_len(1).map(negotiate).collect();
     let ranked = results.into_iter().enumerate().sorted_by(|(_, a), (_, b)| a.1.total_cmp(&b.1));
     // The first start is plain up/down, which never fails, so none that is worse is needed.
@@ -55,6 +65,8 @@ pub(super) fn orders(problem: &Problem, shape: &Shape, may_fall: bool) -> Vec<Li
 struct Negotiation<'a> {
     problem: &'a Problem<'a>,
     order: LinkOrder,
+    /// A tree whose turns the order must keep.
+    escape: Option<&'a EscapeTree>,
     router: Router<'a>,
     /// For each target: the routes to it, and what each switch sends it.
     columns: PerSwitch<Vec<u8>>,
@@ -68,7 +80,7 @@ struct Negotiation<'a> {
 }
 
 impl<'a> Negotiation<'a> {
-    fn new(problem: &'a Problem, order: LinkOrder) -> Negotiation<'a> {
+    fn new(problem: &'a Problem, order: LinkOrder, escape: Option<&'a EscapeTree>) -> Negotiation<'a> {
         let Problem { fabric, links, traffic, .. } = problem;
         let pairs = PairIndex::new(links);
         let sent_to = |target: SwitchId| {
@@ -81,6 +93,7 @@ impl<'a> Negotiation<'a> {
         Negotiation {
             problem,
             order,
+            escape,
             router: Router::new(problem),
             columns: links.per_switch(vec![Port::NO_ROUTE.0; links.switch_count()]),
             sent: links.switches().map(sent_to).collect(),
@@ -160,8 +173,13 @@ impl<'a> Negotiation<'a> {
                 links.incoming(links[link].from).map(|before| (places[before], demand(before, link))),
             );
             gains.extend(links.outgoing(links[link].to).map(|after| (places[after], -demand(link, after))));
-            gains.retain(|&(_, gain)| gain != 0.0);
-            gains.extend([(-1.0, 0.0), (links.len() as f64, 0.0)]);
+            let is_kept = |from, to| self.escape.is_some_and(|tree| tree.turns(links, from, to));
+            let earlier = links.incoming(links[link].from).filter(|&before| is_kept(before, link));
+            let later = links.outgoing(links[link].to).filter(|&after| is_kept(link, after));
+            let first = earlier.map(|before| places[before]).fold(-1.0, f64::max);
+            let last = later.map(|after| places[after]).fold(links.len() as f64, f64::min);
+            gains.retain(|&(place, gain)| gain != 0.0 && first < place && place < last);
+            gains.extend([(first, 0.0), (last, 0.0)]);
             gains.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
             let (mut total, mut best_total, mut best_gap) = (0.0, f32::MIN, 0.0..1.0);
             for (&(low, gain), &(high, _)) in gains.iter().tuple_windows() {

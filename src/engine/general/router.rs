@@ -7,7 +7,7 @@ use crate::engine::Problem;
 use crate::engine::link_loads::LinkLoads;
 use crate::engine::paths::Exit;
 use crate::engine::route_tree::RouteTree;
-use crate::engine::tuning::general::{LEAST_PRICE, SHARED_LINK_SURCHARGE, link_price};
+use crate::engine::tuning::general::{LEAST_PRICE, SHARED_LINK_SURCHARGE, link_cost, link_price, peak_price};
 use crate::fabric::{EndpointId, LinkId, PerLink, PerSwitch, Port, SwitchId};
 
 /// The destinations from which the mean path length is estimated.
@@ -20,6 +20,10 @@ pub(super) struct Router<'a> {
     /// The busy time of every link if all were equal and all paths shortest.
     even_load: f32,
     prices: PerLink<f32>,
+    /// The utilisation around which prices rise steeply, once `price_the_peak` has been called.
+    peak: Option<f32>,
+    /// From then on: how much the sum of all links' `link_cost` has grown.
+    pub total_cost: f64,
     /// What is added to the price of the links that the other LIDs of a port take.
     surcharges: PerLink<f32>,
 
@@ -45,6 +49,8 @@ impl<'a> Router<'a> {
             loads: LinkLoads::idle(problem),
             even_load,
             prices: problem.inverse_rate.iter().map(|&inverse_rate| link_price(0.0, inverse_rate)).collect(),
+            peak: None,
+            total_cost: 0.0,
             surcharges: links.per_link(0.0),
             tree: RouteTree::new(links),
             flow: links.per_switch(0),
@@ -86,13 +92,51 @@ impl<'a> Router<'a> {
         self.tree.write(self.problem.links, column);
     }
 
+    /// Puts the load of a column's routes back on the links.
+    pub fn restore(&mut self, column: &[u8], target: SwitchId, sent: &PerSwitch<i64>) {
+        self.tree.read(self.problem.links, column, target);
+        self.add_load(sent, 1);
+    }
+
     fn add_load(&mut self, sent: &PerSwitch<i64>, times: i64) {
         self.flow.copy_from_slice(sent);
         self.tree.send(&mut self.flow, |link, amount| {
+            let before = self.loads.busy_time(link) / self.even_load;
             self.loads.add(link, times * amount);
             let utilisation = self.loads.busy_time(link) / self.even_load;
             self.prices[link] = link_price(utilisation, self.loads.inverse_rate(link));
+            if let Some(peak) = self.peak {
+                self.prices[link] += peak_price(utilisation / peak);
+                self.total_cost += link_cost(utilisation, peak) - link_cost(before, peak);
+            }
         });
+    }
+
+    /// Makes the links near the present peak expensive, and returns that peak's busy time.
+    pub fn price_the_peak(&mut self) -> f32 {
+        let peak = (self.peak_utilisation() as f32).max(f32::MIN_POSITIVE);
+        for link in self.problem.links.ids() {
+            let utilisation = self.loads.busy_time(link) / self.even_load;
+            self.prices[link] =
+                link_price(utilisation, self.loads.inverse_rate(link)) + peak_price(utilisation / peak);
+        }
+        (self.peak, self.total_cost) = (Some(peak), 0.0);
+        peak * self.even_load
+    }
+
+    /// Whether traffic on a column's routes crosses a link whose busy time is above `limit`.
+    pub fn crosses_above(
+        &mut self,
+        column: &[u8],
+        target: SwitchId,
+        sent: &PerSwitch<i64>,
+        limit: f32,
+    ) -> bool {
+        self.tree.read(self.problem.links, column, target);
+        self.flow.copy_from_slice(sent);
+        let mut crosses = false;
+        self.tree.send(&mut self.flow, |link, _| crosses |= self.loads.busy_time(link) > limit);
+        crosses
     }
 
     /// Makes the links of a column's routes more expensive, until `clear_surcharges`.

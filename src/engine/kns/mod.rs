@@ -17,6 +17,7 @@
 //!
 //! It costs one pass over the switches per switch, and balancing where lines are trees.
 
+mod around_faults;
 mod dimension_order;
 pub(super) mod grid;
 mod line;
@@ -24,10 +25,12 @@ mod line;
 use itertools::Itertools;
 
 use super::detour::DetourRules;
+use super::paths::Paths;
 use super::{Engine, Guarantees, Preset, Problem, Routed, Scope, structured};
 use crate::error::Result;
 use crate::fabric::SwitchId;
 use crate::topology::{Kns, Shape};
+use around_faults::AroundFaults;
 use dimension_order::DimensionOrder;
 use grid::{coordinates, height, hub_turns};
 
@@ -55,13 +58,27 @@ impl Engine for KnsEngine {
             _ => &Kns::recognise(fabric, links, &preset.shape).map_err(|reason| self.unfit(reason))?,
         };
         let scope = self.guarantees(preset).scope;
+        let around_faults = AroundFaults::new(links, kns).filter(|_| scope == Scope::AllLids);
         if scope == Scope::AllLids {
-            self.check_second_vl(problem, kns, vls)?;
+            self.check_second_vl(problem, around_faults.is_none() && !kns.flaws.is_empty(), vls)?;
         }
-        let (paths, mut routing) = (DimensionOrder::new(problem, kns, scope), self.blank_routing(problem)?);
+        let mut routing = self.blank_routing(problem)?;
+        let paths: Box<dyn Paths> = match around_faults {
+            Some(paths) => {
+                routing.sl2vl = paths.sl2vl(problem);
+                Box::new(paths)
+            }
+            None => {
+                let paths = DimensionOrder::new(problem, kns, scope);
+                if scope == Scope::AllLids {
+                    routing.sl2vl = paths.sl2vl(problem);
+                }
+                Box::new(paths)
+            }
+        };
         let (method, check_cdg) = match scope {
             Scope::AllLids => {
-                (routing.sl2vl, routing.lanes.width) = (paths.sl2vl(problem), 2);
+                routing.lanes.width = 2;
                 // The argument above takes each line's network for a tree, which a miswired one need not be.
                 ("the fabric is a KNS: Hybrid-DOR, and a second VL for switch LIDs", kns.stages > 1)
             }
@@ -78,7 +95,7 @@ impl Engine for KnsEngine {
             fabric.switch_ids().map(|s| coordinates(kns, s).last().map_or(0, |&row| row as u32)).collect();
         let rules =
             DetourRules { preferred_turns: &hub_turns(links, kns), check_cdg, ..DetourRules::new(scope) };
-        structured::route(problem, &paths, rules, &mut routing)
+        structured::route(problem, &*paths, rules, &mut routing)
             .map_err(|error| self.unfit(error.explain(fabric)))?;
         Ok(Routed { routing, reason: structured::describe(method, &kns.flaws) })
     }
@@ -87,10 +104,10 @@ impl Engine for KnsEngine {
 impl KnsEngine {
     /// Leaves the fabric to the general engine where there is no second VL, or where that engine
     /// would make better use of it.
-    fn check_second_vl(&self, problem: &Problem, kns: &Kns, vls: u8) -> Result<()> {
+    fn check_second_vl(&self, problem: &Problem, needs_detours: bool, vls: u8) -> Result<()> {
         match problem.obstacle_to_second_vl("Hybrid-DOR with no credit loop for switch LIDs", vls) {
             Some(obstacle) => Err(self.unfit(obstacle)),
-            None if problem.preset.vls.is_some() && !kns.flaws.is_empty() => Err(self.unfit(
+            None if problem.preset.vls.is_some() && needs_detours => Err(self.unfit(
                 "the fabric is a damaged KNS, whose detours spread better with the VLs on offer".into(),
             )),
             None => Ok(()),

@@ -49,7 +49,7 @@ fn by_default_it_needs_neither_the_plugin_nor_path_sls() {
         (plan.engine(), plan.analysis.vls, plan.needs_plugin, plan.needs_path_sls),
         ("general", 1, false, false)
     );
-    assert!(plan.reason.contains("no fat-tree, dragonfly or KNS"));
+    assert!(plan.reason.contains("no fat-tree, dragonfly, KNS or HyperX"));
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_lone_switch_and_a_fabric_without_hosts_are_routed() {
 
 #[test]
 fn the_lids_of_a_port_leave_a_torus_switch_by_different_links() {
-    let (fabric, routing) = routed(Spec::torus(&[4, 4], 1).fabric(), "lmc = 1\nvls = 2");
+    let (fabric, routing) = routed(Spec::torus(&[4, 4], 1).fabric(), "engine = 'general'\nlmc = 1\nvls = 2");
     let differs = |(host, switch)| {
         !fabric.lids(Node::Endpoint(host)).map(|lid| routing.lft.get(switch, lid)).all_equal()
     };
@@ -104,4 +104,10 @@ fn turns_are_refused_exactly_when_they_close_a_cycle() {
             }
         }
     }
+}
+
+#[test]
+fn a_large_random_graph_stays_within_twice_its_floor_on_one_vl() {
+    let plan = plan(Spec::random(400, 8, 1).shuffled(1).fabric(), "");
+    assert!(plan.load().max_load() <= 2 * plan.load().floor(), "{:?}", plan.load());
 }

@@ -151,12 +151,8 @@ fn a_tree_that_loses_and_regains_any_switch_stays_balanced_and_adaptive() {
     let old = plan(Spec::fat_tree(8, 3).fabric(), "");
     for switch in old.fabric().switch_ids().rev().step_by(3) {
         let damaged = topology::without(old.fabric(), &[switch], &[]).unwrap();
-        let (second, _) = repaired(&old, damaged.clone(), 0.0);
-        assert!(
-            second.load().max_load() <= plan(damaged, "").load().max_load() * 3 / 2,
-            "{:?}",
-            second.load()
-        );
+        let (second, _) = repaired(&old, damaged, 0.0);
+        assert!(second.load().max_load() <= second.load().floor() * 5 / 3, "{:?}", second.load());
         let (third, _) = repaired(&second, old.fabric().clone(), 2.0);
         assert!(is_kept(&second) && is_kept(&third), "{}; {}", second.reason, third.reason);
         let (fabric, routing) = (third.fabric(), &third.routed.routing);

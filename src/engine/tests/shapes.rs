@@ -66,6 +66,35 @@ fn damaged_shapes_keep_their_engine_and_most_of_their_bisection() {
 }
 
 #[test]
+fn damaged_shapes_stay_near_their_floor() {
+    let shapes = [(Spec::dragonfly(4, 8, 4), 1.15), (Spec::kns(16, 2, 1, 1), 1.3)];
+    for ((spec, factor), seed) in shapes.into_iter().cartesian_product(10..13) {
+        let plan = plan(spec.failed(2.0).shuffled(seed).fabric(), "");
+        let load = plan.load();
+        assert!(load.max_load() as f64 <= factor * load.floor() as f64, "{}: {load:?}", plan.engine());
+    }
+}
+
+#[test]
+fn ways_around_faults_close_no_loop_however_many_there_are() {
+    let parallel = Spec::dragonfly(1, 5, 2).grouped(Some(4), Arrangement::Circulant);
+    let shapes = [Spec::dragonfly(1, 4, 2), Spec::dragonfly(1, 7, 2), parallel, Spec::kns(7, 2, 1, 1)];
+    for (spec, percent, seed) in itertools::iproduct!(shapes, [3.0, 8.0, 14.0], 0..6) {
+        let Ok(fabric) = crate::topology::generate(&spec.failed(percent).shuffled(seed)) else { continue };
+        // This checks delivery and credit loops, for switch LIDs too.
+        assert!(plan(fabric, if seed % 2 == 0 { "" } else { "lmc = 1" }).verdict().any_sl);
+    }
+}
+
+#[test]
+fn a_hyperx_is_minimal_on_one_vl() {
+    let plan = plan(Spec::hyperx(&[4, 3, 5], 2).shuffled(2).fabric(), "");
+    assert_eq!((plan.engine(), plan.analysis.vls, plan.load().max_hops), ("hyperx", 1, 3));
+    // A cable of the shortest dimension carries the pairs of p² × (all switches / its length).
+    assert_eq!(plan.load().max_load(), 4 * 60 / 3);
+}
+
+#[test]
 fn adapters_on_crossbars_need_the_second_vl() {
     let fabric = Spec::kns(4, 2, 1, 1).fabric();
     let mut builder = fabric.to_builder();

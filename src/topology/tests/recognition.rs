@@ -128,12 +128,11 @@ fn other_shapes_are_refused_as_trees_by_name() {
 
 #[test]
 fn shapeless_fabrics_are_irregular_and_every_refusal_names_a_switch() {
-    let tori: [&[u16]; 9] =
-        [&[5], &[8], &[4, 4], &[3, 4], &[3, 5], &[2, 2, 2], &[3, 3, 3], &[4, 4, 4], &[6, 6]];
+    let tori: [&[u16]; 6] = [&[5], &[8], &[4, 5], &[3, 5], &[3, 3, 5], &[6, 6]];
     let random = iproduct!([(20, 3), (32, 4), (40, 8), (128, 8), (64, 16)], 0..4)
         .map(|((n, d), seed)| Spec::random(n, d, 2).shuffled(seed));
     let specs = tori.into_iter().map(|dims| Spec::torus(dims, 2).shuffled(1)).chain(random);
-    for spec in specs.chain([Spec::hyperx(&[4, 4, 4], 1).shuffled(1)]) {
+    for spec in specs {
         let fabric = spec.fabric();
         assert_eq!(shape(&fabric), Shape::Irregular, "{:?}", spec.shape);
         let (links, hints) = (&Links::new(&fabric), &Hints::default());
@@ -143,6 +142,23 @@ fn shapeless_fabrics_are_irregular_and_every_refusal_names_a_switch() {
             Kns::recognise(&fabric, links, hints).unwrap_err(),
         ];
         assert!(reasons.iter().all(|reason| reason.contains("switch0")), "{reasons:?}");
+    }
+}
+
+#[test]
+fn a_grid_whose_lines_are_fully_cabled_is_a_hyperx() {
+    // A ring of three is fully cabled, and one of four is a square.
+    let tori: [(&[u16], &[usize]); 4] =
+        [(&[4, 4], &[2; 4]), (&[3, 4], &[2, 2, 3]), (&[2, 2, 2], &[2; 3]), (&[3, 3, 3], &[3; 3])];
+    let tori = tori.map(|(dims, sizes)| (Spec::torus(dims, 2), sizes));
+    for (spec, sizes) in tori.into_iter().chain([(Spec::hyperx(&[4, 5, 3], 1), &[3, 4, 5][..])]) {
+        let Shape::Hyperx(found) = shape(&spec.clone().shuffled(1).fabric()) else {
+            panic!("{:?}", spec.shape)
+        };
+        assert_eq!(
+            (found.dimensions.iter().copied().sorted().collect_vec(), found.missing),
+            (sizes.to_vec(), 0)
+        );
     }
 }
 
@@ -182,8 +198,14 @@ fn dragonflies_with_fewer_groups_are_flawless() {
         let fabric = Spec::dragonfly(1, a, h).grouped(Some(groups), arrangement).shuffled(3).fabric();
         // With one cable from each switch to each other group, rows and columns are both groups.
         let sizes = [a, if groups == h + 1 { groups } else { a }].map(usize::from);
-        let is_right =
-            matches!(shape(&fabric), Shape::Dragonfly(d) if d.flaws.is_empty() && sizes.contains(&d.a));
+        let is_right = match shape(&fabric) {
+            Shape::Dragonfly(found) => found.flaws.is_empty() && sizes.contains(&found.a),
+            // Where those cables join like places, it is a grid, which needs only one VL.
+            Shape::Hyperx(found) => {
+                found.missing == 0 && found.dimensions.iter().product::<usize>() == usize::from(a * groups)
+            }
+            _ => false,
+        };
         (!is_right).then(|| format!("a {a} h {h} groups {groups} {arrangement:?}: {}", described(&fabric)))
     }));
 }

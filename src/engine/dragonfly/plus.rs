@@ -17,8 +17,8 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use super::paths::{PathDag, Paths};
-use super::up_down::UpDown;
+use crate::engine::paths::{PathDag, Paths};
+use crate::engine::up_down::UpDown;
 use crate::fabric::{Links, PerSwitch, SwitchId};
 
 /// The minimal routes between leaves, with up/down routes to and from the spines added.

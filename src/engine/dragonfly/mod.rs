@@ -12,16 +12,22 @@
 //!
 //! It costs one pass over the local links per switch, and balancing where cables are parallel.
 
+mod around_faults;
+mod minimal;
+mod plus;
+
 use itertools::Itertools;
 
 use super::detour::DetourRules;
-use super::dragonfly_plus::WithSpines;
-use super::paths::{Exit, PathDag, Paths};
+use super::paths::Paths;
 use super::{Engine, Problem, Routed, Scope, queuing, structured};
 use crate::error::Result;
-use crate::fabric::{Fabric, Link, Links, PerSwitch, Port, SwitchId};
+use crate::fabric::{Fabric, Links, PerSwitch, Port, SwitchId};
 use crate::routing::{Routing, Sl2Vl, SwitchSl2Vl, Vl, VlMap};
 use crate::topology::{Dragonfly, DragonflyPlus, Shape};
+use around_faults::AroundFaults;
+use minimal::Minimal;
+use plus::WithSpines;
 
 pub(super) struct DragonflyEngine;
 
@@ -60,9 +66,10 @@ impl DragonflyEngine {
             return Err(self.unfit(obstacle));
         }
         let (groups, mut routing) = (shape.groups.clone().into(), self.blank_routing(problem)?);
-        routing.sl2vl = vc_shifting(problem.fabric, problem.links, &groups);
+        let paths = AroundFaults::new(problem.links, Minimal::new(problem.links, &groups, None));
+        routing.sl2vl = vc_shifting(problem.fabric, problem.links, &groups, paths.shifting_turns());
         routing.lanes.width = 2;
-        self.fill(problem, &groups, &Minimal::new(problem.links, &groups, None), &mut routing)?;
+        self.fill(problem, &groups, &paths, &mut routing)?;
         let method = "the fabric is a dragonfly: minimal routes and VC shifting";
         Ok(Routed { routing, reason: structured::describe(method, &shape.flaws) })
     }
@@ -97,77 +104,36 @@ impl DragonflyEngine {
     }
 }
 
-/// VL 1 from a global input to a local output, and VL 0 everywhere else.
-fn vc_shifting(fabric: &Fabric, links: &Links, groups: &PerSwitch<u32>) -> Sl2Vl {
+/// VL 1 from a global input to a local output, and at the given turns between three switches.
+/// VL 0 everywhere else.
+fn vc_shifting(
+    fabric: &Fabric,
+    links: &Links,
+    groups: &PerSwitch<u32>,
+    turns: impl Iterator<Item = [SwitchId; 3]>,
+) -> Sl2Vl {
+    let turns_at = turns.map(|[from, via, to]| (via, (from, to))).into_group_map();
     let table = |switch: SwitchId| {
-        let is_local =
-            |port: u8| links.at(switch, Port(port)).map(|link| groups[links[link].to] == groups[switch]);
-        let classes = |local: bool| {
-            (0..=fabric[switch].ports).map(|port| u8::from(is_local(port) == Some(local))).collect_vec()
+        let far_end = |port: Port| links.step(switch, port).map(|(_, to)| to);
+        let is_local = |port: Port| far_end(port).map(|to| groups[to] == groups[switch]);
+        let row = |shifts: bool| if shifts { VlMap::from_fn(|_| Vl(1)) } else { VlMap::ZERO };
+        let Some(turns) = turns_at.get(&switch) else {
+            let classes = |local: bool| {
+                (0..=fabric[switch].ports)
+                    .map(|port| u8::from(is_local(Port(port)) == Some(local)))
+                    .collect_vec()
+            };
+            return SwitchSl2Vl::from_classes(&classes(false), &classes(true), |from_global, to_local| {
+                row(from_global & to_local == 1)
+            });
         };
-        SwitchSl2Vl::from_classes(&classes(false), &classes(true), |from_global, to_local| {
-            VlMap::from_fn(|_| Vl(from_global & to_local))
+        SwitchSl2Vl::from_fn(fabric[switch].ports, |input, output| {
+            let is_listed = || far_end(input).zip(far_end(output)).is_some_and(|ends| turns.contains(&ends));
+            row(is_local(output) == Some(true) && (is_local(input) == Some(false) || is_listed()))
         })
     };
     Sl2Vl::PerPort {
         switches: fabric.switch_ids().map(table).collect(),
         endpoints: vec![VlMap::ZERO; fabric.endpoints().len()],
-    }
-}
-
-/// The paths with at most one global hop, and at most one local hop on either side of it.
-struct Minimal<'a> {
-    groups: &'a PerSwitch<u32>,
-    /// In a Dragonfly+, leaves are at level 0 and spines at level 1.
-    levels: Option<&'a PerSwitch<u8>>,
-    local: PerSwitch<Vec<Exit>>,
-    /// By group: the global links into it, in the order of the switches that they leave.
-    entrances: Vec<Vec<(SwitchId, Exit)>>,
-}
-
-impl<'a> Minimal<'a> {
-    fn new(links: &Links, groups: &'a PerSwitch<u32>, levels: Option<&'a PerSwitch<u8>>) -> Minimal<'a> {
-        let mut local = links.per_switch(Vec::new());
-        let mut entrances = vec![Vec::new(); groups.iter().max().map_or(0, |&last| last as usize + 1)];
-        // Routes cross a miswired cable only as a checked detour.
-        let fits = |Link { from, to, .. }: Link| {
-            levels.is_none_or(|levels| {
-                levels[from] + levels[to] == if groups[from] == groups[to] { 1 } else { 2 }
-            })
-        };
-        for link in links.ids().filter(|&link| fits(links[link])) {
-            let (from, exit) = (links[link].from, Exit::of(links, link));
-            if groups[from] == groups[exit.to] {
-                local[from].push(exit);
-            } else {
-                entrances[groups[exit.to] as usize].push((from, exit));
-            }
-        }
-        Minimal { groups, levels, local, entrances }
-    }
-
-    fn is_spine(&self, switch: SwitchId) -> bool {
-        self.levels.is_some_and(|levels| levels[switch] > 0)
-    }
-}
-
-impl Paths for Minimal<'_> {
-    fn towards(&self, target: SwitchId, dag: &mut PathDag) {
-        for switch in self.local[target].iter().map(|exit| exit.to).unique() {
-            dag.push(switch, self.local[switch].iter().copied().filter(|exit| exit.to == target));
-        }
-        // The first local hop may lead to a gateway, or to a spine of the target's own group.
-        let mut is_relay = PerSwitch::filled(self.groups.len(), false);
-        self.local[target].iter().for_each(|exit| is_relay[exit.to] = self.is_spine(exit.to));
-        for own in self.entrances[self.groups[target] as usize].chunk_by(|a, b| a.0 == b.0) {
-            let gateway = own[0].0;
-            dag.push(gateway, own.iter().map(|&(_, exit)| exit));
-            is_relay[gateway] = dag.is_routed(gateway);
-        }
-        for (switch, local) in self.local.entries() {
-            if !dag.is_routed(switch) && !self.is_spine(switch) {
-                dag.push(switch, local.iter().copied().filter(|exit| is_relay[exit.to]));
-            }
-        }
     }
 }
