@@ -1,7 +1,9 @@
 //! Measures every speed target beside its peer, and rewrites the table in `docs/benchmarks.md`.
 //!
 //! `cargo bench -- WORD...` runs the cases whose names hold one of the words, and keeps the other rows.
+//! `=NAME` picks exactly one.
 
+mod imperfect;
 mod measure;
 mod simulation;
 #[allow(dead_code)]
@@ -24,16 +26,19 @@ const DRAGONFLY_16512: &str = "dragonfly -p 8 -a 16 -g 8 --shuffle";
 
 type Case = (&'static str, fn() -> Vec<Row>);
 
-const CASES: [Case; 15] = [
-    ("tree", || against("Route a fat-tree, 11,664 hosts", TREE_11664, "ftree", 50.0)),
+const CASES: [Case; 22] = [
+    ("selene-compute", || imperfect::production("Selene compute", "selene-compute.topo.xz")),
+    ("selene-storage", || imperfect::production("Selene storage", "selene-storage.topo")),
+    ("director", || imperfect::production("the UFM sample with a director", "director-putty.topo.xz")),
     ("tree-damaged", || {
-        against(
-            "Route a fat-tree, 3,456 hosts, 5% of cables failed",
-            &format!("{TREE_3456} --fail 5"),
-            "dfsssp",
-            10.0,
-        )
+        imperfect::generated("a fat-tree, 3,456 hosts, 5% of cables failed", &format!("{TREE_3456} --fail 5"))
     }),
+    ("faults-tree", || imperfect::tree_faults("11,664", TREE_11664)),
+    ("faults-large-tree", || imperfect::tree_faults("43,904", TREE_43904)),
+    ("faults-direct", imperfect::direct_faults),
+    ("faults-each", imperfect::each_failure),
+    ("random", imperfect::random_graphs),
+    ("tree", || against("Route a fat-tree, 11,664 hosts", TREE_11664, "ftree", 50.0)),
     ("tree-scale", tree_scale),
     ("dragonfly", || against("Route a dragonfly, 5,256 hosts", DRAGONFLY_5256, "dfsssp", 200.0)),
     ("dragonfly-damaged", || {
@@ -141,14 +146,11 @@ fn queuing() -> Vec<Row> {
 }
 
 fn repair() -> Vec<Row> {
-    let bench = Bench::new(TREE_3456);
+    let bench = Bench::new(TREE_11664);
+    let whole = bench.route("");
     bench.0.lanewright("route fabric.topo -o old --emit bundle").exits(0);
-    let dump = bench.0.read("fabric.topo");
-    let cable = dump.lines().find(|line| line.starts_with('[') && line.contains("\"S-")).unwrap();
-    let (guid, port) = cable.split_once("\"S-").unwrap().1.split_once("\"[").unwrap();
-    let failure = format!("--fail 0x{guid}:{}", port.split(']').next().unwrap());
-    let (repaired, anew) = (bench.route(&format!("{failure} --from old")), bench.route(&failure));
-    vec![speed_up("Repair a fat-tree, 3,456 hosts, after one cable", &repaired, "routing anew", &anew, 1.0)]
+    let repaired = bench.route(&format!("--fail {} --from old", bench.a_cable()));
+    vec![imperfect::beside_whole("Repair a fat-tree, 11,664 hosts, after one cable", &repaired, &whole, 1.5)]
 }
 
 fn verify() -> Vec<Row> {
@@ -218,8 +220,9 @@ fn main() {
     if !flags.iter().any(|flag| flag == "--bench") {
         return;
     }
-    let is_wanted =
-        |case: &&Case| words.is_empty() || words.iter().any(|word| case.0.contains(word.as_str()));
+    let names =
+        |word: &String, name: &str| word.strip_prefix('=').map_or(name.contains(word), |all| name == all);
+    let is_wanted = |case: &&Case| words.is_empty() || words.iter().any(|word| names(word, case.0));
     let wanted: Vec<&Case> = CASES.iter().filter(is_wanted).collect();
     assert!(!wanted.is_empty(), "the cases are {:?}", CASES.map(|case| case.0));
     let mut failed = Vec::new();
@@ -230,6 +233,9 @@ fn main() {
             failed.push(name);
             continue;
         };
+        if rows.is_empty() {
+            continue;
+        }
         let rows: Vec<String> = rows.iter().map(|row| row.markdown(name)).collect();
         println!("{}", rows.join("\n"));
         record(name, rows);

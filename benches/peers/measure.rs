@@ -49,6 +49,21 @@ impl Bench {
         Bench(scratch)
     }
 
+    /// One between two switches, as `--fail` takes it.
+    pub fn a_cable(&self) -> String {
+        let dump = self.0.read("fabric.topo");
+        let cable = dump.lines().find(|line| line.starts_with('[') && line.contains("\"S-")).unwrap();
+        let (guid, port) = cable.split_once("\"S-").unwrap().1.split_once("\"[").unwrap();
+        format!("0x{guid}:{}", port.split(']').next().unwrap())
+    }
+
+    /// The `max_load` of an engine of OpenSM, from its dump of the tables.
+    pub fn opensm_load(&self, engine: &str) -> u64 {
+        self.sweep(&format!("-R {engine} -Q -D 0x43 --dump_files_dir ."));
+        let judged = self.0.lanewright("verify fabric.topo --lfts opensm-lfts.dump --json").json();
+        judged["load"]["max_load"].as_u64().unwrap()
+    }
+
     fn once(&self, program: &str, arguments: &str) -> (Cost, Run) {
         let mut command = self.0.command("time", &format!("-o cost -f '%U %S %M' {program} {arguments}"));
         let start = Instant::now();

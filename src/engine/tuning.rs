@@ -17,7 +17,7 @@ pub(super) mod balance {
     pub const UNIFORM_TRAFFIC: PeakEffort = PeakEffort { share: 0.01, passes: 6 };
     /// A tree whose busiest link is above its floor by more than this factor gets `FAR_FROM_THE_FLOOR`,
     /// and is tried with longer paths too.
-    pub const NEAR_THE_FLOOR: f32 = 1.05;
+    pub const NEAR_THE_FLOOR: f32 = 1.09;
     pub const FAR_FROM_THE_FLOOR: PeakEffort = PeakEffort { share: 0.03, passes: 16 };
     /// Longer paths are kept if they lower the busiest link to this share.
     pub const LONGER_PATHS_MARGIN: f32 = 0.98;

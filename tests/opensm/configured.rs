@@ -163,7 +163,8 @@ fn the_printed_command_keeps_them_too_and_a_repair_loads() {
     let (mut manager, _) = site.deploy("file");
     assert_same(&settings(&site), &before);
     site.route("--from out --fail leaf3:5");
-    manager.sweep("file");
+    site.run_deploy(0, "out").exits(0);
+    manager.routed_by("file");
     site.assert_holds_the_written_entries();
 }
 

@@ -35,20 +35,12 @@ pub(super) fn orders(problem: &Problem, shape: &Shape, may_fall: bool) -> Vec<Li
         return of_shape.into_iter().chain([up_down]).collect();
     }
     // An order that leaves pairs apart needs detours, which take long in a large fabric. Elsewhere,
-    // and on one VL, luck decides how the busiest link fares, so more random starts pay.
+    // luck decides how the busiest link fares, so more random starts pay.
     let (is_large, tree) = (visits > MORE_STARTS_UP_TO, EscapeTree::new(links));
-    let free_seeds = if is_large {
-        0
-    } else if may_fall {
-        1
-    } else {
-        3
-    };
+    let free_seeds = if is_large { 0 } else { 3 };
     let mut starts = vec![(up_down.clone(), 0, None)];
     starts.extend((0..free_seeds).map(|seed| (initial_orders::random(links, may_fall, seed), rounds, None)));
-    starts.extend(
-        (is_large || !may_fall).then(|| (tree.random_order(links, may_fall, 0), rounds, Some(&tree))),
-    );
+    starts.push((tree.random_order(links, may_fall, 0), rounds, Some(&tree)));
     starts.extend(of_shape.clone().map(|order| (order, 0, None)));
     starts.push(match of_shape {
         Some(order) => (order, rounds, None),

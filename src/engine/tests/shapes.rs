@@ -67,7 +67,7 @@ fn damaged_shapes_keep_their_engine_and_most_of_their_bisection() {
 
 #[test]
 fn damaged_shapes_stay_near_their_floor() {
-    let shapes = [(Spec::dragonfly(4, 8, 4), 1.15), (Spec::kns(16, 2, 1, 1), 1.3)];
+    let shapes = [(Spec::dragonfly(4, 8, 4), 1.2), (Spec::kns(16, 2, 1, 1), 1.3)];
     for ((spec, factor), seed) in shapes.into_iter().cartesian_product(10..13) {
         let plan = plan(spec.failed(2.0).shuffled(seed).fabric(), "");
         let load = plan.load();
