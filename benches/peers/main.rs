@@ -26,7 +26,7 @@ const DRAGONFLY_16512: &str = "dragonfly -p 8 -a 16 -g 8 --shuffle";
 
 type Case = (&'static str, fn() -> Vec<Row>);
 
-const CASES: [Case; 22] = [
+const CASES: [Case; 23] = [
     ("selene-compute", || imperfect::production("Selene compute", "selene-compute.topo.xz")),
     ("selene-storage", || imperfect::production("Selene storage", "selene-storage.topo")),
     ("director", || imperfect::production("the UFM sample with a director", "director-putty.topo.xz")),
