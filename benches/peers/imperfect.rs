@@ -9,7 +9,8 @@ pub fn production(name: &str, file: &str) -> Vec<Row> {
     let Some(path) = support::shared(&format!("fabrics/{file}")) else { return Vec::new() };
     let scratch = Scratch::new();
     let dump = Run::of(&mut scratch.command("xz", &format!("-dcf {}", support::quoted(&path)))).stdout;
-    scratch.write("fabric.topo", dump);
+    // ibsim knows no NDR. Neither side weighs rates here.
+    scratch.write("fabric.topo", dump.replace("xNDR", "xHDR"));
     beside_opensm(name, &Bench(scratch))
 }
 
