@@ -16,8 +16,10 @@ struct lanewright;
 struct lanewright_outcome {
   // Install `Router::tables`. Otherwise the next routing engine takes over.
   bool routed;
-  // Sweep once more, because ports get their VLs only at the end of this sweep.
+  // Sweep once more, for the next stage, or because ports get their VLs only at the end of this sweep.
   bool sweep_again;
+  // Unless 0, sweep after so many seconds, when a flapping cable will have been stable.
+  uint32_t sweep_after;
   // Take SL2VL and VL arbitration from the tables too. Otherwise OpenSM's options set them, and
   // those are the site's wherever the routing has no need of its own.
   bool sets_lanes;
@@ -50,6 +52,13 @@ struct lanewright_port {
   bool is_healthy;
 };
 
+// The forwarding table that a switch holds, indexed by LID.
+struct lanewright_table {
+  uint64_t port_guid;
+  const uint8_t *entries;
+  size_t size;
+};
+
 struct lanewright *lanewright_new(const char *bundle,
                                   void (*log)(void*, bool, const char*),
                                   void *context);
@@ -59,7 +68,15 @@ void lanewright_free(struct lanewright *_router);
 struct lanewright_outcome lanewright_sweep(const struct lanewright *router,
                                            const struct lanewright_port *ports,
                                            size_t count,
+                                           const struct lanewright_table *tables,
+                                           size_t switches,
                                            bool qos);
+
+// `engine` has routed, and the switches have answered with `tables`.
+void lanewright_routing_done(const struct lanewright *router,
+                             const char *engine,
+                             const struct lanewright_table *tables,
+                             size_t switches);
 
 // This and the functions below answer from the last sweep. Nodes go by port GUID.
 bool lanewright_forwarding(const struct lanewright *router,

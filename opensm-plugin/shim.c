@@ -1,6 +1,7 @@
 /*
  * Registers the routing engine "lanewright" with OpenSM, and copies between OpenSM's structures
- * and the Rust library. It decides nothing. OpenSM holds its lock during every callback.
+ * and the Rust library. It decides nothing. OpenSM holds its lock during every callback of the engine,
+ * and not while it reports an event.
  */
 
 #include <opensm/osm_config.h> /* first: it decides the layout of OpenSM's structures */
@@ -25,12 +26,15 @@
 
 /* A positive value would run minhop under this engine's name. */
 enum { ROUTED = 0, DECLINED = -1 };
+/* In seconds. The timer counts milliseconds in 32 bits. */
+enum { LONGEST_WAIT = 86400 };
 
 struct plugin {
 	osm_opensm_t *osm;
 	struct lanewright *router;
 	struct osm_routing_engine *engine;
 	bool sets_lanes;
+	cl_timer_t timer;
 };
 
 static void write_log(void *osm, bool is_error, const char *line)
@@ -75,16 +79,92 @@ static struct lanewright_port describe(osm_opensm_t *osm, osm_node_t *node, osm_
 	return port;
 }
 
+/* OpenSM copies each answer of a switch into its lft. The caller frees the array. */
+static struct lanewright_table *installed_tables(osm_subn_t *subnet, size_t *count)
+{
+	struct lanewright_table *tables = calloc(cl_qmap_count(&subnet->sw_guid_tbl) + 1, sizeof(*tables));
+
+	*count = 0;
+	FOR_EACH(osm_switch_t, sw, &subnet->sw_guid_tbl)
+		if (tables && sw->lft)
+			tables[(*count)++] = (struct lanewright_table){
+				cl_ntoh64(osm_node_get_physp_ptr(sw->p_node, 0)->port_guid), sw->lft, sw->lft_size
+			};
+	return tables;
+}
+
+/*
+ * OpenSM knows nothing of the tables of a switch that is new to it or has rebooted, and rewrites them
+ * whole. Stages must start from them, so they are read first. OpenSM awaits the answers before it routes.
+ */
+static void read_unknown_tables(osm_opensm_t *osm)
+{
+	FOR_EACH(osm_switch_t, sw, &osm->subn.sw_guid_tbl) {
+		osm_physp_t *physp = osm_node_get_physp_ptr(sw->p_node, 0);
+		osm_madw_context_t context = { .lft_context.node_guid = osm_node_get_node_guid(sw->p_node) };
+		unsigned top = cl_ntoh16(sw->switch_info.lin_top);
+
+		if (!(sw->need_update || osm->subn.need_update) || !sw->p_node->discovery_count || !physp)
+			continue;
+		if (top > IB_LID_UCAST_END_HO)
+			top = 0;
+		if (top >= sw->lft_size && osm_switch_prepare_path_rebuild(sw, top))
+			continue;
+		memset(sw->lft, OSM_NO_PATH, sw->lft_size);
+		for (unsigned block = 0; top && block <= top / IB_SMP_DATA_SIZE; block++)
+			osm_req_get(&osm->sm, osm_physp_get_dr_path_ptr(physp), IB_MAD_ATTR_LIN_FWD_TBL, cl_hton32(block),
+				    FALSE, ib_port_info_get_m_key(&physp->port_info), 0, CL_DISP_MSGID_NONE, &context);
+	}
+}
+
+static void report_routing(struct plugin *plugin)
+{
+	struct osm_routing_engine *used = plugin->osm->routing_engine_used;
+	size_t count;
+	struct lanewright_table *tables = installed_tables(&plugin->osm->subn, &count);
+
+	if (tables)
+		lanewright_routing_done(plugin->router, used ? used->name : "none", tables, count);
+	free(tables);
+}
+
+static void on_event(void *context, osm_epi_event_id_t event, void *data)
+{
+	struct plugin *plugin = context;
+
+	if (event == OSM_EVENT_ID_HEAVY_SWEEP_DONE && plugin->engine) {
+		CL_PLOCK_EXCL_ACQUIRE(&plugin->osm->lock);
+		read_unknown_tables(plugin->osm);
+		CL_PLOCK_RELEASE(&plugin->osm->lock);
+	} else if (event == OSM_EVENT_ID_UCAST_ROUTING_DONE) {
+		CL_PLOCK_ACQUIRE(&plugin->osm->lock);
+		report_routing(plugin);
+		CL_PLOCK_RELEASE(&plugin->osm->lock);
+	}
+}
+
+static void on_timer(void *context)
+{
+	osm_opensm_t *osm = context;
+
+	if (osm_exit_flag || osm->subn.sm_state != IB_SMINFO_STATE_MASTER)
+		return;
+	osm->subn.force_heavy_sweep = TRUE;
+	osm_sm_signal(&osm->sm, OSM_SIGNAL_SWEEP);
+}
+
 static struct lanewright_outcome sweep(struct plugin *plugin)
 {
 	osm_subn_t *subnet = &plugin->osm->subn;
 	struct lanewright_outcome outcome = { 0 };
 	struct lanewright_port *ports;
-	size_t count = 0, capacity = 1;
+	size_t count = 0, capacity = 1, switches;
+	struct lanewright_table *tables = installed_tables(subnet, &switches);
 
 	FOR_EACH(osm_node_t, node, &subnet->node_guid_tbl)
 		capacity += osm_node_get_num_physp(node);
-	if (!(ports = calloc(capacity, sizeof(*ports)))) {
+	if (!tables || !(ports = calloc(capacity, sizeof(*ports)))) {
+		free(tables);
 		write_log(plugin->osm, true, "declining: out of memory");
 		return outcome;
 	}
@@ -95,7 +175,8 @@ static struct lanewright_outcome sweep(struct plugin *plugin)
 			if (physp && (number ? physp->p_remote_physp != NULL : node->sw != NULL))
 				ports[count++] = describe(plugin->osm, node, physp);
 		}
-	outcome = lanewright_sweep(plugin->router, ports, count, subnet->opt.qos);
+	outcome = lanewright_sweep(plugin->router, ports, count, tables, switches, subnet->opt.qos);
+	free(tables);
 	free(ports);
 	return outcome;
 }
@@ -153,6 +234,8 @@ static int build_forwarding_tables(void *context)
 
 	if (outcome.sweep_again)
 		subnet->force_heavy_sweep = TRUE;
+	if (outcome.sweep_after)
+		cl_timer_start(&plugin->timer, 1000 * (outcome.sweep_after < LONGEST_WAIT ? outcome.sweep_after : LONGEST_WAIT));
 	if (!outcome.routed)
 		return DECLINED;
 	/* The mere presence of this hook makes OpenSM send each pair of ports its own row, in place of one. */
@@ -238,6 +321,7 @@ static void destroy(void *context)
 {
 	struct plugin *plugin = context;
 
+	cl_timer_destroy(&plugin->timer);
 	lanewright_free(plugin->router);
 	free(plugin);
 }
@@ -255,11 +339,13 @@ static void *create(osm_opensm_t *osm)
 	if (!(plugin = malloc(sizeof(*plugin))))
 		return NULL;
 	*plugin = (struct plugin){ .osm = osm, .router = lanewright_new(bundle, write_log, osm) };
-	if (osm_register_external_routing_engine(osm, &module, plugin) != CL_SUCCESS) {
+	if (cl_timer_init(&plugin->timer, on_timer, osm) != CL_SUCCESS ||
+	    osm_register_external_routing_engine(osm, &module, plugin) != CL_SUCCESS) {
 		destroy(plugin);
 		return NULL;
 	}
 	return plugin;
 }
 
-osm_event_plugin_t osm_event_plugin = { .osm_version = OSM_VERSION, .create = create, .delete = destroy };
+osm_event_plugin_t osm_event_plugin = { .osm_version = OSM_VERSION, .create = create, .delete = destroy,
+				       .report = on_event };

@@ -4,14 +4,36 @@ use crate::measure::{Bench, Cost};
 use crate::support::{self, Run, Scratch};
 use crate::{DRAGONFLY_16512, Row, TREE_11664, Target, speed_up};
 
-/// No rows if the dump is not at hand.
-pub fn production(name: &str, file: &str) -> Vec<Row> {
-    let Some(path) = support::shared(&format!("fabrics/{file}")) else { return Vec::new() };
-    let scratch = Scratch::new();
+/// `None` if the dump is not at hand.
+fn dump(file: &str) -> Option<Bench> {
+    let (path, scratch) = (support::shared(&format!("fabrics/{file}"))?, Scratch::new());
     let dump = Run::of(&mut scratch.command("xz", &format!("-dcf {}", support::quoted(&path)))).stdout;
     // ibsim knows no NDR. Neither side weighs rates here.
     scratch.write("fabric.topo", dump.replace("xNDR", "xHDR"));
-    beside_opensm(name, &Bench(scratch))
+    Some(Bench(scratch))
+}
+
+pub fn production(name: &str, file: &str) -> Vec<Row> {
+    dump(file).map(|bench| beside_opensm(name, &bench)).unwrap_or_default()
+}
+
+/// OpenSM holds its lock while an engine routes.
+pub fn plugin_lock() -> Vec<Row> {
+    let Some(bench) = dump("selene-compute.topo.xz") else { return Vec::new() };
+    let plugin = support::quoted(&bench.0.path("liblanewright.so"));
+    let make = format!("-C {} PLUGIN={plugin}", support::project("opensm-plugin"));
+    Run::of(&mut bench.0.command("make", &make)).exits(0);
+    bench.route("");
+    let options = "routing_engine lanewright\nevent_plugin_name lanewright stopwatch\nevent_plugin_options out/routing.bundle";
+    let [ours, minhop] = [options, "routing_engine minhop\nevent_plugin_name stopwatch"]
+        .map(|conf| bench.opensm_after_a_pull(conf));
+    vec![speed_up(
+        "Under OpenSM's lock, repair Selene compute after one cable",
+        &ours,
+        "`minhop`",
+        &minhop,
+        1.0,
+    )]
 }
 
 pub fn generated(name: &str, fabric: &str) -> Vec<Row> {

@@ -26,7 +26,7 @@ const DRAGONFLY_16512: &str = "dragonfly -p 8 -a 16 -g 8 --shuffle";
 
 type Case = (&'static str, fn() -> Vec<Row>);
 
-const CASES: [Case; 23] = [
+const CASES: [Case; 24] = [
     ("selene-compute", || imperfect::production("Selene compute", "selene-compute.topo.xz")),
     ("selene-storage", || imperfect::production("Selene storage", "selene-storage.topo")),
     ("director", || imperfect::production("the UFM sample with a director", "director-putty.topo.xz")),
@@ -56,6 +56,7 @@ const CASES: [Case; 23] = [
     ("kns", || against("Route a 32-ary 2-direct KNS, on two VLs", "kns -k 32 -n 2", "dor", 20.0)),
     ("queuing", queuing),
     ("repair", repair),
+    ("plugin", imperfect::plugin_lock),
     ("verify", verify),
     ("verify-text", verify_text),
     ("schedule", schedule),

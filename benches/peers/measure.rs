@@ -107,11 +107,38 @@ impl Bench {
         Run::of(opensm.env("LD_LIBRARY_PATH", self.0.path(""))).exits(0).stdout
     }
 
-    /// The routing phase alone. The memory is that of all OpenSM up to its end.
-    pub fn opensm(&self, engine: &str) -> Cost {
+    fn build_stopwatch(&self) {
         let source = support::project("benches/peers/stopwatch.c");
         let flags = format!("-isystem /usr/include/infiniband -fPIC -shared -o libstopwatch.so {source}");
         Run::of(&mut self.0.command("cc", &flags)).exits(0);
+    }
+
+    /// The routing phase of the sweep after a cable between switches is pulled. `conf` has OpenSM's options.
+    pub fn opensm_after_a_pull(&self, conf: &str) -> Cost {
+        self.build_stopwatch();
+        let (net, [log, printed, pulled]) = (
+            self.0.read("fabric.topo"),
+            ["opensm.log", "opensm.out", "pulled"].map(|name| self.0.path(name)),
+        );
+        [&log, &pulled].iter().for_each(|path| drop(std::fs::remove_file(path)));
+        self.0.write("peer.conf", format!("{conf}\nsweep_interval 1\n"));
+        let mut subnet = Subnet::start(&self.0.path(""), &net);
+        let host = net.lines().find(|line| line.starts_with("Ca")).unwrap().split('"').nth(1).unwrap();
+        let mut command = subnet.client(host, "opensm -F peer.conf -d 2 -f opensm.log");
+        command.env("LD_LIBRARY_PATH", self.0.path("")).env("STOPWATCH_AFTER", &pulled);
+        let mut opensm = crate::subnet::spawn(&mut command, &printed);
+        opensm.await_log(&log, |text| text.contains("SUBNET UP"));
+        self.0.write("pulled", "");
+        subnet.console(&format!("Unlink \"S-{}]", self.a_cable()[2..].replace(':', "\"[")));
+        let [status, seconds, peak] =
+            last_numbers(&opensm.await_log(&printed, |text| text.contains("routed ")));
+        assert!(status == 0.0, "{}", self.0.read("opensm.log"));
+        Cost { seconds, peak_bytes: peak * 1024.0, ..Cost::default() }
+    }
+
+    /// The routing phase alone. The memory is that of all OpenSM up to its end.
+    pub fn opensm(&self, engine: &str) -> Cost {
+        self.build_stopwatch();
         self.0
             .write("peer.conf", format!("routing_engine {engine}\nqos TRUE\nevent_plugin_name stopwatch\n"));
         let printed = self.sweep("-F peer.conf");

@@ -1,11 +1,13 @@
 /*
  * An OpenSM plugin that times the first routing engine alone, without discovery and without the
- * sending of tables. It prints "routed STATUS SECONDS PEAK_KIB" and ends OpenSM.
+ * sending of tables. It prints "routed STATUS SECONDS PEAK_KIB" and ends OpenSM. With
+ * STOPWATCH_AFTER in the environment, it times the first sweep that finds the file of that name.
  */
 
 #include <opensm/osm_config.h> /* first: it decides the layout of OpenSM's structures */
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
@@ -47,8 +49,9 @@ static int build_forwarding_tables(void *context)
 static void report(void *osm, osm_epi_event_id_t event, void *data)
 {
 	struct osm_routing_engine *engine = ((osm_opensm_t *)osm)->routing_engine_list;
+	const char *after = getenv("STOPWATCH_AFTER");
 
-	if (event != OSM_EVENT_ID_HEAVY_SWEEP_DONE || timed.name)
+	if (event != OSM_EVENT_ID_HEAVY_SWEEP_DONE || timed.name || (after && access(after, F_OK)))
 		return;
 	if (!engine)
 		stop(-1);

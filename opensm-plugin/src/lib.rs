@@ -23,6 +23,22 @@ impl Log {
     }
 }
 
+/// The forwarding table that a switch holds, indexed by LID.
+#[repr(C)]
+pub struct InstalledTable {
+    port_guid: u64,
+    entries: *const u8,
+    size: usize,
+}
+
+unsafe fn installed<'a>(tables: *const InstalledTable, count: usize) -> Vec<(u64, &'a [u8])> {
+    let tables = unsafe { slice::from_raw_parts(tables, count) };
+    tables
+        .iter()
+        .map(|own| (own.port_guid, unsafe { slice::from_raw_parts(own.entries, own.size) }))
+        .collect()
+}
+
 fn with_tables<T>(router: &Router, read: impl FnOnce(&Tables) -> T) -> Option<T> {
     router.contain(|| router.tables().map(|tables| read(&tables))).flatten()
 }
@@ -45,10 +61,24 @@ pub unsafe extern "C" fn lanewright_sweep(
     router: &Router,
     ports: *const DiscoveredPort,
     count: usize,
+    tables: *const InstalledTable,
+    switches: usize,
     qos: bool,
 ) -> Outcome {
-    let ports = unsafe { slice::from_raw_parts(ports, count) };
-    router.contain(|| router.sweep(ports, qos)).unwrap_or_default()
+    let (ports, tables) = unsafe { (slice::from_raw_parts(ports, count), installed(tables, switches)) };
+    router.contain(|| router.sweep(ports, &tables, qos)).unwrap_or_default()
+}
+
+/// `engine` has routed, and the switches have answered with `tables`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn lanewright_routing_done(
+    router: &Router,
+    engine: *const c_char,
+    tables: *const InstalledTable,
+    switches: usize,
+) {
+    let (engine, tables) = unsafe { (CStr::from_ptr(engine).to_string_lossy(), installed(tables, switches)) };
+    router.contain(|| router.routing_done(&engine, &tables));
 }
 
 /// This and the functions below answer from the last sweep. Nodes go by port GUID.
@@ -60,7 +90,7 @@ pub unsafe extern "C" fn lanewright_forwarding(
     size: usize,
 ) -> bool {
     let lft = unsafe { slice::from_raw_parts_mut(lft, size) };
-    with_tables(router, |tables| tables.forwarding(guid, lft)).is_some()
+    router.contain(|| router.forwarding(guid, lft)).unwrap_or_default()
 }
 
 #[unsafe(no_mangle)]

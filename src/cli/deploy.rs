@@ -1,17 +1,20 @@
 //! `lanewright deploy`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{Answer, Console};
+use itertools::Itertools;
+
+use super::{Answer, Console, route};
 use crate::error::{Error, Result};
-use crate::ops::deploy::{self, Outcome, Request};
+use crate::ops::controller::TIMEOUT;
+use crate::ops::deploy::{self, Outcome, Request, Timer};
 use crate::site::options::Source;
 
-/// On the subnet manager's host: check a folder against the live fabric, and make OpenSM load it
+/// On the subnet manager's host: derive a folder's tables for the live fabric, and make OpenSM load them
 ///
-/// The routing is installed into a live folder that only this command writes. The switches are then
-/// read back, and if they differ the previous routing is restored.
+/// They are installed, in safe stages, into a live folder that only this command writes. The switches
+/// are then read back, and if they differ the previous routing is restored.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   lanewright deploy routes --dry-run
@@ -41,14 +44,30 @@ pub(super) struct Args {
     /// On a standby's host: check and install, but do not wait for the switches to hold it
     #[arg(long, conflicts_with = "standby")]
     standby_only: bool,
-    /// How long OpenSM has to load the tables
-    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
+    /// How long OpenSM has to load each stage
+    #[arg(long, value_name = "SECONDS", default_value_t = TIMEOUT)]
     timeout: u32,
+    /// Write Prometheus metrics to this file, or to none; it is remembered, and the plugin writes there too
+    #[arg(long, value_name = "FILE")]
+    metrics: Option<PathBuf>,
+    /// For the timer: act and print only if something has changed, and heed /etc/default/lanewright's variables
+    #[arg(long, conflicts_with_all = ["rollback", "standby_only"])]
+    timer: bool,
 }
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Answer> {
         let hosts = self.standby.iter().filter(|&host| host != "none").cloned();
+        let setting = |name: &str| std::env::var(name).ok().filter(|value| self.timer && !value.is_empty());
+        let timer = Timer { discover: setting("LANEWRIGHT_DISCOVER"), reload: setting("LANEWRIGHT_RELOAD") };
+        let route = route::Args::of_timer(&setting("LANEWRIGHT_OPTIONS").unwrap_or_default())?;
+        let metrics = |path: &PathBuf| match path.as_os_str() == "none" {
+            true => Ok(None),
+            false => match std::path::absolute(path).map_err(Error::io(path))? {
+                file if file.parent().is_some_and(Path::is_dir) && !file.is_dir() => Ok(Some(file)),
+                _ => Err(Error::in_file(path, "the metrics need a file in a folder that exists")),
+            },
+        };
         let report = deploy::deploy(&Request {
             dir: &self.dir,
             live: &self.live,
@@ -59,10 +78,13 @@ impl Args {
             standbys: (!self.standby.is_empty()).then(|| hosts.collect()),
             standby_only: self.standby_only,
             timeout: Duration::from_secs(self.timeout.into()),
+            metrics: self.metrics.as_ref().map(metrics).transpose()?,
+            timer: self.timer.then_some(timer),
+            planner: &|earlier, fabric, state| route.follow(earlier, fabric, state, console),
             progress: &console.progress(),
         })?;
-        report.notes.iter().for_each(|note| console.note(note));
-        console.result(&report, || &report)?;
+        report.notes.iter().unique().for_each(|note| console.note(note));
+        console.result(&report, || if report.is_idle { String::new() } else { report.to_string() })?;
         let could_not = |why: &str| Err(Error::Refused(why.into()));
         match report.outcome {
             Outcome::NotLoaded => {

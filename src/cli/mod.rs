@@ -6,6 +6,7 @@ mod console;
 mod deploy;
 mod destination;
 mod diff;
+mod drain;
 mod export;
 mod fabric_args;
 mod generate;
@@ -44,6 +45,8 @@ enum Command {
     Inspect(inspect::Args),
     Route(route::Args),
     Deploy(deploy::Args),
+    Drain(drain::DrainArgs),
+    Undrain(drain::UndrainArgs),
     Verify(verify::Args),
     Generate(generate::Args),
     Diff(diff::Args),
@@ -78,6 +81,8 @@ pub fn run_command_line() -> ExitCode {
         Command::Inspect(args) => args.run(&console),
         Command::Route(args) => args.run(&console),
         Command::Deploy(args) => args.run(&console),
+        Command::Drain(args) => args.run(&console),
+        Command::Undrain(args) => args.run(&console),
         Command::Verify(args) => args.run(&console),
         Command::Generate(args) => args.run(&console),
         Command::Diff(args) => args.run(&console),

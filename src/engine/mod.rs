@@ -38,7 +38,7 @@ mod up_down;
 pub use preset::Preset;
 pub(crate) use preset::{Ceiling, Scheme};
 pub(crate) use registry::EngineChoice;
-pub(crate) use repair::{Lineage, Repaired, repair};
+pub(crate) use repair::{Lineage, repair};
 pub(crate) use traffic_matrix::Roles;
 
 use crate::error::{Error, Result};

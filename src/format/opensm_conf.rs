@@ -32,11 +32,6 @@ pub(crate) fn option(line: &ConfLine) -> Option<(String, String)> {
     (!name.is_empty()).then(|| (name.to_owned(), unquoted.unwrap_or(value).to_owned()))
 }
 
-/// Whether the option holds a secret, such as `m_key`.
-pub(crate) fn is_key(name: &str) -> bool {
-    name.ends_with("_key")
-}
-
 /// Whether OpenSM would read the path of a file in this folder back as it was written.
 pub(crate) fn can_name(folder: &Path) -> bool {
     let is_plain = |path: &str| !path.contains(|c: char| c == '#' || c.is_control());

@@ -1,6 +1,7 @@
 //! What a fabric is, and what is wrong with its cabling.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use itertools::Itertools;
@@ -43,6 +44,9 @@ pub(crate) struct Inspection {
     pub plan_compared: Option<Compared>,
     /// The findings that were silenced.
     pub accepted: Vec<String>,
+    /// For those that are slow links: the percentage of the bandwidth that was accepted.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub accepted_bandwidth: BTreeMap<String, u32>,
     /// Accepted ids that match no finding.
     #[serde(skip)]
     pub stale: Vec<String>,
@@ -91,8 +95,7 @@ pub(crate) fn inspect(dump: Dump, request: &Request, progress: Progress) -> Resu
     let (found, by_ports) =
         topology::examine(&fabric, &links, &shape, &fabric.timeouts(), request.plan.as_ref());
     let stale = request.accepted.unused(&found);
-    let (accepted, findings): (Vec<_>, Vec<_>) =
-        found.into_iter().partition(|f| request.accepted.covers(&f.id));
+    let (accepted, findings): (Vec<_>, Vec<_>) = found.into_iter().partition(|f| request.accepted.covers(f));
 
     // Of a fabric in pieces, the main one is described and tried.
     let pieces = topology::pieces(&fabric, &links);
@@ -116,6 +119,10 @@ pub(crate) fn inspect(dump: Dump, request: &Request, progress: Progress) -> Resu
             .plan
             .as_ref()
             .map(|_| if by_ports { Compared::Ports } else { Compared::Shape }),
+        accepted_bandwidth: accepted
+            .iter()
+            .filter_map(|finding| Some((finding.id.clone(), *request.accepted.bandwidth.get(&finding.id)?)))
+            .collect(),
         accepted: accepted.into_iter().map(|finding| finding.id).collect(),
         stale,
         unreachable_hosts: pieces.hosts.iter().map(host).collect(),
@@ -153,6 +160,8 @@ pub(crate) fn read_plan(path: &Path, node_name_map: Option<&Path>) -> Result<Cab
 pub(crate) struct Accepted {
     ids: FxHashSet<String>,
     patterns: Vec<WildMatch>,
+    /// By id: the percentage of the bandwidth that a slow link had, where that is known.
+    bandwidth: BTreeMap<String, u32>,
 }
 
 impl Accepted {
@@ -163,10 +172,14 @@ impl Accepted {
             findings: Vec<Named>,
             #[serde(default)]
             accepted: Vec<String>,
+            #[serde(default)]
+            accepted_bandwidth: BTreeMap<String, u32>,
         }
         #[derive(Deserialize)]
         struct Named {
             id: String,
+            #[serde(default)]
+            message: String,
         }
 
         let text = format::read_text(path)?;
@@ -179,6 +192,9 @@ impl Accepted {
                     format!("this is not what `inspect --json` prints: {error}"),
                 )
             })?;
+            let slow = |named: &Named| Some((named.id.clone(), topology::stated_bandwidth(&named.message)?));
+            accepted.bandwidth =
+                earlier.findings.iter().filter_map(slow).chain(earlier.accepted_bandwidth).collect();
             accepted.ids.extend(earlier.findings.into_iter().map(|named| named.id).chain(earlier.accepted));
             return Ok(accepted);
         }
@@ -214,8 +230,12 @@ impl Accepted {
         Ok(())
     }
 
-    fn covers(&self, id: &str) -> bool {
-        self.ids.contains(id) || self.patterns.iter().any(|pattern| pattern.matches(id))
+    /// A slow link that has become slower is another fault.
+    fn covers(&self, Finding { id, message, .. }: &Finding) -> bool {
+        let is_worse = topology::stated_bandwidth(message)
+            .zip(self.bandwidth.get(id))
+            .is_some_and(|(now, &then)| now < then);
+        (self.ids.contains(id) && !is_worse) || self.patterns.iter().any(|pattern| pattern.matches(id))
     }
 
     fn unused(&self, findings: &[Finding]) -> Vec<String> {

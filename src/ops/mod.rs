@@ -1,8 +1,10 @@
 //! What a user asks for, end to end. Every way in leads through here, so none skips verification.
 
 pub(crate) mod audit;
+pub(crate) mod controller;
 pub(crate) mod deploy;
 pub(crate) mod diff;
+pub(crate) mod drain;
 pub(crate) mod export;
 pub(crate) mod generate;
 pub(crate) mod input;

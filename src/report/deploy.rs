@@ -3,7 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::verify::{row, rows};
-use crate::ops::deploy::{Deploy, Difference, Outcome};
+use crate::ops::controller::Difference;
+use crate::ops::deploy::{Deploy, Outcome};
 use crate::site::folder;
 
 impl Display for Deploy {
@@ -12,6 +13,7 @@ impl Display for Deploy {
         row(f, "Routing", format_args!("checksum {}, {way}", self.checksum))?;
         row(f, "Live", self.live.display())?;
         rows(f, "Manager", &self.managers)?;
+        self.state.iter().try_for_each(|status| status.fmt(f))?;
         self.changes.iter().try_for_each(|difference| changes(f, difference))?;
         rows(
             f,
@@ -61,10 +63,15 @@ impl Deploy {
 }
 
 fn changes(f: &mut Formatter, difference: &Difference) -> fmt::Result {
-    let Difference { entries, switches, safe_to_mix, .. } = difference;
+    let Difference { entries, switches, safe_to_mix, update, .. } = difference;
     if *entries == 0 {
         return row(f, "Changes", "none in the forwarding tables");
     }
     row(f, "Changes", format_args!("{entries} entries of {switches} switches"))?;
-    rows(f, "", (!safe_to_mix).then_some("warning: there can be a loop while old and new tables mix"))
+    match *safe_to_mix || update.stages > 0 {
+        true => update.fmt(f),
+        false => {
+            row(f, "Update", "LIDs move with the LMC, so no stage is safe; deploy while the fabric is quiet")
+        }
+    }
 }

@@ -6,11 +6,13 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::verify::{AnalysisView, row, rows};
+use crate::ops::controller::{Status, Update};
+use crate::ops::drain::Cost;
 use crate::ops::route::{Changes, Plan};
 use crate::ops::summary::Summary;
 use crate::site::folder::{self, File, Written};
 
-/// The findings, and the switches of each stage of an update, that are printed.
+/// The findings, parts and paused pairs that are printed.
 const SHOWN: usize = 6;
 
 /// The counts and the shape: the first lines of `inspect`, `route` and `verify`.
@@ -34,8 +36,45 @@ impl Display for Plan {
     }
 }
 
+pub(crate) struct DrainView<'a> {
+    pub plan: PlanView<'a>,
+    pub cost: &'a Cost,
+}
+
+impl Display for DrainView<'_> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let (Cost { gbps_before, gbps_after, load_before }, load) = (self.cost, self.plan.plan.load());
+        self.plan.routing(f)?;
+        row(
+            f,
+            "Cost",
+            format_args!("{gbps_before:.0} -> {gbps_after:.0} Gb/s of bandwidth between switches"),
+        )?;
+        row(
+            f,
+            "",
+            format_args!("at most {} -> {} host pairs on a link", load_before.max_load, load.max_load),
+        )?;
+        row(f, "", format_args!("bisection {:.3} -> {:.3}", load_before.bisection, load.bisection))?;
+        let Some((dir, written)) = self.plan.written else { return Ok(()) };
+        files(f, dir, written)?;
+        writeln!(
+            f,
+            "\nTraffic moves once the switches hold these tables:\n  lanewright deploy {}",
+            quoted(dir)
+        )
+    }
+}
+
 impl Display for PlanView<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        self.routing(f)?;
+        self.written.map_or(Ok(()), |(dir, written)| self.deployment(f, dir, written))
+    }
+}
+
+impl PlanView<'_> {
+    fn routing(&self, f: &mut Formatter) -> fmt::Result {
         let plan = self.plan;
         write!(f, "{}", plan.summary)?;
         let findings = &plan.summary.findings;
@@ -51,12 +90,10 @@ impl Display for PlanView<'_> {
         self.lanes(f)?;
         write!(f, "{}", AnalysisView::new(&plan.routed, &plan.analysis))?;
         rows(f, "Roles", &plan.roles)?;
-        plan.changes.iter().try_for_each(|own| changes(f, own))?;
-        self.written.map_or(Ok(()), |(dir, written)| self.deployment(f, dir, written))
+        plan.state.iter().try_for_each(|own| own.fmt(f))?;
+        plan.changes.iter().try_for_each(|own| changes(f, own))
     }
-}
 
-impl PlanView<'_> {
     fn lanes(&self, f: &mut Formatter) -> fmt::Result {
         let lanes = &self.plan.routed.routing.lanes;
         if lanes.count() > 1 {
@@ -76,8 +113,7 @@ impl PlanView<'_> {
 
     fn deployment(&self, f: &mut Formatter, dir: &Path, written: &Written) -> fmt::Result {
         let routed = &self.plan.routed;
-        let files = written.files.iter().map(|file| file.name()).join(", ");
-        row(f, "Written", format_args!("{}: {files}", dir.display()))?;
+        files(f, dir, written)?;
         if self.plan.needs_plugin {
             writeln!(
                 f,
@@ -119,7 +155,7 @@ impl PlanView<'_> {
                 writeln!(f, "Restart it for {} to take effect.", pending.join(", "))?;
             }
         }
-        let named = shlex::try_quote(&dir.to_string_lossy()).unwrap_or_default().into_owned();
+        let named = quoted(dir);
         writeln!(
             f,
             "On the subnet manager's host, check it, load it and read it back with:\n  lanewright deploy {named}"
@@ -130,21 +166,67 @@ impl PlanView<'_> {
         )?;
         writeln!(f, "  {}", folder::opensm_command(&written.dir))?;
         match written.uses_plugin {
-            true => writeln!(
+            true => writeln!(f, "The plugin follows hosts and failures by itself."),
+            false => writeln!(
                 f,
-                "The plugin follows hosts and failures by itself. Route again when switches or cables are added."
+                "The files are static. Deploy again, or let the timer do it, whenever a cable or switch fails or\n\
+                 new hardware appears; OpenSM will not tell you that it is unrouted."
             ),
-            false => {
-                writeln!(
-                    f,
-                    "The files are static. Make them again (`route --from`) whenever a cable or switch fails or is"
-                )?;
-                writeln!(
-                    f,
-                    "replaced, or an adapter appears that the dump lacks; OpenSM will not tell you that it is unrouted."
-                )
-            }
         }
+    }
+}
+
+fn quoted(dir: &Path) -> String {
+    shlex::try_quote(&dir.to_string_lossy()).unwrap_or_default().into_owned()
+}
+
+fn files(f: &mut Formatter, dir: &Path, written: &Written) -> fmt::Result {
+    let stages = (1..=written.stages).map(folder::stage_name);
+    let files = stages.chain(written.files.iter().map(|file| file.name().into())).join(", ");
+    row(f, "Written", format_args!("{}: {files}", dir.display()))
+}
+
+/// The first few of some names.
+fn some(names: &[String], separator: &str) -> String {
+    let more = names.len().checked_sub(SHOWN + 1).map(|more| format!("and {} more", more + 1));
+    names.iter().take(SHOWN).chain(&more).join(separator)
+}
+
+impl Display for Status {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        let kinds = [
+            ("Missing", [&self.missing_switches[..], &self.missing_cables, &self.missing_hosts].concat()),
+            ("Slow", self.slow_cables.clone()),
+            ("Drained", [&self.drained_switches[..], &self.drained_cables].concat()),
+            ("Flapping", self.flapping_cables.clone()),
+        ];
+        kinds
+            .iter()
+            .filter(|(_, names)| !names.is_empty())
+            .try_for_each(|(kind, names)| row(f, kind, some(names, "; ")))
+    }
+}
+
+impl Display for Update {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        if self.stages == 0 {
+            return row(f, "Update", "old and new tables can mix without a loop or a lost packet");
+        }
+        let stages =
+            format!("safe in any order of switches, with {} stage(s) before these tables", self.stages);
+        if self.paused_pairs == 0 {
+            return row(f, "Update", format_args!("{stages}; no pair of hosts pauses"));
+        }
+        row(f, "Update", format_args!("{stages}; {} pairs of hosts pause meanwhile:", self.paused_pairs))?;
+        let pauses = self.paused.iter().take(SHOWN);
+        rows(
+            f,
+            "",
+            pauses.map(|pause| {
+                format!("to {} from the hosts of {}", pause.destination, some(&pause.sources, ", "))
+            }),
+        )?;
+        rows(f, "", (self.paused.len() > SHOWN).then_some("and to more hosts, which --json lists"))
     }
 }
 
@@ -161,29 +243,5 @@ fn changes(f: &mut Formatter, changes: &Changes) -> fmt::Result {
             "{broken} were broken, {forced} forced by deadlock freedom, {rebalanced} rebalanced, {added} new"
         ),
     )?;
-    let danger = match (changes.forwarding_loop, changes.credit_loop) {
-        (false, false) => {
-            return row(f, "Update", "old and new tables can mix without a forwarding loop or a credit loop");
-        }
-        (true, false) => "a forwarding loop",
-        (false, true) => "a credit loop",
-        (true, true) => "a forwarding loop and a credit loop",
-    };
-    row(f, "Update", format_args!("warning: while old and new tables mix, there can be {danger}"))?;
-    let Some(stages) = &changes.update_order else {
-        return row(f, "", "no safe order of switch updates was found; update while the fabric is quiet");
-    };
-    row(f, "", "it is safe in this order, with a pause for packets to drain after each step:")?;
-    stages.iter().zip(1..).try_for_each(|(stage, step)| {
-        let more = if stage.len() > SHOWN {
-            format!(" and {} more (see summary.json)", stage.len() - SHOWN)
-        } else {
-            String::new()
-        };
-        row(
-            f,
-            "",
-            format_args!("{step}. {}{more}", stage.iter().take(SHOWN).map(|switch| &switch.name).join(", ")),
-        )
-    })
+    changes.update.fmt(f)
 }

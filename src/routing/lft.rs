@@ -4,7 +4,7 @@ use prefetch_index::prefetch_index;
 use rayon::prelude::*;
 
 use crate::error::{Error, Result};
-use crate::fabric::{Lid, Port, SwitchId};
+use crate::fabric::{Lid, Links, Port, Position, SwitchId};
 
 /// Five times the tables of the largest three-level fat-tree that fits a subnet.
 const MAX_ENTRIES: usize = 1_000_000_000;
@@ -69,6 +69,26 @@ impl Lft {
     pub fn columns_mut(&mut self) -> Vec<&mut [u8]> {
         self.entries.chunks_exact_mut(self.switches).collect()
     }
+}
+
+/// By switch: whether its route in a column arrives at `target`.
+pub(crate) fn arrivals(links: &Links, column: &[u8], target: Position) -> Vec<bool> {
+    let (mut known, mut trail) = (vec![None; column.len()], Vec::new());
+    if column[target.switch.index()] == target.port.0 {
+        known[target.switch.index()] = Some(true);
+    }
+    for start in links.switches() {
+        let mut at = Some(start);
+        // Marking the trail at once also ends a forwarding loop.
+        while let Some(switch) = at.filter(|switch| known[switch.index()].is_none()) {
+            known[switch.index()] = Some(false);
+            trail.push(switch);
+            at = links.at(switch, Port(column[switch.index()])).map(|link| links[link].to);
+        }
+        let arrives = at.and_then(|switch| known[switch.index()]).or(Some(false));
+        trail.drain(..).for_each(|switch| known[switch.index()] = arrives);
+    }
+    known.into_iter().map(|arrives| arrives == Some(true)).collect()
 }
 
 impl std::fmt::Debug for Lft {

@@ -1,5 +1,7 @@
 //! What a subnet manager programs into a fabric, whoever computed it.
 
+mod by_guid;
+mod derivation;
 mod lanes;
 mod lft;
 mod multicast;
@@ -7,8 +9,11 @@ mod path_sl;
 mod port_sets;
 mod sl2vl;
 
+use std::sync::Arc;
+
+pub(crate) use derivation::{Derivation, Part, State};
 pub(crate) use lanes::{Arbitration, Lanes, ReservedLane};
-pub(crate) use lft::Lft;
+pub(crate) use lft::{Lft, arrivals};
 pub(crate) use multicast::MulticastGroup;
 pub(crate) use path_sl::PathSl;
 pub(crate) use port_sets::{PortSets, Restriction};
@@ -63,12 +68,14 @@ pub(crate) struct Structure {
 /// Where tables come from.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Provenance {
-    /// Ports that were routed before and are absent now. Their LIDs stay reserved.
+    /// Ports that have left the baseline. Their LIDs stay reserved.
     pub absent: Vec<(Guid, Lid)>,
     /// The engine that made the tables. Empty for tables from elsewhere.
     pub engine: String,
     /// The preset that the engine ran with, as TOML, so that a repair can follow it.
     pub preset: String,
+    /// `None` for a baseline.
+    pub derivation: Option<Arc<Derivation>>,
 }
 
 impl Routing {

@@ -16,12 +16,16 @@ use crate::routing::{Lft, VlMap};
 pub(crate) struct Diags {
     /// The GUID of the port, where it is known.
     pub port: Option<Guid>,
+    /// The site's shell command in place of `ibnetdiscover -f`.
+    pub discovery: Option<String>,
     arguments: Vec<String>,
 }
 
 /// The forwarding tables that the switches hold.
 pub(crate) struct ReadBack {
     pub lft: Lft,
+    /// By switch: whether it answered.
+    pub has_table: Vec<bool>,
     /// The LID that `dump_fts` leaves out when it is the highest and a multiple of 64.
     pub unlisted: Option<Lid>,
 }
@@ -47,7 +51,10 @@ impl Diags {
 
     pub fn discover(&self) -> Result<Dump> {
         // It reports time-outs only on standard error, and exits 0 after them.
-        let Output { stdout, stderr, .. } = output_of(self.command("ibnetdiscover").arg("-f"))?;
+        let Output { stdout, stderr, .. } = match &self.discovery {
+            Some(line) => output_of(&mut shell(line))?,
+            None => output_of(self.command("ibnetdiscover").arg("-f"))?,
+        };
         format::parse_fabric(lines("ibnetdiscover", Cursor::new(stderr).chain(Cursor::new(stdout))))
     }
 
@@ -57,11 +64,13 @@ impl Diags {
         let mut command = self.command("dump_fts");
         let mut child =
             command.arg("-n").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().map_err(io())?;
-        let mut found = ReadBack { lft: Lft::new(fabric.switch_count(), fabric.top_lid())?, unlisted: None };
+        let lft = Lft::new(fabric.switch_count(), fabric.top_lid())?;
+        let mut found = ReadBack { lft, has_table: vec![false; fabric.switch_count()], unlisted: None };
         let (guids, top) = (GuidIndex::new(fabric), fabric.top_lid());
         let read = child.stdout.take().map(|stdout| {
             lfts::read(&mut lines("dump_fts", stdout), |table, _| {
                 let Some(switch) = guids.switch(table.switch) else { return };
+                found.has_table[switch.index()] = true;
                 found.unlisted = found.unlisted.or(table.unlisted());
                 for (lid, row) in (0..=top.0).map(Lid).zip(&table.rows) {
                     found.lft.set(switch, lid, row.map_or(Port::NO_ROUTE, |row| row.port));
@@ -117,8 +126,14 @@ fn command(program: &str) -> Command {
     command
 }
 
+pub(crate) fn shell(line: &str) -> Command {
+    let mut shell = command("sh");
+    shell.args(["-c", line]);
+    shell
+}
+
 /// The output of a program that has succeeded.
-pub(super) fn output_of(command: &mut Command) -> Result<Output> {
+pub(crate) fn output_of(command: &mut Command) -> Result<Output> {
     let program = command.get_program().display().to_string();
     let output = command.output().map_err(|error| {
         Error::Refused(format!("{program} cannot be run ({error}); `deploy` needs it on the manager's host"))
@@ -146,7 +161,7 @@ fn linked_ports(listing: &str) -> Vec<Diags> {
             let number = port.split(':').next().unwrap_or_default();
             if port.contains("LinkUp") && !port.contains("Ethernet") {
                 let arguments = ["-C", name, "-P", number].into_iter().map(str::to_owned).collect_vec();
-                ports.push(Diags { port: guid_after(port, "Port GUID:"), arguments });
+                ports.push(Diags { port: guid_after(port, "Port GUID:"), discovery: None, arguments });
             }
         }
     }

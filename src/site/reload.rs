@@ -61,6 +61,11 @@ impl Replacement<'_> {
             };
             (reload.routing_pending, reload.site_pending) =
                 (pending(&ROUTING_AT_START), pending(&SITE_AT_START));
+            let old = options::stated_in(self.dir);
+            let removed = options::differing(&old, new).into_iter().filter(|name| new.get(name).is_none());
+            let removed =
+                removed.filter(|name| !ROUTING_AT_START.contains(name) && !SITE_AT_START.contains(name));
+            reload.site_pending.extend(removed.map(str::to_owned));
             reload.site_pending.retain(|name| !manager.flags.contains(&name.as_str()));
         }
         reload
@@ -102,7 +107,7 @@ impl Replacement<'_> {
             if old.fabric.switch_guids().all(|guid| routed.fabric.by_port_guid(guid).is_none()) {
                 hazards.push("it is for another fabric, so every switch would get an empty table".into());
             }
-            if routed.routing.lanes.width > old.routing.lanes.width {
+            if routed.baseline().routing.lanes.width > old.baseline().routing.lanes.width {
                 hazards.push(
                     "it needs more VLs against deadlock, and OpenSM sends SL2VL after the routes".into(),
                 );
@@ -113,9 +118,10 @@ impl Replacement<'_> {
         }
         if let Some(new) = self.stated.filter(|_| self.is_config_of(manager)) {
             let old = options::stated_in(self.dir);
-            // An option that is left out keeps its value until the next start.
+            // An option that is left out keeps its value until the next start. A key must not change that late.
             let changed = DISRUPTIVE.iter().filter(|(name, default, _)| {
-                new.number(name).is_some_and(|value| value != old.number(name).unwrap_or(*default))
+                let value = new.number(name).or(name.ends_with("_key").then_some(*default));
+                value.is_some_and(|value| value != old.number(name).unwrap_or(*default))
             });
             hazards.extend(changed.map(|(name, _, harm)| format!("it changes `{name}`, which {harm}")));
         }

@@ -22,7 +22,9 @@ mod tree;
 mod unanswered;
 
 pub(crate) use dragonfly::{Dragonfly, DragonflyPlus};
-pub(crate) use findings::{CablingPlan, Finding, FindingKind, Severity, examine, findings, server_adapters};
+pub(crate) use findings::{
+    CablingPlan, Finding, FindingKind, Severity, examine, findings, server_adapters, stated_bandwidth,
+};
 pub(crate) use flaws::Flaws;
 pub(crate) use generate::generate;
 #[cfg(any(test, feature = "cli"))]
@@ -33,10 +35,8 @@ pub(crate) use hyperx::Hyperx;
 pub(crate) use impact::{Impacts, Part, single_failures};
 pub(crate) use kns::{Kns, Place};
 pub(crate) use matching::Matching;
-#[cfg(test)]
-pub(crate) use outage::without;
-pub(crate) use outage::{Pieces, pieces};
-pub(crate) use parts::fail;
+pub(crate) use outage::{Pieces, pieces, without};
+pub(crate) use parts::{fail, named_parts, without_parts};
 pub(crate) use shape::{Shape, recognise};
 pub(crate) use shape_view::{ShapeView, counted};
 pub(crate) use tree::Tree;

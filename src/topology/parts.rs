@@ -9,20 +9,27 @@ use crate::fabric::{Fabric, Guid, Node, Port, Position, Selector, SwitchId};
 /// Takes out each part: switches with their hosts, the cables of adapters, the cable at `NODE:PORT`,
 /// or all cables of `SWITCH,SWITCH`.
 pub(crate) fn fail(fabric: &Fabric, parts: &[String]) -> Result<Fabric> {
+    without_parts(fabric, &named_parts(fabric, parts, "fail")?)
+}
+
+/// One end of each cable, and port 0 of each switch. `verb` says in an error what was to be done.
+pub(crate) fn named_parts(fabric: &Fabric, parts: &[String], verb: &str) -> Result<Vec<Position>> {
+    let names = Names { fabric, nodes: Selector::of_nodes(fabric) };
+    let named = parts.iter().map(|text| {
+        names
+            .positions(text)
+            .map_err(|why| Error::Unmatched { message: format!("cannot {verb} {text:?}: {why}") })
+    });
+    named.flatten_ok().collect()
+}
+
+pub(crate) fn without_parts(fabric: &Fabric, parts: &[Position]) -> Result<Fabric> {
     if parts.is_empty() {
         return Ok(fabric.clone());
     }
-    let names = Names { fabric, nodes: Selector::of_nodes(fabric) };
-    let (mut switches, mut ports) = (Vec::new(), Vec::new());
-    for text in parts {
-        let named = names
-            .positions(text)
-            .map_err(|why| Error::Unmatched { message: format!("cannot fail {text:?}: {why}") })?;
-        for at in named {
-            if at.port == Port::MANAGEMENT { switches.push(at.switch) } else { ports.push(at) }
-        }
-    }
-    without(fabric, &switches, &ports)
+    let (switches, ports): (Vec<Position>, Vec<Position>) =
+        parts.iter().partition(|at| at.port == Port::MANAGEMENT);
+    without(fabric, &switches.iter().map(|at| at.switch).collect_vec(), &ports)
 }
 
 struct Names<'a> {
@@ -36,7 +43,9 @@ impl Names<'_> {
     fn positions(&self, text: &str) -> std::result::Result<Vec<Position>, String> {
         let is_named = |text: &str| !self.nodes.named(text).is_empty();
         let mut halves = text.match_indices(',').map(|(at, _)| (&text[..at], &text[at + 1..]));
-        let nodes = if is_named(text) {
+        let nodes = if let Some(chips) = self.chassis(text) {
+            chips
+        } else if is_named(text) {
             self.named(text)?
         } else if let Some((a, b)) = halves.find(|(a, b)| self.is_switch(a) && self.is_switch(b)) {
             return self.cables_between(self.switch(a)?, self.switch(b)?);
@@ -48,6 +57,18 @@ impl Names<'_> {
             self.nodes.all(text)?
         };
         Ok(nodes.into_iter().map(|node| self.fabric.position(node)).collect())
+    }
+
+    /// The chips of a director share its name, and differ in their slots: `MF0;core1:CS8500/L07/U1`.
+    fn chassis(&self, text: &str) -> Option<Vec<Node>> {
+        let chips = self
+            .nodes
+            .named(text)
+            .iter()
+            .copied()
+            .filter(|node| matches!(node, Node::Switch(_)))
+            .collect_vec();
+        (chips.len() > 1 && chips.iter().map(|&chip| self.fabric.name(chip)).all_unique()).then_some(chips)
     }
 
     /// A switch, an adapter's ports, or those of a server. Nodes that only share a description are

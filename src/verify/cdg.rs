@@ -71,6 +71,19 @@ impl Cdg {
         self.set(self.first_word(link.index(), vl, next_vl) + usize::from(port / 64), 1 << (port % 64));
     }
 
+    #[inline]
+    pub(super) fn has(&self, link: LinkId, vl: u8, port: u8, next_vl: u8) -> bool {
+        self.bits[self.first_word(link.index(), vl, next_vl) + usize::from(port / 64)].load(Relaxed)
+            >> (port % 64)
+            & 1
+            == 1
+    }
+
+    pub(super) fn remove(&self, link: LinkId, vl: u8, port: u8, next_vl: u8) {
+        self.bits[self.first_word(link.index(), vl, next_vl) + usize::from(port / 64)]
+            .fetch_and(!(1 << (port % 64)), Relaxed);
+    }
+
     /// Adds the dependencies on VL 0 from a link to a set of ports, one bit each.
     #[inline]
     pub(super) fn add_ports(&self, link: LinkId, ports: &[u64; 4]) {
@@ -114,7 +127,7 @@ impl Cdg {
     }
 
     #[inline]
-    fn successors(&self, links: &Links, channel: usize, mut visit: impl FnMut(usize)) {
+    pub(super) fn successors(&self, links: &Links, channel: usize, mut visit: impl FnMut(usize)) {
         let switch = links[LinkId::new(channel / self.vls)].to;
         let words = &self.bits[channel * self.vls * self.words..][..self.vls * self.words];
         for (next_vl, words) in words.chunks_exact(self.words).enumerate() {

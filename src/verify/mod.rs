@@ -8,7 +8,7 @@
 //! |---|---|
 //! | The pass over all LIDs | `sweep`, `route_tree`, `senders`, `sl_classes` |
 //! | Its fast path for trees | `column_batch`, `invariant_leaves` |
-//! | Proofs | `cdg`, `delivery`, `choices`, `multicast`, `transition`, `witness` |
+//! | Proofs | `cdg`, `delivery`, `choices`, `multicast`, `transition`, `stages`, `witness` |
 //! | Measurements | `bisection`, `separation` |
 
 mod bisection;
@@ -22,6 +22,7 @@ mod route_tree;
 mod senders;
 mod separation;
 mod sl_classes;
+mod stages;
 mod sweep;
 #[cfg(test)]
 mod tests;
@@ -32,6 +33,7 @@ mod witness;
 pub(crate) use cdg::{Cdg, Channel};
 pub(crate) use multicast::multicast_loops_by_sl;
 pub(crate) use separation::{Separation, separation};
+pub(crate) use stages::{Stages, stages};
 pub(crate) use sweep::loads_between;
 pub(crate) use transition::{Transition, transition};
 pub(crate) use verdict::{Analysis, Cause, CreditLoop, Loss};

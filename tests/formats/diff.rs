@@ -37,6 +37,22 @@ fn each_change_of_a_fabric_is_one_change() {
 }
 
 #[test]
+fn tables_follow_a_replaced_switch() {
+    let scratch = routed(TREE, "");
+    let fabric = scratch.lanewright("export json f.topo").json();
+    let guids =
+        [0, 8].map(|index| fabric["switches"][index]["node_guid"].as_str().unwrap()[3..17].to_owned());
+    let replace = |dump: String, guid: &String| dump.replace(guid, &format!("{}f{}", &guid[..7], &guid[8..]));
+    scratch.write("g.topo", guids.iter().fold(scratch.read("f.topo"), replace));
+    scratch.lanewright("route g.topo -o new --from out").exits(0);
+    for operands in ["out new", "out new/lfts.dump", "new/lfts.dump out"] {
+        let diff = scratch.lanewright(&format!("diff {operands} --json")).exits(1).json();
+        assert_eq!(diff["counts"], json!({"switch-replaced": 2}), "{operands}");
+        assert_eq!(["old", "new"].map(|side| diff["routing"][side]["undelivered_pairs"].clone()), [0, 0]);
+    }
+}
+
+#[test]
 fn nodes_come_go_and_move() {
     let scratch = Scratch::new();
     let adapters = "Hca 1 \"a\"\nHca 1 \"b\"\nHca 1 \"c\"\n";

@@ -162,7 +162,7 @@ fn the_printed_command_keeps_them_too_and_a_repair_loads() {
     site.route("--opensm-conf site/opensm.conf");
     let (mut manager, _) = site.deploy("file");
     assert_same(&settings(&site), &before);
-    site.route("--from out --fail leaf3:5");
+    Run::of(&mut site.on_host(0, "lanewright route fabric.topo -o out --from out --fail leaf3:5")).exits(0);
     site.run_deploy(0, "out").exits(0);
     manager.routed_by("file");
     site.assert_holds_the_written_entries();

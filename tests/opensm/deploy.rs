@@ -46,22 +46,57 @@ fn a_dry_run_says_what_would_change_and_changes_nothing() {
 }
 
 #[test]
-fn a_folder_that_does_not_fit_is_refused() {
+fn a_folder_follows_the_fabric_and_returns_to_its_baseline() {
     let Some((mut site, _service)) = running("") else { return };
+    let (whole, trunk) =
+        (site.entries(), cables(&generated(TREE)).into_iter().rfind(Cable::joins_switches).unwrap());
+    trunk.pull(&mut site);
+    site.run_deploy(0, "out").exits(0).says("Missing");
+    site.assert_holds_the_written_entries();
+    site.assert_sound();
+    trunk.plug(&mut site);
+    site.run_deploy(0, "out").exits(0);
+    assert_same(&site.entries(), &whole);
+    site.scratch
+        .lanewright("route fabric.topo -o early --opensm-conf site.conf --fail 'node00017 HCA-1'")
+        .exits(0);
+    site.run_deploy(0, "early").exits(0);
+    site.assert_sound();
+}
+
+#[test]
+fn a_folder_that_does_not_fit_is_refused() {
+    let Some((site, _service)) = running("") else { return };
     let bundle = live_bundle(&site);
     site.scratch.write("other.topo", generated(TREE).replace("02000001", "03000001"));
     site.scratch.lanewright("route other.topo -o other").exits(0);
     site.run_deploy(0, "other").exits(1).says("for another fabric");
-    site.scratch.lanewright("route fabric.topo -o stale --fail 'node00017 HCA-1'").exits(0);
-    site.run_deploy(0, "stale").exits(1).says("has no route to node00017");
     site.scratch.lanewright("route fabric.topo -o cut").exits(0);
     site.scratch.write("cut/lfts.dump", "");
     site.run_deploy(0, "cut").exits(1).says("has no table");
     site.run_deploy(0, "out --rollback").exits(2).says("no previous routing");
-    cables(&generated(TREE)).into_iter().rfind(Cable::joins_switches).unwrap().pull(&mut site);
-    site.run_deploy(0, "out").exits(1).says("route --from");
     site.scratch.lanewright("route fabric.topo -o sm0/live").exits(2).says("only `deploy` writes");
     assert!(bundle == live_bundle(&site));
+}
+
+#[test]
+fn no_deployment_drops_the_sites_options_in_silence() {
+    let Some((site, _service)) = running("sm_priority 14\nsm_key 0x5ec2e7") else { return };
+    let options = || site.scratch.read("sm0/live/opensm.conf");
+    site.configure("sweep_interval 77\nsm_priority 13");
+    site.scratch.lanewright("drain out leaf3:5").exits(0);
+    site.run_deploy(0, "out").exits(0).says("overrides `sm_priority`");
+    let deployed = options();
+    for arguments in ["gone --rollback", "sm0/live"] {
+        site.run_deploy(0, arguments).exits(0);
+        assert_eq!(options(), deployed);
+    }
+    site.run_deploy(0, "out/routing.bundle")
+        .exits(0)
+        .says("`sweep_interval` takes effect when OpenSM next starts");
+    holds(&options(), "sm_key 0x5ec2e7");
+    site.scratch.write("site.conf", site.scratch.read("site.conf").replace("sm_key", "# sm_key"));
+    site.run_deploy(0, "out").exits(2).says("it changes `sm_key`");
 }
 
 #[test]
@@ -138,7 +173,9 @@ fn an_opensm_that_reads_the_folder_itself_is_signalled_and_read_back() {
     site.route("");
     site.sweep_on_demand();
     let _manager = site.deploy("file");
-    site.route("--from out --fail leaf3:5");
+    let repair = "route fabric.topo -o out --from out --fail leaf3:5";
+    site.scratch.lanewright(repair).exits(2).says("only in stages");
+    Run::of(&mut site.on_host(0, &format!("lanewright {repair}"))).exits(0);
     site.run_deploy(0, "out").exits(0).says("runs straight from this folder");
     site.assert_holds_the_written_entries();
 }

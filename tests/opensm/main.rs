@@ -10,7 +10,9 @@ mod plugin;
 mod read_back;
 mod service;
 mod site;
+mod soak;
 mod starts;
 mod subnet;
 #[path = "../support/mod.rs"]
 mod support;
+mod timer;

@@ -26,7 +26,8 @@ const ELSEWHERE: [&str; 13] = [
 ];
 
 /// What is changed in the other lines, so that they stay in their folder and end soon.
-const ADAPTED: [(&str, &str); 6] = [
+const ADAPTED: [(&str, &str); 7] = [
+    ("/var/lib/prometheus/node-exporter", "$PWD"),
     ("load-curve --full", "load-curve"),
     ("/var/lib/lanewright", "$PWD/var"),
     ("/etc/opensm/opensm.conf", "site.conf"),

@@ -85,7 +85,7 @@ impl Service {
         service
     }
 
-    fn stopped(site: &Site, host: usize, options_file: &str) -> Service {
+    pub fn stopped(site: &Site, host: usize, options_file: &str) -> Service {
         let mut command = site.on_host(host, &format!("sh -c {}", shlex::try_quote(LOOP).unwrap()));
         site.scratch
             .write(&format!("sm{host}/options-file"), site.scratch.path(options_file).to_str().unwrap());
@@ -112,7 +112,8 @@ impl Service {
     pub fn sweep(&mut self, site: &Site, engine: &str) {
         self.manager.skip_log();
         self.signal(site, "HUP");
-        self.manager.await_line(&format!(" {engine} tables configured on all switches"));
+        let configured = format!(" {engine} tables configured on all switches");
+        while self.manager.await_line(&configured).contains("loading stage") {}
         self.manager.await_line("SUBNET UP");
     }
 }

@@ -185,12 +185,12 @@ impl Manager {
         log[start..self.read].into()
     }
 
-    /// Waits for the end of a sweep, in which `engine` must have routed.
+    /// Waits for the end of a sweep that loads no stage. `engine` must have routed in it.
     #[track_caller]
     pub fn routed_by(&mut self, engine: &str) -> String {
         let log = self.await_line("SUBNET UP");
         holds(&log, &format!(" {engine} tables configured on all switches"));
-        log
+        if log.contains("loading stage") { log + &self.routed_by(engine) } else { log }
     }
 
     #[track_caller]

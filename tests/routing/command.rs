@@ -82,7 +82,7 @@ fn it_ends_with_the_command_and_when_to_route_again() {
         .lanewright(&format!("route {} -o out", sample("fat-tree")))
         .exits(0)
         .says("opensm -F")
-        .says("Make them again");
+        .says("Deploy again");
     scratch
         .lanewright(&format!("route {} -o out", sample("dragonfly")))
         .exits(0)

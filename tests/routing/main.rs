@@ -5,5 +5,6 @@ mod command;
 mod library;
 mod pinned;
 mod selector;
+mod state;
 #[path = "../support/mod.rs"]
 mod support;

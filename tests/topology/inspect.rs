@@ -152,6 +152,18 @@ fn severities_and_accepted_findings_set_the_exit_status() {
     run("--accept again.json --fail-on info").exits(0).says("none (3 accepted)");
     run("--accept all.json --fail-on warning --fail leaf1:5").exits(1).says("1 warning (3 accepted)");
 
+    let dump = scratch.lanewright("generate fat-tree --radix 8 --levels 2 --rate 4xHDR").stdout;
+    let slowed = |rate: &str, flags: &str| {
+        scratch.write("slow.topo", dump.replacen("4xHDR", rate, 1));
+        scratch.lanewright(&format!("inspect slow.topo --fail-on warning --json {flags}"))
+    };
+    scratch.write("edr.json", slowed("4xEDR", "").exits(1).stdout);
+    scratch.write("chained.json", slowed("4xEDR", "--accept edr.json").exits(0).stdout);
+    for known in ["--accept edr.json", "--accept chained.json"] {
+        slowed("2xHDR", known).exits(0);
+        slowed("1xSDR", known).exits(1).says("runs at 1xSDR");
+    }
+
     scratch.write(
         "some.txt",
         "\u{feff}# known\r\nslow-link:0x0200000100000030/6  # on order\r\nloopback:0x1/2\r\n",

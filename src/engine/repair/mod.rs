@@ -10,32 +10,19 @@ pub(crate) use lineage::Lineage;
 
 use super::detour::{self, DetourError, DetourRules};
 use super::kns::grid::hub_turns;
-use super::route_tree::RouteTree;
 use super::{Preset, Problem, fat_tree};
 use crate::error::Result;
-use crate::fabric::{Fabric, Lid, Links, Node};
+use crate::fabric::{Fabric, Lid, Links};
 use crate::progress::Progress;
-use crate::routing::{Lft, Routing};
+use crate::routing::Routing;
 use crate::topology::Shape;
 use carry_over::CarryOver;
 
 pub(crate) struct Repaired {
-    /// What the switches hold for each LID in use, under the new fabric's ids.
-    pub former: Lft,
     /// The repaired routing, or why the old routes cannot be kept.
     pub routing: std::result::Result<Routing, String>,
     /// The number of entries that were changed only for balance.
     pub rebalanced: usize,
-}
-
-impl Repaired {
-    /// By switch: whether its former route to a node's LID still arrives.
-    pub fn still_arrives(&self, fabric: &Fabric, links: &Links, node: Node, lid: Lid) -> Vec<bool> {
-        let (mut tree, target) = (RouteTree::new(links), fabric.position(node));
-        tree.read(links, self.former.column(lid), target.switch);
-        let is_delivered = self.former.get(target.switch, lid) == target.port;
-        links.switches().map(|switch| is_delivered && tree.arrives(switch)).collect()
-    }
 }
 
 /// Up to `change_budget` entries that work may be changed for balance.
@@ -65,7 +52,7 @@ pub(crate) fn repair(
     routing.structure.groups = groups;
     if preset.ceiling.is_some_and(|ceiling| !ceiling.admits(&routing)) {
         let why = "the old routes need more VLs or SL2VL tables than the deployment carries";
-        return Ok(Repaired { former, routing: Err(why.into()), rebalanced: 0 });
+        return Ok(Repaired { routing: Err(why.into()), rebalanced: 0 });
     }
     let rules = DetourRules {
         old: Some(&former),
@@ -97,5 +84,5 @@ pub(crate) fn repair(
         Err(DetourError::Cyclic) => Err("the old routes can close a credit loop".into()),
         Err(error) => Err(error.explain(fabric)),
     };
-    Ok(Repaired { former, routing, rebalanced })
+    Ok(Repaired { routing, rebalanced })
 }

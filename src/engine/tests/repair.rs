@@ -94,17 +94,6 @@ fn an_absent_host_keeps_its_lid_and_a_stranger_does_not_get_it() {
 }
 
 #[test]
-fn a_host_that_returns_gets_its_way_down_back() {
-    let old = plan(Spec::fat_tree(8, 3).fabric(), "");
-    let mut builder = old.fabric().to_builder();
-    builder.endpoints.remove(5);
-    let (second, changes) = repaired(&old, builder.build().unwrap(), 0.0);
-    assert_eq!((changes.entries, changes.ports), (0, 1));
-    let (third, _) = repaired(&second, old.fabric().clone(), 0.0);
-    assert!(third.load().max_load() <= old.load().max_load() * 5 / 4, "{:?}", third.load());
-}
-
-#[test]
 fn a_replaced_switch_takes_over_the_tables() {
     let old = plan(Spec::dragonfly(2, 4, 2).fabric(), "");
     let mut builder = old.fabric().to_builder();
@@ -113,22 +102,6 @@ fn a_replaced_switch_takes_over_the_tables() {
     assert_eq!((changes.broken, changes.forced, changes.added), (0, 0, 108 + 35));
     assert_eq!(new.load().max_load(), 68);
     assert!(matches!(new.fabric().by_port_guid(Guid(7)), Some(Node::Switch(_))));
-}
-
-#[test]
-fn a_cable_that_returns_is_used_only_as_far_as_asked() {
-    let whole = Spec::fat_tree(12, 2).fabric();
-    let cable = Links::new(&whole)[0].near();
-    let old = plan(topology::without(&whole, &[], &[cable]).unwrap(), "");
-    let after = |percent| repaired(&old, whole.clone(), percent);
-    assert_eq!(after(0.0).1.entries, 0);
-    let (some, changes) = after(3.0);
-    assert!(
-        (1..=18 * 90 * 3 / 100).contains(&changes.rebalanced) && changes.entries == changes.rebalanced,
-        "{changes:?}"
-    );
-    assert!(some.load().max_load() < old.load().max_load(), "{:?}", some.load());
-    assert_eq!(after(100.0).0.load().max_load(), 66);
 }
 
 #[test]

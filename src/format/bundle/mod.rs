@@ -1,6 +1,7 @@
 //! `routing.bundle`: a fabric and all its tables. `docs/formats.md` describes the layout.
 
 mod columns;
+mod derivation;
 mod parts;
 mod sections;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod validate;
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
@@ -54,6 +56,7 @@ pub(crate) fn write(fabric: &Fabric, routing: &Routing, out: &mut dyn Write) -> 
     let mut sections = sections::Writer::new(out)?;
     parts::write(fabric, routing, &mut sections)?;
     columns::write(fabric, routing, &mut sections)?;
+    routing.provenance.derivation.iter().try_for_each(|own| derivation::write(own, &mut sections))?;
     sections.finish()
 }
 
@@ -66,10 +69,17 @@ pub(crate) fn read(path: &Path) -> Result<Bundle> {
 }
 
 fn decode(input: &mut dyn Read) -> std::result::Result<Bundle, Fault> {
+    let (mut bundle, sections) = decode_tables(input)?;
+    bundle.routing.provenance.derivation = derivation::read(sections)?.map(Arc::new);
+    Ok(bundle)
+}
+
+/// Also gives the sections that say what the tables were derived from.
+fn decode_tables(input: &mut dyn Read) -> std::result::Result<(Bundle, sections::Optional<3>), Fault> {
     let mut sections = sections::Reader::new(input)?;
     let (fabric, parts) = parts::read(&mut sections)?;
     let routing = parts.with(columns::read(&fabric, &mut sections)?);
-    let checksum = sections.finish()?;
+    let (derivation, checksum) = sections.finish(derivation::TAGS)?;
     validate::check(&fabric, &routing).map_err(damaged)?;
-    Ok(Bundle { fabric, routing, checksum })
+    Ok((Bundle { fabric, routing, checksum }, derivation))
 }

@@ -87,7 +87,7 @@ pub(super) fn write(fabric: &Fabric, routing: &Routing, sections: &mut Writer) -
         lanes,
         multicast,
         structure: Structure { host_order, groups, levels, ranks, restriction },
-        provenance: Provenance { absent, engine, preset },
+        provenance: Provenance { absent, engine, preset, derivation: _ },
     } = routing;
     let settings = Settings {
         engine: engine.clone(),
@@ -150,6 +150,7 @@ impl Parts {
                 absent: tables.absent.into_iter().map(|(guid, lid)| (Guid(guid), Lid(lid))).collect(),
                 engine,
                 preset,
+                derivation: None,
             },
         }
     }

@@ -17,6 +17,8 @@ const MAX_RATIO: usize = 256;
 
 /// A reader may skip a section whose tag starts with a lower-case letter.
 pub(super) type Tag = [u8; 4];
+/// The content of sections that a bundle may lack.
+pub(super) type Optional<const N: usize> = [Option<Vec<u8>>; N];
 
 pub(super) struct Section {
     packed: Vec<u8>,
@@ -96,6 +98,10 @@ impl Reader<'_> {
     }
 
     pub fn section(&mut self, wanted: Tag) -> Result<Section, Fault> {
+        Ok(self.any_of(&[wanted])?.1)
+    }
+
+    fn any_of(&mut self, wanted: &[Tag]) -> Result<(Tag, Section), Fault> {
         loop {
             let tag: Tag = self.bytes()?;
             let (stored, length) = (u32::from_le_bytes(self.bytes()?), u32::from_le_bytes(self.bytes()?));
@@ -111,8 +117,8 @@ impl Reader<'_> {
             if length as usize > MAX_SECTION.min(packed.len() * MAX_RATIO) {
                 return Err(damaged("a section is too long"));
             }
-            if tag == wanted {
-                return Ok(Section { packed, length: length as usize });
+            if wanted.contains(&tag) {
+                return Ok((tag, Section { packed, length: length as usize }));
             }
             if !tag[0].is_ascii_lowercase() {
                 return Err(Fault::Newer(format!("it needs a section `{}`", tag.escape_ascii())));
@@ -127,11 +133,16 @@ impl Reader<'_> {
             .map_err(|_| damaged(format!("section {} is malformed", tag.escape_ascii())))
     }
 
-    /// The checksum of the whole.
-    pub fn finish(mut self) -> Result<u32, Fault> {
-        self.section(END)?;
+    /// The content of those `optional` sections that come before the end, and the checksum of the whole.
+    pub fn finish<const N: usize>(mut self, optional: [Tag; N]) -> Result<(Optional<N>, u32), Fault> {
+        let (wanted, mut found) = ([&optional[..], &[END]].concat(), [const { None }; N]);
+        loop {
+            let (tag, section) = self.any_of(&wanted)?;
+            let Some(place) = optional.iter().position(|&own| own == tag) else { break };
+            section.unpack(found[place].insert(Vec::new()))?;
+        }
         match self.input.read(&mut [0])? {
-            0 => Ok(self.checksum.finalize()),
+            0 => Ok((found, self.checksum.finalize())),
             _ => Err(damaged("it goes on after its end")),
         }
     }

@@ -60,6 +60,7 @@ fn sample(spec: Spec) -> (Fabric, Routing) {
             ..plain.structure.clone()
         },
         provenance: Provenance {
+            derivation: None,
             absent: vec![(Guid(9), Lid(4000))],
             engine: "test".into(),
             preset: "vls = 2".into(),

@@ -75,6 +75,11 @@ impl Loaded {
     }
 }
 
+/// The files with forwarding tables that a path is or holds.
+pub(crate) fn unicast_files(path: &Path) -> Result<Vec<PathBuf>> {
+    Ok(if path.is_dir() { Folder::scan(path)?.unicast() } else { vec![path.to_owned()] })
+}
+
 fn multicast_files(path: &Path) -> Result<Vec<PathBuf>> {
     let files =
         if path.is_dir() { Folder::scan(path)?.all(Content::Multicast) } else { vec![path.to_owned()] };

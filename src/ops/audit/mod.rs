@@ -16,7 +16,7 @@ use serde::Serialize;
 pub(crate) use evidence::{Evidence, Flaw, FlawKind};
 pub(crate) use files::content;
 pub use load::TableFiles;
-pub(crate) use load::{Loaded, load};
+pub(crate) use load::{Loaded, load, unicast_files};
 pub(crate) use losses::{Blame, LossGroup, explain};
 pub(crate) use request::Request;
 

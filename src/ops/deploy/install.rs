@@ -1,50 +1,42 @@
-//! Replaces the live folder, has OpenSM load it, and goes back if the switches do not follow.
+//! Replaces the live folder, and has OpenSM load it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
-use rustix::fs::{FlockOperation, flock};
-
-use super::target::{Mismatch, Target};
-use super::{Deploy, Outcome, Standby};
+use super::target::{Expected, Failure, Target};
+use super::{Deploy, Standby};
 use crate::error::{Error, Result};
+use crate::ops::controller::{Loader, Reload, Update, pauses};
 use crate::progress::Progress;
-use crate::site::diags::Diags;
+use crate::routing::RoutedFabric;
 use crate::site::folder::{self, Content, Draft, Emit, File, LiveState, Manifest};
 use crate::site::manager::{self, Manager};
 use crate::site::options::{self, PLUGIN, SiteOptions, Source};
 use crate::site::standby::Parcel;
 
-/// The pause before the tables are read back. It doubles each time, to spare a fabric that is slow.
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-
 /// The live folder as this run found it.
 pub(super) struct LiveFolder {
     pub dir: PathBuf,
     pub manifest: Option<Manifest>,
-    current: Option<Target>,
+    pub current: Option<Target>,
     before: Option<Target>,
     _lock: Option<fs::File>,
 }
 
 /// How OpenSM comes to load a new folder.
+#[derive(Clone)]
 pub(super) enum Control {
     Signal(Vec<Manager>),
     /// By stopping and starting this systemd service.
     Restart(String),
 }
 
-/// The fabric to read, and how long OpenSM has to load it.
-type Reader<'a> = (&'a Diags, Duration);
-
 impl LiveFolder {
     /// With `to_write`, no other `deploy` can use the folder until this value is dropped.
     pub fn open(path: &Path, to_write: bool) -> Result<LiveFolder> {
         let dir = folder::resolve(path)?;
         folder::check(&dir, true)?;
-        let _lock = to_write.then(|| lock(&dir)).transpose()?;
+        let _lock = to_write.then(|| folder::lock_loading(&dir)).transpose()?;
         let mut live =
             LiveFolder { manifest: Manifest::read(&dir)?, dir, current: None, before: None, _lock };
         let read = |file: File, plugin| Target::of_bundle(&live.dir.join(file.name()), plugin).ok();
@@ -71,23 +63,25 @@ impl LiveFolder {
         Installer { live: self, site, source, state, emits: [false, true].map(Emit::live), progress }
     }
 
+    pub fn state(&self) -> LiveState {
+        self.manifest.as_ref().and_then(|manifest| manifest.live.clone()).unwrap_or_default()
+    }
+
+    /// Changes what the folder remembers, and nothing else in it.
+    pub fn remember(&self, change: impl FnOnce(&mut LiveState)) -> Result<()> {
+        let mut manifest = Manifest::read(&self.dir)?.unwrap_or_default();
+        change(manifest.live.get_or_insert_default());
+        manifest.save(&self.dir)
+    }
+
     /// The last routing that the switches were seen to hold, and the one before that.
-    fn confirmed(&self) -> (Option<&Target>, Option<&Target>) {
+    pub fn confirmed(&self) -> (Option<&Target>, Option<&Target>) {
         match self.state().confirmed && self.current.is_some() {
             true => (self.current.as_ref(), self.before.as_ref()),
             // A run that was killed before it read the tables back leaves this.
             false => (self.before.as_ref(), None),
         }
     }
-}
-
-/// The lock is on a file beside the folder, because the folder itself is exchanged.
-fn lock(dir: &Path) -> Result<fs::File> {
-    let path = dir.with_file_name(format!(".{}.lock", dir.file_name().unwrap_or_default().display()));
-    let open = || fs::create_dir_all(dir.parent().unwrap_or(dir)).and_then(|()| fs::File::create(&path));
-    let file = open().map_err(Error::io(&path))?;
-    flock(&file, FlockOperation::LockExclusive).map_err(|errno| Error::io(&path)(errno.into()))?;
-    Ok(file)
 }
 
 pub(super) struct Installer<'a> {
@@ -101,10 +95,10 @@ pub(super) struct Installer<'a> {
 }
 
 impl Installer<'_> {
-    /// The live folder for `target`. It keeps the last confirmed routing that is another one.
+    /// The live folder for `target`. It keeps the last confirmed routing that the operator chose otherwise.
     pub fn draft<'a>(&'a self, target: &'a Target) -> Result<Draft<'a>> {
         let (last, before) = self.live.confirmed();
-        let previous = if last.is_some_and(|last| last.is_same(target)) { before } else { last };
+        let previous = if last.is_some_and(|last| last.intent() == target.intent()) { before } else { last };
         let state =
             LiveState { previous_uses_plugin: previous.is_some_and(|p| p.uses_plugin), ..self.state.clone() };
         let content = Content {
@@ -114,14 +108,21 @@ impl Installer<'_> {
             site: self.site.clone(),
             source: self.source.clone(),
             live: Some((state, previous.map(|previous| &previous.bundle[..]))),
+            stages: Vec::new(),
         };
         Draft::new(&self.live.dir, content)
     }
 
     /// Replaces the folder, and gives the managers that have been told to load it.
-    pub fn install(&self, draft: &Draft, control: &Control, report: &mut Deploy) -> Result<Vec<Manager>> {
+    pub fn install(
+        &self,
+        draft: &Draft,
+        stage: Option<&RoutedFabric>,
+        control: &Control,
+        report: &mut Deploy,
+    ) -> Result<Vec<Manager>> {
         // Everything is written first, so that OpenSM is stopped only for the exchange.
-        let staging = draft.stage(self.progress)?;
+        let staging = draft.stage(stage, self.progress)?;
         match control {
             Control::Signal(managers) => {
                 managers.iter().try_for_each(Manager::check_signal)?;
@@ -152,49 +153,29 @@ impl Installer<'_> {
         manager::running().into_iter().filter(|manager| manager.reads(&self.live.dir)).collect()
     }
 
-    /// Records that the routing in the live folder is one to go back to.
-    pub fn confirm(&self) -> Result<()> {
-        let mut manifest = Manifest::read(&self.live.dir)?.unwrap_or_default();
-        manifest.live.get_or_insert_default().confirmed = true;
-        manifest.save(&self.live.dir)
-    }
-
-    pub fn deploy(
+    /// Loads `target`, by files after its stages. Only the first step restarts OpenSM.
+    pub fn load(
         &self,
-        draft: &Draft,
-        target: &Target,
+        (target, expected, update): (&Target, &Expected, &Update),
         control: &Control,
-        reader: Reader,
+        loader: &mut Loader,
         report: &mut Deploy,
-    ) -> Result<Outcome> {
-        let managers = self.install(draft, control, report)?;
+    ) -> Result<Option<Failure>> {
+        let draft = self.draft(target)?;
+        let is_running = !matches!(control, Control::Signal(managers) if managers.is_empty());
+        // The plugin stages its own updates.
+        let stages = update.routings(&expected.routed.fabric).filter(|_| is_running && !target.uses_plugin);
+        let mut stages = stages.peekable();
+        let managers = self.install(&draft, stages.peek(), control, report)?;
+        let (control, reload) = (Control::Signal(managers.clone()), Reload::Signal(managers.clone()));
         if managers.is_empty() {
-            return Ok(Outcome::NotLoaded);
+            // An OpenSM that is started later must find whole tables.
+            stages.peek().map(|_| self.install(&draft, None, &control, report)).transpose()?;
+            return Ok(Some(Failure::NoManager));
         }
-        let Some(fault) = await_tables(target, &managers, reader, self.progress) else {
-            self.confirm()?;
-            return Ok(Outcome::Deployed);
-        };
-        report.faults.push(fault);
-        if let Some(master) = reader.0.master().filter(|&master| Some(master) != reader.0.port) {
-            report.faults.push(format!(
-                "the master manager is on port {master}; if that is another host's, deploy there"
-            ));
-        }
-        let Some(last) = self.live.confirmed().0 else { return Ok(Outcome::Differs) };
-        if last.is_same(target) {
-            self.confirm()?;
-            return Ok(Outcome::Differs);
-        }
-        let managers = self.install(&self.draft(last)?, control, report)?;
-        self.confirm()?;
-        match await_tables(last, &managers, reader, self.progress) {
-            None => Ok(Outcome::RolledBack),
-            Some(fault) => {
-                report.faults.push(format!("the live folder has the previous routing again, but {fault}"));
-                Ok(Outcome::Differs)
-            }
-        }
+        let fault =
+            loader.load_stages(stages, |next| self.install(&draft, next, &control, report).map(drop))?;
+        Ok(fault.map(Failure::NotHeld).or_else(|| target.read_back(loader, &reload)))
     }
 
     /// `edited` has the edits in the deployed folder, and `source` is where that says the options are.
@@ -217,35 +198,4 @@ impl Installer<'_> {
         };
         self.state.standbys.iter().map(send).collect()
     }
-}
-
-pub(super) fn pauses() -> impl Iterator<Item = Duration> {
-    std::iter::successors(Some(FIRST_PAUSE), |pause| Some((*pause * 2).min(LONGEST_PAUSE)))
-}
-
-/// Reads the switches until they hold the routing. Otherwise it gives what was wrong at the end.
-pub(super) fn await_tables(
-    target: &Target,
-    managers: &[Manager],
-    (diags, timeout): Reader,
-    progress: Progress,
-) -> Option<String> {
-    progress("reading the tables back", 0, 0);
-    let start = Instant::now();
-    pauses().find_map(|pause| {
-        std::thread::sleep(pause);
-        // One reading can outlast the time-out, so the last must begin after it.
-        let is_last = start.elapsed() >= timeout;
-        let fault = match target.read_back(diags) {
-            Ok(None) => return Some(None),
-            Ok(Some(Mismatch::Routes(text))) => text,
-            Ok(Some(Mismatch::Lanes(text))) => {
-                // OpenSM masks SL2VL with the VLs that ports had before the sweep, so it takes a second.
-                managers.iter().for_each(|manager| drop(manager.sweep()));
-                text
-            }
-            Err(error) => error.to_string(),
-        };
-        is_last.then_some(Some(fault))
-    })?
 }

@@ -3,16 +3,17 @@
 use std::path::Path;
 
 use itertools::Itertools;
-use serde::Serialize;
 
 use crate::engine::Preset;
 use crate::error::{Error, Result};
-use crate::fabric::{Fabric, Lid, Node, Port, Position, SwitchId};
+use crate::fabric::{Fabric, Node, Port, Position};
+use crate::format::bundle;
 use crate::ops::audit::{self, Audit, Evidence, Loaded};
+use crate::ops::controller::{Loader, Reading, Reload};
 use crate::ops::{live, route};
 use crate::progress::{Progress, SILENT};
-use crate::routing::{Lft, PathSl, RoutedFabric, Routing};
-use crate::site::diags::{Diags, ReadBack};
+use crate::routing::{RoutedFabric, State};
+use crate::site::diags::Diags;
 use crate::site::folder::{self, Emit};
 use crate::site::options::Deployment;
 use crate::verify::{self, Loss};
@@ -30,43 +31,30 @@ pub(super) struct Target {
     pub summary: String,
     preset: Preset,
     needs_path_sls: bool,
-    passes: bool,
 }
 
 /// The routing as it will be on the live fabric.
 pub(super) struct Expected {
     /// With the fabric's LIDs, where those suit the routing's LMC.
-    routed: RoutedFabric,
-    any_sl: bool,
-    pub notes: Vec<String>,
+    pub routed: RoutedFabric,
+    pub any_sl: bool,
 }
 
-/// How the switches' forwarding tables differ from a routing.
-#[derive(Clone, Debug, Default, Serialize)]
-pub(crate) struct Difference {
-    pub entries: usize,
-    pub switches: usize,
-    /// Whether the two can mix, while switches are updated, without a loop of either kind.
-    pub safe_to_mix: bool,
-    #[serde(skip)]
-    first: String,
-}
-
-pub(super) enum Mismatch {
-    Routes(String),
-    Lanes(String),
+/// Why the switches are not as they should be after OpenSM was given a routing.
+pub(super) enum Failure {
+    NoManager,
+    NotHeld(String),
+    /// They hold it, but the fabric has changed since it was derived.
+    Outdated(Vec<String>),
 }
 
 impl Target {
     /// Also gives why the folder must not be deployed. Its `opensm.conf` is not judged, because the
     /// live folder gets its own.
     pub fn of_folder(dir: &Path, progress: Progress) -> Result<(Target, Vec<String>)> {
-        let mut faults = folder::open(dir, progress)?.differences;
-        let target = Target::of_bundle(&folder::bundle_path(dir), Emit::like(dir).asks_for_plugin())?;
-        if !target.passes {
-            faults.push("the routing does not pass verification; make it anew with `route --from`".into());
-        }
-        Ok((target, faults))
+        let faults =
+            if folder::holds_a_stage(dir) { Vec::new() } else { folder::open(dir, progress)?.differences };
+        Ok((Target::of_bundle(&folder::bundle_path(dir), Emit::like(dir).asks_for_plugin())?, faults))
     }
 
     pub fn of_bundle(path: &Path, asks_for_plugin: bool) -> Result<Target> {
@@ -75,19 +63,44 @@ impl Target {
         if !bundle.ends_with(&checksum.to_le_bytes()) {
             return Err(Error::in_file(path, "it was replaced while it was being read; deploy again"));
         }
+        Target::new(routed, bundle, asks_for_plugin)
+    }
+
+    pub fn of_routing(routed: &RoutedFabric, asks_for_plugin: bool) -> Result<Target> {
+        let mut bytes: Vec<u8> = Vec::new();
+        bundle::write(&routed.fabric, &routed.routing, &mut bytes)
+            .map_err(|error| Error::Refused(error.to_string()))?;
+        Target::new(routed.clone(), bytes, asks_for_plugin)
+    }
+
+    fn new(routed: RoutedFabric, bundle: Vec<u8>, asks_for_plugin: bool) -> Result<Target> {
         let options = audit::Options { adaptive: false, compare: false, preset: None, progress: SILENT };
         let audit = Audit::new(Loaded { routed, evidence: Evidence::default() }, &options)?;
-        let preset = Preset::from_toml(&audit.routed.routing.provenance.preset)?;
         Ok(Target {
             summary: serde_json::to_string_pretty(&audit)
                 .map_err(|error| Error::Refused(error.to_string()))?,
-            passes: route::passes(&audit.routed.routing, &preset, audit.verdict()),
+            preset: Preset::from_toml(&audit.routed.routing.provenance.preset)?,
             needs_path_sls: !audit.verdict().any_sl(),
             uses_plugin: asks_for_plugin || folder::needs_plugin(&audit.routed),
             routed: audit.routed,
             bundle,
-            preset,
         })
+    }
+
+    /// A checksum of what the operator chose: the baseline's routes, the settings and the drains.
+    /// Failures, returns and flaps leave it as it is.
+    pub fn intent(&self) -> u32 {
+        let (RoutedFabric { fabric, routing }, mut hasher) =
+            (self.routed.baseline(), crc32fast::Hasher::new());
+        fabric
+            .nodes()
+            .flat_map(|node| fabric.lids(node))
+            .for_each(|lid| hasher.update(routing.lft.column(lid)));
+        let state = State { held: Default::default(), ..self.routed.state() };
+        hasher.update(
+            &serde_json::to_vec(&(state, &routing.provenance.preset, self.uses_plugin)).unwrap_or_default(),
+        );
+        hasher.finalize()
     }
 
     pub fn checksum(&self) -> String {
@@ -103,34 +116,36 @@ impl Target {
         Deployment { routed, needs_path_sls, uses_plugin, is_lmc_chosen: self.preset.lmc.is_some() }
     }
 
-    /// What OpenSM will make of the routing on `live`, or why that would lose packets or deadlock.
-    pub fn expected_on(&self, live: &Fabric) -> std::result::Result<Expected, Vec<String>> {
-        let fault = |error: Error| vec![error.to_string()];
-        if self.routed.fabric.switch_guids().all(|guid| live.by_port_guid(guid).is_none()) {
-            return Err(vec!["the folder is for another fabric: the two have no switch in common".into()]);
+    /// Why no tables for `live` can be derived from this routing.
+    pub fn misfit(&self, live: &Fabric) -> Option<String> {
+        if self.routed.baseline().fabric.switch_guids().all(|guid| live.by_port_guid(guid).is_none()) {
+            return Some("the folder is for another fabric: the two have no switch in common".into());
         }
         let vls = self.routed.vls();
-        if let Some((has, at)) = live.fewest_switch_vls().filter(|fewest| fewest.0 < vls) {
-            return Err(vec![format!(
-                "{} has {has} VL(s), and the routing needs {vls}; route a dump of `ibnetdiscover -f`, which shows them",
-                live.port_label(at)
-            )]);
-        }
-        let mut fabric = live.clone();
-        fabric.assign_lids(self.routed.fabric.lmc(), &[]).map_err(fault)?;
+        let (has, at) = live.fewest_switch_vls().filter(|fewest| fewest.0 < vls)?;
+        Some(format!(
+            "{} has {has} VL(s), and the routing needs {vls}; route a dump of `ibnetdiscover -f`, which shows them",
+            live.port_label(at)
+        ))
+    }
+
+    /// What OpenSM will make of the routing on the live fabric, or why that would lose packets or deadlock.
+    pub fn expected(&self, reading: &Reading) -> std::result::Result<Expected, Vec<String>> {
+        let fault = |error: Error| vec![error.to_string()];
+        let fabric = reading.fabric_like(&self.routed.fabric).map_err(fault)?;
         if self.uses_plugin {
-            let (routed, any_sl, notes) = live::derive(&self.routed, fabric).map_err(|why| vec![why])?;
-            return Ok(Expected { routed, any_sl, notes });
+            let (routed, any_sl) = live::derive(&self.routed, fabric).map_err(|why| vec![why])?;
+            return Ok(Expected { routed, any_sl });
         }
-        let routed = RoutedFabric { routing: by_guid(&self.routed, &fabric).map_err(fault)?, fabric };
+        let routed =
+            RoutedFabric { routing: self.routed.with_absent().routing_on(&fabric).map_err(fault)?, fabric };
         let analysis = verify::analyse(&routed.fabric, &routed.routing, None, SILENT);
         if route::passes(&routed.routing, &self.preset, &analysis.verdict) {
-            return Ok(Expected { routed, any_sl: analysis.verdict.any_sl, notes: Vec::new() });
+            return Ok(Expected { routed, any_sl: analysis.verdict.any_sl });
         }
         let verdict = &analysis.verdict;
         let summary = format!(
-            "on the fabric as it is now, {} pairs of adapters and {} routes to or from switches would be lost{}; \
-             dump the fabric and repair the routing with `route --from`",
+            "on the fabric as it is now, {} pairs of adapters and {} routes to or from switches would be lost{}",
             verdict.undelivered_pairs,
             verdict.undelivered_management_pairs,
             if verdict.deadlock_free { "" } else { ", and there would be a credit loop" },
@@ -149,74 +164,36 @@ impl Target {
         Err(std::iter::once(summary).chain(analysis.losses.iter().take(LISTED).map(place)).collect())
     }
 
-    /// Reads the fabric and its switches anew, since a restart can change LIDs.
-    pub fn read_back(&self, diags: &Diags) -> Result<Option<Mismatch>> {
-        let live = diags.discover()?.fabric;
-        let expected = match self.expected_on(&live) {
-            Ok(expected) => expected,
-            Err(faults) => return Ok(Some(Mismatch::Routes(faults.join("; ")))),
-        };
-        let Difference { entries, switches, first, .. } =
-            expected.compare(&live, &diags.forwarding_tables(&live)?).0;
-        if entries > 0 {
-            return Ok(Some(Mismatch::Routes(format!(
-                "{entries} entries of {switches} switches differ: {first}"
-            ))));
-        }
-        Ok(expected.differing_lanes(diags)?.map(Mismatch::Lanes))
+    /// Waits until the switches hold the routing.
+    pub fn read_back(&self, loader: &mut Loader, reload: &Reload) -> Option<Failure> {
+        let (diags, mut outdated) = (loader.diags, Vec::new());
+        let fault = loader.wait(|reading| {
+            let files = (!self.uses_plugin).then(|| self.routed.with_absent());
+            if let Some(fault) = files.and_then(|tables| reading.compare(tables).fault()) {
+                return Ok(Some(fault));
+            }
+            let expected = match self.expected(reading) {
+                Ok(expected) => expected,
+                Err(faults) if self.uses_plugin => return Ok(Some(faults.join("; "))),
+                Err(faults) => {
+                    outdated = faults;
+                    return Ok(None);
+                }
+            };
+            if let Some(fault) = reading.compare(&expected.routed).fault() {
+                return Ok(Some(fault));
+            }
+            // OpenSM masks SL2VL with the VLs that ports had before the sweep, so it takes a second.
+            Ok(expected.differing_lanes(diags, &reading.fabric)?.inspect(|_| drop(reload.send())))
+        });
+        fault.map(Failure::NotHeld).or((!outdated.is_empty()).then_some(Failure::Outdated(outdated)))
     }
 }
 
 impl Expected {
-    pub fn difference(&self, live: &Fabric, held: &ReadBack) -> Difference {
-        let (difference, old) = self.compare(live, held);
-        let RoutedFabric { fabric, routing } = &self.routed;
-        let transition =
-            (difference.entries > 0).then(|| verify::transition(fabric, &old, routing, self.any_sl));
-        Difference {
-            safe_to_mix: transition.is_none_or(|t| !t.forwarding_loop && !t.credit_loop),
-            ..difference
-        }
-    }
-
-    /// Also gives the tables that are held, under the ids and LIDs of the expected ones.
-    fn compare(&self, live: &Fabric, held: &ReadBack) -> (Difference, Lft) {
-        let RoutedFabric { fabric, routing } = &self.routed;
-        let (mut difference, mut old) = (Difference::default(), routing.lft.clone());
-        let switches = fabric.switch_ids().map(|switch| same_switch(fabric, switch, live)).collect_vec();
-        let mut differs = vec![false; switches.len()];
-        for node in fabric.nodes() {
-            let mut live_lids =
-                live.by_port_guid(fabric.port_guid(node)).into_iter().flat_map(|own| live.lids(own));
-            for lid in fabric.lids(node) {
-                let live_lid = live_lids.next();
-                for (switch, there) in fabric.switch_ids().zip(&switches) {
-                    let port =
-                        there.zip(live_lid).map_or(Port::NO_ROUTE, |(there, lid)| held.lft.get(there, lid));
-                    let wanted = routing.lft.get(switch, lid);
-                    if port == wanted || (live_lid.is_some() && live_lid == held.unlisted) {
-                        continue;
-                    }
-                    if difference.entries == 0 {
-                        let (switch, node) = (fabric.label(Node::Switch(switch)), fabric.label(node));
-                        let has =
-                            if port == Port::NO_ROUTE { "no route".into() } else { format!("port {port}") };
-                        difference.first =
-                            format!("{switch} has {has} for {node}, and should have port {wanted}");
-                    }
-                    difference.entries += 1;
-                    difference.switches +=
-                        usize::from(!std::mem::replace(&mut differs[switch.index()], true));
-                    old.set(switch, lid, port);
-                }
-            }
-        }
-        (difference, old)
-    }
-
     /// Where the routing has SL2VL of its own, one output port of each switch is asked for its rows.
     /// It is the port with the highest VL, on which a mask for too few VLs shows.
-    fn differing_lanes(&self, diags: &Diags) -> Result<Option<String>> {
+    fn differing_lanes(&self, diags: &Diags, answering: &Fabric) -> Result<Option<String>> {
         let RoutedFabric { fabric, routing } = &self.routed;
         if routing.lanes.width == 1 && routing.lanes.queues == 1 {
             return Ok(None);
@@ -226,8 +203,8 @@ impl Expected {
             inputs(at.switch).map(|input| routing.sl2vl.row(at.switch, input, at.port).0).max()
         };
         let outputs = |switch| fabric.neighbours(switch).map(move |(port, _)| Position { switch, port });
-        let ports =
-            fabric.switch_ids().filter_map(|switch| outputs(switch).max_by_key(highest)).collect_vec();
+        let switches = fabric.switch_ids().filter(|&switch| answering.same_switch(fabric, switch).is_some());
+        let ports = switches.filter_map(|switch| outputs(switch).max_by_key(highest)).collect_vec();
         let rows = if ports.is_empty() { Default::default() } else { diags.sl2vl_rows(fabric, &ports)? };
         let differing = ports.into_iter().find(|at| {
             inputs(at.switch)
@@ -235,40 +212,4 @@ impl Expected {
         });
         Ok(differing.map(|at| format!("the SL2VL of {} is not the routing's", fabric.port_label(at))))
     }
-}
-
-fn same_switch(fabric: &Fabric, switch: SwitchId, other: &Fabric) -> Option<SwitchId> {
-    match other.by_port_guid(fabric[switch].port_guid)? {
-        Node::Switch(switch) => Some(switch),
-        Node::Endpoint(_) => None,
-    }
-}
-
-/// The tables that OpenSM's `file` engine makes of a routing: each row goes to the port with its
-/// GUID, and a switch or port that the file lacks gets no routes. Both have the same LMC.
-fn by_guid(RoutedFabric { fabric: known, routing }: &RoutedFabric, live: &Fabric) -> Result<Routing> {
-    let mut lft = Lft::new(live.switch_count(), live.top_lid())?;
-    let switches = live.switch_ids().filter_map(|s| Some((s, same_switch(live, s, known)?))).collect_vec();
-    let same = |node: Node| known.by_port_guid(live.port_guid(node));
-    let mut known_lids = vec![Lid::NONE; live.top_lid().index() + 1];
-    for (node, own) in live.nodes().filter_map(|node| Some((node, same(node)?))) {
-        for (lid, known_lid) in live.lids(node).zip(known.lids(own)) {
-            known_lids[lid.index()] = known_lid;
-            switches.iter().for_each(|&(switch, own)| lft.set(switch, lid, routing.lft.get(own, known_lid)));
-        }
-    }
-    let path_sl = routing.path_sl.as_ref().map(|table| PathSl {
-        source_class: live
-            .nodes()
-            .map(|n| same(n).map_or(0, |own| table.source_class[known.node_index(own)]))
-            .collect(),
-        destination_class: known_lids.iter().map(|lid| table.destination_class[lid.index()]).collect(),
-        ..table.clone()
-    });
-    Ok(Routing {
-        sl2vl: routing.sl2vl.clone(),
-        path_sl,
-        lanes: routing.lanes.clone(),
-        ..Routing::new(live, lft)
-    })
 }

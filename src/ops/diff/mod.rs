@@ -1,6 +1,7 @@
 //! Compares two fabrics or two routings.
 
 mod fabrics;
+mod replaced;
 mod routings;
 
 use std::collections::BTreeMap;
@@ -146,9 +147,14 @@ fn of_files(request: &Request, progress: Progress) -> Result<Diff> {
             of_routings(audit::open(old.0, progress)?, audit::open(new.0, progress)?, progress)
         }
         (Operand::Routing, Operand::Tables) | (Operand::Tables, Operand::Routing) => {
-            let (ours, theirs) = if old.1 == Operand::Routing { (old.0, new.0) } else { (new.0, old.0) };
+            let (ours, path) = if old.1 == Operand::Routing { (old.0, new.0) } else { (new.0, old.0) };
             let ours = audit::open(ours, progress)?;
-            let theirs = tables(ours.routed.fabric.clone(), theirs)?;
+            let mut theirs = tables(ours.routed.fabric.clone(), path)?;
+            if !theirs.evidence.flaws.is_empty()
+                && let Some(fabric) = replaced::fabric(&ours.routed, path)?
+            {
+                theirs = tables(fabric, path)?;
+            }
             let (old, new) = if old.1 == Operand::Routing { (ours, theirs) } else { (theirs, ours) };
             of_routings(old, new, progress)
         }

@@ -4,31 +4,39 @@
 //! returns is used again, and a standby manager computes the same tables as the master did.
 
 mod discovery;
+mod stages;
 mod tables;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
 
 use itertools::Itertools;
 
 pub use discovery::DiscoveredPort;
+pub use stages::Installed;
 pub use tables::{SwitchPort, Tables};
 
+use super::controller::{self, Figures, Flaps, Metrics};
 use super::diff;
-use super::route::{self, Options, Plan};
-use crate::engine::{Ceiling, Preset};
-use crate::error::Error;
-use crate::fabric::{Fabric, Links, Node};
-use crate::routing::{RoutedFabric, Sl2Vl};
-use crate::site::folder;
+use super::route::Options;
+use crate::engine::Preset;
+use crate::fabric::{Fabric, Links, Node, Port};
+use crate::routing::{Part, RoutedFabric, Sl2Vl, State};
+use crate::site::folder::{self, Manifest};
+use crate::site::options::PLUGIN;
 use crate::topology;
 use discovery::Discovery;
+use stages::Stage;
+use tables::Derived;
 
 /// The lines of one kind that a sweep writes to the log. The rest are counted.
 const LOGGED: usize = 50;
+/// The seconds after which a stage that did not arrive is sent again.
+const RETRY: u32 = 5;
 
 /// How much a line of the log matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,8 +56,10 @@ pub type Log = Box<dyn Fn(Level, &str) + Send + Sync>;
 pub struct Outcome {
     /// Install `Router::tables`. Otherwise the next routing engine takes over.
     pub routed: bool,
-    /// Sweep once more, because ports get their VLs only at the end of this sweep.
+    /// Sweep once more, for the next stage, or because ports get their VLs only at the end of this sweep.
     pub sweep_again: bool,
+    /// Unless 0, sweep after so many seconds, when a flapping cable will have been stable.
+    pub sweep_after: u32,
     /// Take SL2VL and VL arbitration from the tables too. Otherwise OpenSM's options set them, and
     /// those are the site's wherever the routing has no need of its own.
     pub sets_lanes: bool,
@@ -69,6 +79,12 @@ struct Memory {
     /// The last bundle that could be read, and its checksum.
     bundle: Option<(RoutedFabric, u32)>,
     was_waiting_for_vls: bool,
+    /// Read at the first sweep.
+    flaps: Option<Flaps>,
+    /// What the last sweep gave the manager, unless that was the final tables.
+    stage: Option<Stage>,
+    /// The ordered pairs of adapters of which one is outside the piece that is routed.
+    lost_pairs: u64,
 }
 
 impl Router {
@@ -92,10 +108,18 @@ impl Router {
         self.tables.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
     /// Routes what a sweep has found. `sets_sl2vl` is OpenSM's option `qos`.
-    pub fn sweep(&self, ports: &[DiscoveredPort], sets_sl2vl: bool) -> Outcome {
-        let mut memory = self.memory.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut is_waiting = false;
+    pub fn sweep(&self, ports: &[DiscoveredPort], installed: Installed, sets_sl2vl: bool) -> Outcome {
+        let memory = &mut *self.memory();
+        let (mut is_waiting, mut sweep_after, last_stage) = (false, 0, memory.stage.take());
         let attempt = self.contain(|| {
             let (bundle, checksum) = self.reload(&mut memory.bundle)?;
             let needs_vls = bundle.routing.lanes.width > 1;
@@ -107,12 +131,21 @@ impl Router {
             }
             let found = Discovery::new(ports, bundle.vls(), needs_vls)?;
             is_waiting = found.is_waiting_for_vls;
-            let fabric = self.main_piece(found)?;
-            let tables = match self.tables().filter(|last| last.are_for(&fabric, *checksum)) {
-                Some(last) => last,
-                None => Arc::new(self.repair(bundle, fabric, *checksum)?),
+            let pairs =
+                |fabric: &Fabric| (fabric.host_count() * fabric.host_count().saturating_sub(1)) as u64;
+            let (all_pairs, fabric) = (pairs(&found.fabric), self.main_piece(found)?);
+            memory.lost_pairs = all_pairs - pairs(&fabric);
+            let held;
+            (held, sweep_after) = self.held_cables(&mut memory.flaps, bundle, &fabric);
+            let old = self.tables();
+            let tables = match old.clone().filter(|old| old.are_for(&fabric, *checksum, &held)) {
+                Some(old) => old,
+                None => Arc::new(self.repair(bundle, fabric, held, *checksum)?),
             };
             self.list(Level::Info, tables.report().iter());
+            memory.stage = stages::next(last_stage, old.as_deref(), &tables, installed)
+                .map_err(|error| error.to_string())?;
+            memory.stage.iter().for_each(|stage| self.announce(stage));
             Ok(tables)
         });
         let attempt: Result<_, String> = attempt.unwrap_or_else(|| Err("an internal error".into()));
@@ -125,10 +158,79 @@ impl Router {
             .as_ref()
             .map(|tables| &tables.routed().routing)
             .is_some_and(|routing| routing.lanes.width > 1 || matches!(routing.sl2vl, Sl2Vl::PerPort { .. }));
-        let outcome =
-            Outcome { routed: tables.is_some(), sweep_again: is_waiting && !was_waiting, sets_lanes };
+        let sweep_again =
+            (is_waiting && !was_waiting) || memory.stage.as_ref().is_some_and(|stage| !stage.is_stuck);
+        if memory.stage.as_ref().is_some_and(|stage| stage.is_stuck) {
+            sweep_after = RETRY;
+        }
+        let outcome = Outcome { routed: tables.is_some(), sweep_again, sweep_after, sets_lanes };
         *self.tables.write().unwrap_or_else(PoisonError::into_inner) = tables;
         outcome
+    }
+
+    /// Fills a switch's forwarding table for this sweep, which is indexed by LID. False if it declined.
+    pub fn forwarding(&self, guid: u64, table: &mut [u8]) -> bool {
+        let memory = self.memory();
+        self.tables()
+            .map(|tables| tables.forwarding(memory.stage.as_ref().map(|own| &own.lft), guid, table))
+            .is_some()
+    }
+
+    /// Writes the metrics, once the switches have answered to the tables of `opensm_engine`.
+    pub fn routing_done(&self, opensm_engine: &str, installed: Installed) {
+        let remembered = || Manifest::read(self.folder()).ok()??.live?.metrics;
+        let Some(path) = std::env::var_os("LANEWRIGHT_METRICS").map(PathBuf::from).or_else(remembered) else {
+            return;
+        };
+        let (memory, tables) = (self.memory(), self.tables().filter(|_| opensm_engine == PLUGIN));
+        let routed = tables.as_ref().map(|tables| tables.routed());
+        let holds = |routed: &RoutedFabric| {
+            stages::held(&routed.fabric, installed).is_ok_and(|held| held == routed.routing.lft)
+        };
+        let metrics = Metrics {
+            source: "plugin",
+            opensm_engine,
+            engine: routed.map_or(opensm_engine, |routed| &routed.routing.provenance.engine),
+            checksum: &memory
+                .bundle
+                .as_ref()
+                .map(|(_, checksum)| format!("{checksum:08x}"))
+                .unwrap_or_default(),
+            is_installed: routed.is_some_and(holds),
+            figures: tables
+                .as_ref()
+                .map(|own| (Figures { lost_pairs: memory.lost_pairs, ..own.figures }, &own.status)),
+        };
+        metrics.save(&path).unwrap_or_else(|error| self.say(Level::Error, &error.to_string()));
+    }
+
+    /// The flapping cables, and the seconds until the first of them may be used again, or 0.
+    fn held_cables(
+        &self,
+        flaps: &mut Option<Flaps>,
+        bundle: &RoutedFabric,
+        fabric: &Fabric,
+    ) -> (BTreeSet<Part>, u32) {
+        let (path, time) = (Flaps::path(self.folder()), controller::now());
+        let complain = |error: crate::error::Error| self.say(Level::Error, &error.to_string());
+        let flaps = flaps.get_or_insert_with(|| Flaps::read(&path).map_err(complain).unwrap_or_default());
+        if flaps.observe(bundle, fabric, time) {
+            flaps.save(&path).unwrap_or_else(complain);
+        }
+        let wait = flaps.next_release(bundle).map(|release| release.saturating_sub(time) + 1);
+        (flaps.held(), wait.map_or(0, |seconds| seconds.try_into().unwrap_or(u32::MAX)))
+    }
+
+    fn announce(&self, Stage { number, update, is_stuck, .. }: &Stage) {
+        if *is_stuck {
+            self.say(Level::Error, "the switches did not take the last stage");
+        }
+        let (stages, paused) = (update.stages, update.paused_pairs);
+        let text = format!(
+            "loading stage {} of {stages} before these tables; {paused} pairs of hosts pause",
+            number + 1
+        );
+        self.say(Level::Info, &text);
     }
 
     /// The switch ports of a multicast group's tree, given the port GUIDs of its members.
@@ -156,7 +258,13 @@ impl Router {
         }
     }
 
-    fn repair(&self, bundle: &RoutedFabric, fabric: Fabric, checksum: u32) -> Result<Tables, String> {
+    fn repair(
+        &self,
+        bundle: &RoutedFabric,
+        fabric: Fabric,
+        held: BTreeSet<Part>,
+        checksum: u32,
+    ) -> Result<Tables, String> {
         let differences = diff::of_fabrics(&bundle.fabric, &fabric);
         for (kind, &count) in &differences.counts {
             let name = serde_json::to_value(kind).unwrap_or_default();
@@ -167,9 +275,14 @@ impl Router {
                 self.say(Level::Info, &format!("differs from the bundle: {name}: {message}"));
             }
         }
-        let plan = repaired(bundle, fabric)?;
-        self.list(Level::Info, plan.notes.iter());
-        Ok(Tables::new(plan, checksum))
+        let derived = repaired(bundle, fabric, held)?;
+        self.list(Level::Info, derived.plan.notes.iter());
+        let flapping = derived.plan.state.iter().flat_map(|status| &status.flapping_cables);
+        self.list(
+            Level::Info,
+            flapping.map(|cable| format!("held out until it is stable: {cable}")).collect_vec().iter(),
+        );
+        Ok(Tables::new(derived, checksum))
     }
 
     /// The piece with the most hosts. The next engine could not join the pieces either, unless it is
@@ -209,38 +322,37 @@ impl Router {
 }
 
 /// The bundle's routing, repaired for a fabric in one piece and verified.
-fn repaired(bundle: &RoutedFabric, fabric: Fabric) -> Result<Plan, String> {
-    let attempt = |preset: &Preset, fabric| {
-        route::reroute(
-            bundle,
-            fabric,
-            &Options { is_live: true, uses_plugin: true, ..Options::new(preset) },
-            0.0,
-        )
-    };
-    let preset = Preset::from_toml(&bundle.routing.provenance.preset).map_err(|error| error.to_string())?;
-    let plan = attempt(&preset, fabric.clone()).or_else(|error: Error| {
-        // What is left of a fabric, or has come up so far, may not have the shape that its preset names.
-        let ceiling = Some(Ceiling { vls: bundle.vls(), per_port: true });
-        let mut plan = attempt(&Preset { lanes: preset.lanes, ceiling, ..Preset::default() }, fabric)?;
-        plan.notes.push(format!("routed with the default settings, since {error}"));
-        Ok::<Plan, Error>(plan)
-    });
-    match plan.map_err(|error| error.to_string())? {
-        plan if plan.passes() => Ok(plan),
-        plan => Err(format!("the repaired tables failed verification ({})", plan.reason)),
+fn repaired(bundle: &RoutedFabric, found: Fabric, held: BTreeSet<Part>) -> Result<Derived, String> {
+    let mut preset =
+        Preset::from_toml(&bundle.routing.provenance.preset).map_err(|error| error.to_string())?;
+    preset.lmc = Some(found.lmc()).filter(|_| !found.endpoints().is_empty());
+    let options =
+        Options { is_live: true, uses_plugin: true, keeps_absent_rows: false, ..Options::new(&preset) };
+    let state = State { held: held.clone(), ..bundle.state() };
+    let derived =
+        controller::derive(bundle.baseline(), found.clone(), state, &options).and_then(|mut plan| {
+            let fabric = topology::without_parts(&found, &plan.unused)?;
+            let (routing, before) = (plan.routed.routing_on(&fabric)?, bundle.baseline().lft_on(&fabric)?);
+            let lids = fabric.nodes().flat_map(|node| fabric.lids(node));
+            let columns =
+                lids.map(|lid| (before.column(lid), routing.lft.column(lid))).filter(|(old, new)| old != new);
+            let entries = columns.flat_map(|(old, new)| old.iter().zip(new));
+            let changed = entries.filter(|&(&old, &new)| old != new && old != Port::NO_ROUTE.0).count();
+            plan.routed = RoutedFabric { fabric, routing };
+            Ok(Derived { plan, found, changed, held })
+        });
+    match derived.map_err(|error| error.to_string())? {
+        derived if derived.plan.passes() => Ok(derived),
+        derived => Err(format!("the repaired tables failed verification ({})", derived.plan.reason)),
     }
 }
 
-/// The tables that the plugin installs from a bundle on a fabric, whether they are safe on any SL,
-/// and a note if they are not the bundle's.
-pub(crate) fn derive(
-    bundle: &RoutedFabric,
-    fabric: Fabric,
-) -> Result<(RoutedFabric, bool, Vec<String>), String> {
-    let plan = repaired(bundle, fabric)?;
-    let (any_sl, entries) = (plan.verdict().any_sl(), plan.changed_entries().unwrap_or(0));
-    let note = (entries > 0)
-        .then(|| format!("the fabric differs from the folder's; the plugin repairs {entries} entries"));
-    Ok((Tables::new(plan, 0).routed().clone(), any_sl, note.into_iter().collect()))
+/// The tables that the plugin installs from a bundle on a fabric, and whether they are safe on any SL.
+pub(crate) fn derive(bundle: &RoutedFabric, fabric: Fabric) -> Result<(RoutedFabric, bool), String> {
+    let tables = Tables::new(repaired(bundle, fabric, bundle.state().held)?, 0);
+    let routed = RoutedFabric {
+        fabric: tables.with_unused_cables().clone(),
+        routing: tables.routed().routing.clone(),
+    };
+    Ok((routed, tables.any_sl()))
 }

@@ -1,12 +1,15 @@
 //! Verified tables, in the pieces that a subnet manager asks for.
 
+use std::collections::BTreeSet;
+
 use itertools::Itertools;
 
 use crate::engine::multicast::{self, SpanningTree};
 use crate::fabric::{Fabric, Guid, Lid, LinkId, Links, Node, Port};
+use crate::ops::controller::{Figures, Status};
 use crate::ops::route::{self, Plan};
 use crate::progress::SILENT;
-use crate::routing::RoutedFabric;
+use crate::routing::{Lft, Part, RoutedFabric};
 use crate::routing::{MulticastGroup, Routing, Sl, Vl};
 use crate::verify::{self, Analysis, Cdg, Channel, CreditLoop};
 
@@ -26,7 +29,12 @@ pub struct SwitchPort {
 /// All that one sweep installs. Nodes are named by port GUID.
 pub struct Tables {
     routed: RoutedFabric,
+    /// The fabric of the sweep. That of `routed` lacks the cables that no route may take.
+    found: Fabric,
     checksum: u32,
+    held: BTreeSet<Part>,
+    pub(super) status: Status,
+    pub(super) figures: Figures,
     any_sl: bool,
     owners: Vec<Option<Node>>,
     tree: SpanningTree,
@@ -35,12 +43,21 @@ pub struct Tables {
     report: Vec<String>,
 }
 
+/// What the controller derives for a sweep, under the sweep's LIDs. It has passed verification.
+pub(super) struct Derived {
+    pub plan: Plan,
+    pub found: Fabric,
+    /// The entries of the baseline that it changes.
+    pub changed: usize,
+    pub held: BTreeSet<Part>,
+}
+
 impl Tables {
-    /// The plan has passed verification.
-    pub(super) fn new(plan: Plan, checksum: u32) -> Tables {
-        let changed = plan.changes.as_ref().map_or(0, |changes| changes.entries - changes.added);
+    pub(super) fn new(Derived { mut plan, found, changed, held }: Derived, checksum: u32) -> Tables {
+        let status = plan.state.take().unwrap_or_default();
+        let mut figures = Figures { lost_pairs: 0, max_load: plan.load().max_load, floor: plan.load().floor };
         let mut report = vec![format!(
-            "verified {} routes on {} VL(s), max_load {}; {changed} of the bundle's entries changed: {}",
+            "verified {} routes on {} VL(s), max_load {}; {changed} of the baseline's entries changed: {}",
             plan.engine(),
             plan.routed.routing.sl2vl.vls(),
             plan.load().max_load(),
@@ -67,6 +84,7 @@ impl Tables {
             );
             if let Some((own, moved, max_load)) = room {
                 (tree, *routing, multicast_loops) = (own, moved, vec![None; Sl::COUNT]);
+                figures.max_load = max_load;
                 report.push(format!(
                     "moved routes to make room for multicast, and verified them; max_load {max_load}"
                 ));
@@ -77,11 +95,31 @@ impl Tables {
             "" => "verified the multicast tree together with unicast, on every SL".into(),
             sls => format!("the multicast tree can close a credit loop with unicast on SL {sls}"),
         });
-        Tables { owners: routed.fabric.lid_owners(), routed, checksum, any_sl, tree, multicast_loops, report }
+        Tables {
+            owners: routed.fabric.lid_owners(),
+            routed,
+            found,
+            checksum,
+            held,
+            status,
+            figures,
+            any_sl,
+            tree,
+            multicast_loops,
+            report,
+        }
     }
 
-    pub(super) fn are_for(&self, fabric: &Fabric, checksum: u32) -> bool {
-        self.checksum == checksum && self.routed.fabric == *fabric
+    pub(super) fn are_for(&self, fabric: &Fabric, checksum: u32, held: &BTreeSet<Part>) -> bool {
+        self.checksum == checksum && self.found == *fabric && self.held == *held
+    }
+
+    pub(super) fn with_unused_cables(&self) -> &Fabric {
+        &self.found
+    }
+
+    pub(super) fn any_sl(&self) -> bool {
+        self.any_sl
     }
 
     pub(super) fn routed(&self) -> &RoutedFabric {
@@ -96,11 +134,12 @@ impl Tables {
         self.routed.fabric.by_port_guid(Guid(guid))
     }
 
-    /// Fills a switch's forwarding table, which is indexed by LID.
-    pub fn forwarding(&self, guid: u64, table: &mut [u8]) {
+    /// Fills a switch's forwarding table, which is indexed by LID, from a stage or else from these.
+    pub(super) fn forwarding(&self, stage: Option<&Lft>, guid: u64, table: &mut [u8]) {
+        let lft = stage.unwrap_or(&self.routed.routing.lft);
         let Some(Node::Switch(switch)) = self.node(guid) else { return table.fill(Port::NO_ROUTE.0) };
         for (port, lid) in table.iter_mut().zip(0..=u16::MAX) {
-            *port = self.routed.routing.lft.get(switch, Lid(lid)).0;
+            *port = lft.get(switch, Lid(lid)).0;
         }
     }
 

@@ -16,7 +16,7 @@ use crate::routing::{Lft, MulticastGroup, Routing};
 use crate::topology::{self, Spec};
 use crate::verify;
 
-const ROUTED: Outcome = Outcome { routed: true, sweep_again: false, sets_lanes: false };
+const ROUTED: Outcome = Outcome { routed: true, sweep_again: false, sweep_after: 0, sets_lanes: false };
 const ROUTED_WITH_LANES: Outcome = Outcome { sets_lanes: true, ..ROUTED };
 const DECLINED: Outcome = Outcome { routed: false, ..ROUTED };
 
@@ -55,7 +55,7 @@ impl Rig {
         let mut lft = Lft::new(fabric.switch_count(), fabric.top_lid()).unwrap();
         let mut table = vec![0; fabric.top_lid().index() + 1];
         for switch in fabric.switch_ids() {
-            self.router.tables().unwrap().forwarding(fabric[switch].port_guid.0, &mut table);
+            assert!(self.router.forwarding(fabric[switch].port_guid.0, &mut table));
             table.iter().zip(0..).for_each(|(&port, lid)| lft.set(switch, Lid(lid), Port(port)));
         }
         lft
@@ -126,10 +126,10 @@ fn a_cable_that_returns_brings_back_the_bundles_tables() {
     let rig = Rig::dragonfly();
     let fabric = &rig.bundle.fabric;
     let cut = topology::without(fabric, &[], &[local_port(&rig.bundle)]).unwrap();
-    assert_eq!(rig.router.sweep(&discovered(&cut), true), ROUTED_WITH_LANES);
+    assert_eq!(rig.router.sweep(&discovered(&cut), &[], true), ROUTED_WITH_LANES);
     rig.logged(&format!("cable-removed: {}", fabric.port_label(local_port(&rig.bundle))));
     assert!(rig.lft(fabric) != rig.bundle.routing.lft);
-    assert_eq!(rig.router.sweep(&discovered(fabric), true), ROUTED_WITH_LANES);
+    assert_eq!(rig.router.sweep(&discovered(fabric), &[], true), ROUTED_WITH_LANES);
     assert!(rig.lft(fabric) == rig.bundle.routing.lft);
 }
 
@@ -139,7 +139,7 @@ fn an_unhealthy_cable_carries_no_route() {
     let (fabric, at) = (&rig.bundle.fabric, local_port(&rig.bundle));
     let mut ports = discovered(fabric);
     port_at(&mut ports, fabric, at).is_healthy = false;
-    assert_eq!(rig.router.sweep(&ports, true), ROUTED_WITH_LANES);
+    assert_eq!(rig.router.sweep(&ports, &[], true), ROUTED_WITH_LANES);
     rig.logged("unhealthy");
     let lft = rig.lft(fabric);
     assert!((0..=lft.top().0).all(|lid| lft.get(at.switch, Lid(lid)) != at.port));
@@ -151,7 +151,7 @@ fn queues_share_too_few_vls_and_leave_sl2vl_to_the_options() {
     let fabric = &rig.bundle.fabric;
     let mut ports = discovered(fabric);
     port_at(&mut ports, fabric, Links::new(fabric)[0].near()).vls_next = 1;
-    assert_eq!(rig.router.sweep(&ports, true), ROUTED);
+    assert_eq!(rig.router.sweep(&ports, &[], true), ROUTED);
     rig.logged("has 1 VL(s) and needs 4, so its lanes share them");
     assert!(rig.lft(fabric) == rig.bundle.routing.lft);
 }
@@ -170,7 +170,7 @@ fn the_main_piece_is_routed_when_a_switch_cannot_be_used() {
     for (fault, sign) in faults {
         let mut ports = discovered(fabric);
         ports.iter_mut().filter(|port| port.node_guid == fabric[lost].guid.0).for_each(fault);
-        assert!(rig.router.sweep(&ports, true).routed, "{sign}");
+        assert!(rig.router.sweep(&ports, &[], true).routed, "{sign}");
         rig.logged(sign);
         let RoutedFabric { fabric: routed, routing } = &rig.router.tables().unwrap().routed().clone();
         assert_eq!(routed.host_count(), fabric.host_count() - 2, "{sign}");
@@ -182,10 +182,10 @@ fn the_main_piece_is_routed_when_a_switch_cannot_be_used() {
 fn it_declines_when_most_ports_lack_the_vls_or_opensm_sets_none() {
     let rig = Rig::dragonfly();
     let mut ports = discovered(&rig.bundle.fabric);
-    assert_eq!(rig.router.sweep(&ports, false), DECLINED);
+    assert_eq!(rig.router.sweep(&ports, &[], false), DECLINED);
     rig.logged("qos TRUE");
     ports.iter_mut().for_each(|port| port.vls_next = 1);
-    assert_eq!(rig.router.sweep(&ports, true), DECLINED);
+    assert_eq!(rig.router.sweep(&ports, &[], true), DECLINED);
     rig.logged("check max_op_vls");
     assert!(rig.router.tables().is_none());
 }
@@ -198,7 +198,7 @@ fn a_loopback_plug_is_a_note() {
     let mut plugged = port_at(&mut discovered(fabric), fabric, at).clone();
     (plugged.peer_guid, plugged.peer_number) = (plugged.node_guid, plugged.number);
     ports.push(plugged);
-    assert_eq!(rig.router.sweep(&ports, true), ROUTED_WITH_LANES);
+    assert_eq!(rig.router.sweep(&ports, &[], true), ROUTED_WITH_LANES);
     rig.logged("it has a loopback plug");
 }
 
@@ -208,7 +208,9 @@ fn a_piece_without_the_presets_shape_is_routed_all_the_same() {
     let fabric = &rig.bundle.fabric;
     let first = fabric[fabric.hosts().next().unwrap()].position.switch;
     let others = fabric.switch_ids().filter(|&switch| switch != first).collect_vec();
-    assert!(rig.router.sweep(&discovered(&topology::without(fabric, &others, &[]).unwrap()), true).routed);
+    assert!(
+        rig.router.sweep(&discovered(&topology::without(fabric, &others, &[]).unwrap()), &[], true).routed
+    );
 }
 
 #[test]
@@ -217,11 +219,11 @@ fn a_cable_is_used_only_once_it_has_its_vls() {
     let fabric = &rig.bundle.fabric;
     let mut ports = discovered(fabric);
     port_at(&mut ports, fabric, local_port(&rig.bundle)).vls_now = 1;
-    assert_eq!(rig.router.sweep(&ports, true), Outcome { sweep_again: true, ..ROUTED_WITH_LANES });
+    assert_eq!(rig.router.sweep(&ports, &[], true), Outcome { sweep_again: true, ..ROUTED_WITH_LANES });
     assert!(rig.lft(fabric) != rig.bundle.routing.lft);
-    assert_eq!(rig.router.sweep(&ports, true), ROUTED_WITH_LANES, "it must not sweep for ever");
+    assert_eq!(rig.router.sweep(&ports, &[], true), ROUTED_WITH_LANES, "it must not sweep for ever");
     ports.iter_mut().for_each(|port| port.is_active = false);
-    assert_eq!(rig.router.sweep(&ports, true), ROUTED_WITH_LANES);
+    assert_eq!(rig.router.sweep(&ports, &[], true), ROUTED_WITH_LANES);
     assert!(rig.lft(fabric) == rig.bundle.routing.lft, "nothing runs yet, so nothing need wait");
 }
 
@@ -236,10 +238,10 @@ fn a_panic_is_logged_and_the_next_sweep_works() {
     rig.router.memory.lock().unwrap().bundle = Some((broken, 0));
     std::fs::remove_file(path).unwrap();
     let ports = discovered(&rig.bundle.fabric);
-    assert_eq!(rig.router.sweep(&ports, true), DECLINED);
+    assert_eq!(rig.router.sweep(&ports, &[], true), DECLINED);
     rig.logged("Error internal error");
     std::fs::write(path, good).unwrap();
-    assert_eq!(rig.router.sweep(&ports, true), ROUTED_WITH_LANES);
+    assert_eq!(rig.router.sweep(&ports, &[], true), ROUTED_WITH_LANES);
 }
 
 #[test]
@@ -249,13 +251,13 @@ fn a_description_cannot_forge_a_line_of_the_log() {
     let host = ports.last_mut().unwrap();
     host.description[..12].copy_from_slice(b"x\nSUBNET UP\0");
     host.lid = 0;
-    assert_eq!(rig.router.sweep(&ports, true), ROUTED_WITH_LANES);
+    assert_eq!(rig.router.sweep(&ports, &[], true), ROUTED_WITH_LANES);
     rig.logged("left out x SUBNET UP (");
 }
 
 /// Joins random groups, and gives the verdict on them and whether each is a tree over its members.
 fn multicast_is_safe(rig: &Rig, fabric: &Fabric, seed: u64) -> bool {
-    assert!(rig.router.sweep(&discovered(fabric), true).routed);
+    assert!(rig.router.sweep(&discovered(fabric), &[], true).routed);
     let mut random = Pcg64::seed_from_u64(seed);
     let group = |mlid| {
         let size = random.random_range(2..=fabric.endpoints().len());
@@ -322,7 +324,7 @@ fn where_no_tree_fits_the_log_says_so_and_a_lane_cures_it() {
     for seed in 1..=3 {
         let rig = Rig::new(Spec::random(32, 4, 1).shuffled(seed), lane);
         let fabric = &rig.bundle.fabric;
-        assert!(rig.router.sweep(&discovered(fabric), true).routed);
+        assert!(rig.router.sweep(&discovered(fabric), &[], true).routed);
         assert!(rig.lft(fabric) == rig.bundle.routing.lft);
         let everyone = fabric.endpoints().iter().map(|endpoint| endpoint.port_guid.0).collect_vec();
         let warns = |sl| {

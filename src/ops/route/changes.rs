@@ -1,14 +1,14 @@
 //! What a new routing changes in the switches, and whether old and new tables can mix.
 
-use itertools::Itertools;
 use serde::Serialize;
 
-use super::Prepared;
-use crate::engine::Repaired;
-use crate::fabric::{Fabric, Guid, Lid, Node, Port, SwitchId};
-use crate::routing::RoutedFabric;
-use crate::routing::Routing;
-use crate::verify::Transition;
+use super::Plan;
+use crate::error::Result;
+use crate::fabric::{Fabric, Guid, Lid, Links, Node, Port, SwitchId};
+use crate::ops::controller::{Update, lanes_differ};
+use crate::routing::{Lft, RoutedFabric, arrivals};
+use crate::topology;
+use crate::verify::{self, Transition};
 
 /// OpenSM sends a table in blocks of this many entries.
 const BLOCK: usize = 64;
@@ -17,11 +17,11 @@ const BLOCK: usize = 64;
 pub(crate) struct Changes {
     /// The sum of the next four.
     pub entries: usize,
-    /// Their path no longer arrived.
+    /// Their path no longer arrived, or took a cable that is now out of use.
     pub broken: usize,
     /// They worked, but stood in the way of a detour that is free of credit loops.
     pub forced: usize,
-    /// They worked, and were changed for balance.
+    /// They worked, and went back to the baseline's or were changed for balance.
     pub rebalanced: usize,
     /// Of new ports and new switches.
     pub added: usize,
@@ -29,12 +29,14 @@ pub(crate) struct Changes {
     pub switches: usize,
     /// Ports that came, went, or moved to another LID.
     pub ports: usize,
-    /// Whether old and new tables can mix without a loop of either kind.
+    /// Whether old and new tables can mix without a forwarding loop, or a credit loop among adapters.
     pub safe_to_mix: bool,
     pub forwarding_loop: bool,
     pub credit_loop: bool,
     /// Where they cannot: the switches to update, one set after another.
     pub update_order: Option<Vec<Vec<Named>>>,
+    #[serde(flatten)]
+    pub update: Update,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -43,46 +45,63 @@ pub(crate) struct Named {
     pub guid: Guid,
 }
 
+pub(super) fn between(old: &RoutedFabric, plan: &Plan) -> Result<Changes> {
+    let (RoutedFabric { fabric, routing }, any_sl) = (&plan.routed, plan.verdict().any_sl());
+    let installed = old.with_absent().lft_on(fabric)?;
+    let mut changes = count(old, &installed, plan)?;
+    if changes.entries > 0 && plan.passes() {
+        changes.update =
+            Update::new(installed.clone(), &plan.routed, any_sl, lanes_differ(old, &plan.routed, any_sl));
+    }
+    let transition =
+        (changes.update.stages > 0).then(|| verify::transition(fabric, &installed, routing, any_sl));
+    changes.describe(fabric, transition);
+    Ok(changes)
+}
+
 /// Compares what each switch holds for each LID in use with what it must hold.
-pub(super) fn count(old: &RoutedFabric, site: &Prepared, repaired: &Repaired, routing: &Routing) -> Changes {
-    let Prepared { fabric, links, .. } = site;
-    let same = |node: Node| old.fabric.by_port_guid(fabric.port_guid(node));
-    let is_settled = |node: Node| same(node).is_some_and(|before| old.fabric.lid(before) == fabric.lid(node));
-    let was_there = fabric.switch_ids().map(|switch| same(Node::Switch(switch)).is_some()).collect_vec();
-    let all_were_there = !was_there.contains(&false);
+fn count(old: &RoutedFabric, installed: &Lft, plan: &Plan) -> Result<Changes> {
+    let RoutedFabric { fabric, routing } = &plan.routed;
+    let links = Links::new(&topology::without_parts(fabric, &plan.unused)?);
+    let baseline = plan.routed.baseline().lft_on(fabric)?;
+    let has_lid = |other: &Fabric, node: Node| {
+        other.by_port_guid(fabric.port_guid(node)).is_some_and(|same| other.lid(same) == fabric.lid(node))
+    };
     let mut changes = Changes::default();
     // By switch: the last block in which it had a change.
     let mut last_block = vec![None; fabric.switch_count()];
     for (lid, node) in
         fabric.lid_owners().into_iter().enumerate().filter_map(|(lid, owner)| Some((Lid(lid as u16), owner?)))
     {
-        let (settled, former, now) = (is_settled(node), repaired.former.column(lid), routing.lft.column(lid));
-        if settled && all_were_there && former == now {
+        let (is_settled, former, now) =
+            (has_lid(&old.with_absent().fabric, node), installed.column(lid), routing.lft.column(lid));
+        if is_settled && former == now {
             continue;
         }
-        let works = repaired.still_arrives(fabric, links, node, lid);
+        let works = arrivals(&links, former, fabric.position(node));
         for (switch, (&before, &after)) in former.iter().zip(now).enumerate() {
             match () {
-                _ if !settled || !was_there[switch] || before == Port::NO_ROUTE.0 => changes.added += 1,
+                _ if !is_settled || before == Port::NO_ROUTE.0 => changes.added += 1,
                 _ if before == after => continue,
-                _ if works[switch] => changes.forced += 1,
-                _ => changes.broken += 1,
+                _ if !works[switch] => changes.broken += 1,
+                _ if after == baseline.column(lid)[switch] => changes.rebalanced += 1,
+                _ => changes.forced += 1,
             }
             changes.entries += 1;
             let block = Some(lid.index() / BLOCK);
             changes.blocks += usize::from(std::mem::replace(&mut last_block[switch], block) != block);
         }
     }
-    changes.rebalanced = repaired.rebalanced.min(changes.forced);
-    changes.forced -= changes.rebalanced;
+    let for_balance = plan.rebalanced.min(changes.forced);
+    (changes.forced, changes.rebalanced) = (changes.forced - for_balance, changes.rebalanced + for_balance);
     changes.switches = last_block.iter().flatten().count();
     let gone = old.fabric.nodes().filter(|&node| fabric.by_port_guid(old.fabric.port_guid(node)).is_none());
-    changes.ports = gone.count() + fabric.nodes().filter(|&node| !is_settled(node)).count();
-    changes
+    changes.ports = gone.count() + fabric.nodes().filter(|&node| !has_lid(&old.fabric, node)).count();
+    Ok(changes)
 }
 
 impl Changes {
-    pub(super) fn describe(&mut self, fabric: &Fabric, transition: Option<Transition>) {
+    fn describe(&mut self, fabric: &Fabric, transition: Option<Transition>) {
         let named = |stage: Vec<SwitchId>| {
             let names = fabric.labels(stage.iter().copied().map(Node::Switch));
             names

@@ -19,11 +19,12 @@ pub(crate) use roles::{RoleLoad, role_loads};
 pub(crate) use settings::PRESETS;
 pub(crate) use write::Output;
 
+use super::controller::Status;
 use super::library::{Engine, Routes, Tables};
 use super::summary::Summary;
 use crate::engine::{self, Ceiling, Preset};
 use crate::error::{Error, Result};
-use crate::fabric::{Fabric, Lid, LidChange, Links, Node, one_line};
+use crate::fabric::{Fabric, Lid, LidChange, Links, Node, Position, one_line};
 use crate::progress::{Progress, SILENT};
 use crate::routing::{PortSets, Restriction, RoutedFabric, Routing};
 use crate::site::folder;
@@ -54,6 +55,15 @@ pub struct Plan {
     pub(crate) roles: Vec<RoleLoad>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) changes: Option<Changes>,
+    /// How the fabric differs from its baseline, for tables that were derived from one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) state: Option<Status>,
+    /// The cables that are there, but drained, flapping or too slow to be used.
+    #[serde(skip)]
+    pub(crate) unused: Vec<Position>,
+    /// The entries that a repair changed for balance alone.
+    #[serde(skip)]
+    pub(crate) rebalanced: usize,
     pub(crate) notes: Vec<String>,
 }
 
@@ -63,8 +73,8 @@ impl Plan {
         route(fabric, &Options::new(&preset.clone().with_guid_files(Path::new(""))?))
     }
 
-    /// The same, keeping every LID and entry of the folder `old` that still works, its preset, its
-    /// VLs, its way into OpenSM and the site's options.
+    /// The same from the baseline in the folder `old`, of which every LID and entry that works is
+    /// kept. So are the folder's drains, preset, VLs, way into OpenSM and site's options.
     pub fn repair(fabric: Fabric, old: impl AsRef<Path>) -> Result<Plan> {
         let (output, old) = (Output::like(old.as_ref())?, folder::read_bundle(old.as_ref())?);
         let (fabric, note) = topology::restore_unanswered(fabric, &old.fabric)?;
@@ -86,7 +96,7 @@ impl Plan {
     /// plan that cannot be written, and whose [`Verdict`] says why.
     pub fn with_engine(fabric: Fabric, engine: &dyn Engine) -> Result<Plan> {
         let preset = Preset::default();
-        let prepared = Prepared::new(fabric, &Options::new(&preset), &[])?;
+        let prepared = Prepared::new(fabric, &Options::new(&preset))?;
         let mut tables = Tables::new(prepared.fabric.clone())?;
         let unfit = |reason: String| Error::Unfit { engine: engine.name().into(), reason };
         engine.route(&mut tables).map_err(|error| unfit(error.to_string()))?;
@@ -163,8 +173,10 @@ pub(crate) fn passes(routing: &Routing, preset: &Preset, verdict: &Verdict) -> b
 #[derive(Clone, Copy)]
 pub(crate) struct Options<'a> {
     pub preset: &'a Preset,
-    /// The routes are for a running subnet manager: its LIDs stay, and it may have found no host yet.
+    /// The fabric comes from a sweep, which knows no node name map and may have found no host yet.
     pub is_live: bool,
+    /// Whether absent switches and hosts get rows. The plugin needs none, as it sees them boot.
+    pub keeps_absent_rows: bool,
     /// The old routing of a repair is loaded through the plugin, even if files would do.
     pub uses_plugin: bool,
     /// Whether to try a further VL too, and say so if that would pay. It can double the time.
@@ -174,14 +186,21 @@ pub(crate) struct Options<'a> {
 
 impl Options<'_> {
     pub fn new(preset: &Preset) -> Options<'_> {
-        Options { preset, is_live: false, uses_plugin: false, advises: false, progress: SILENT }
+        Options {
+            preset,
+            is_live: false,
+            keeps_absent_rows: true,
+            uses_plugin: false,
+            advises: false,
+            progress: SILENT,
+        }
     }
 }
 
 /// The plan may fail verification: ask `Plan::passes`.
 pub(crate) fn route(fabric: Fabric, options: &Options) -> Result<Plan> {
     roles::check_names(&fabric, options.preset, true)?;
-    let mut site = Prepared::new(fabric, options, &[])?;
+    let mut site = Prepared::new(fabric, options)?;
     let (routing, reason) = site.route()?;
     let analysis = site.analyse(&routing);
     if options.advises {
@@ -191,41 +210,49 @@ pub(crate) fn route(fabric: Fabric, options: &Options) -> Result<Plan> {
     site.into_plan(routing, analysis, reason)
 }
 
+/// Refuses a fabric whose hosts are not all joined, and leaves out switches that no cable leads to.
+pub(super) fn main_piece(whole: Fabric, options: &Options) -> Result<(Fabric, Option<String>)> {
+    if whole.host_count() == 0 && !options.is_live {
+        return Err(Error::NoHosts);
+    }
+    let pieces = topology::pieces(&whole, &Links::new(&whole));
+    if !pieces.hosts.is_empty() {
+        return Err(Error::Disconnected {
+            hosts: whole.labels(pieces.hosts.iter().copied().map(Node::Endpoint)),
+        });
+    }
+    if pieces.is_whole() {
+        return Ok((whole, None));
+    }
+    let left_out = pieces.others.iter().flatten().count();
+    Ok((
+        pieces.main(&whole)?,
+        Some(format!("left out {left_out} switch(es) without hosts that no cable leads to")),
+    ))
+}
+
 /// A fabric made ready for routing: in one piece, with valid LIDs, and recognised.
-struct Prepared<'a> {
-    fabric: Fabric,
-    links: Links,
-    shape: Shape,
+pub(super) struct Prepared<'a> {
+    pub fabric: Fabric,
+    pub links: Links,
+    pub shape: Shape,
     /// The user's, with a ceiling where the dump shows switch ports with few VLs.
-    preset: Preset,
-    progress: Progress<'a>,
-    notes: Vec<String>,
+    pub preset: Preset,
+    pub progress: Progress<'a>,
+    pub notes: Vec<String>,
 }
 
 impl<'a> Prepared<'a> {
-    fn new(whole: Fabric, options: &Options<'a>, reserved: &[Lid]) -> Result<Prepared<'a>> {
-        if whole.host_count() == 0 && !options.is_live {
-            return Err(Error::NoHosts);
-        }
-        let (mut links, mut notes) = (Links::new(&whole), Vec::new());
-        let pieces = topology::pieces(&whole, &links);
-        if !pieces.hosts.is_empty() {
-            return Err(Error::Disconnected {
-                hosts: whole.labels(pieces.hosts.iter().copied().map(Node::Endpoint)),
-            });
-        }
-        let mut fabric = if pieces.is_whole() { whole } else { pieces.main(&whole)? };
-        if fabric.switch_count() < links.switch_count() {
-            let left_out = links.switch_count() - fabric.switch_count();
-            notes.push(format!("left out {left_out} switch(es) without hosts that no cable leads to"));
-            links = Links::new(&fabric);
-        }
-        if !options.is_live {
-            let lmc = options.preset.lmc.unwrap_or(fabric.lmc());
-            let assigned = fabric.assign_lids(lmc, reserved)?;
-            notes.extend(explain_lids(&fabric, &assigned));
-        }
-        let hints = &options.preset.shape;
+    fn new(whole: Fabric, options: &Options<'a>) -> Result<Prepared<'a>> {
+        let (mut fabric, left_out) = main_piece(whole, options)?;
+        let assigned = fabric.assign_lids(options.preset.lmc.unwrap_or(fabric.lmc()), &[])?;
+        let notes = left_out.into_iter().chain(explain_lids(&fabric, &assigned)).collect();
+        Ok(Prepared { notes, ..Prepared::as_it_is(fabric, options)? })
+    }
+
+    /// For a fabric that is in one piece and has its LIDs.
+    pub fn as_it_is(fabric: Fabric, options: &Options<'a>) -> Result<Prepared<'a>> {
+        let (links, hints) = (Links::new(&fabric), &options.preset.shape);
         let hinted = hints
             .shape(&fabric, &links)
             .map_err(|why| Error::Refused(format!("the preset's [shape] does not fit: {why}")))?;
@@ -234,10 +261,10 @@ impl<'a> Prepared<'a> {
         if let Some((vls, _)) = fabric.fewest_switch_vls() {
             preset.ceiling = Some(Ceiling { vls, per_port: true }.and(preset.ceiling));
         }
-        Ok(Prepared { fabric, links, shape, preset, progress: options.progress, notes })
+        Ok(Prepared { fabric, links, shape, preset, progress: options.progress, notes: Vec::new() })
     }
 
-    fn route(&self) -> Result<(Routing, String)> {
+    pub fn route(&self) -> Result<(Routing, String)> {
         let routed = engine::route(&self.fabric, &self.links, &self.shape, &self.preset, self.progress);
         // A port that sets the ceiling is named where the routing has had to heed it, or could not.
         let limit = self.preset.ceiling.map(|ceiling| ceiling.vls);
@@ -273,13 +300,13 @@ impl<'a> Prepared<'a> {
         })
     }
 
-    fn analyse(&self, routing: &Routing) -> Analysis {
+    pub fn analyse(&self, routing: &Routing) -> Analysis {
         let sets = is_multipath(&self.fabric, routing)
             .then(|| PortSets::new(&self.fabric, routing, &routing.structure.restriction));
         verify::analyse(&self.fabric, routing, sets.as_ref(), self.progress)
     }
 
-    fn into_plan(self, mut routing: Routing, analysis: Analysis, reason: String) -> Result<Plan> {
+    pub fn into_plan(self, mut routing: Routing, analysis: Analysis, reason: String) -> Result<Plan> {
         let Prepared { fabric, links, shape, preset, mut notes, .. } = self;
         routing.provenance.preset = preset.to_toml()?;
         let summary =
@@ -304,6 +331,9 @@ impl<'a> Prepared<'a> {
             needs_path_sls: !analysis.verdict.any_sl,
             roles,
             changes: None,
+            state: None,
+            unused: Vec::new(),
+            rebalanced: 0,
             notes,
             routed,
             analysis,
@@ -327,7 +357,7 @@ fn has_alternatives(RoutedFabric { fabric, routing }: &RoutedFabric) -> bool {
         .any(|host| !fabric.lids(Node::Endpoint(host)).map(|lid| routing.lft.column(lid)).all_equal())
 }
 
-fn explain_lids(fabric: &Fabric, changes: &[LidChange]) -> Option<String> {
+pub(super) fn explain_lids(fabric: &Fabric, changes: &[LidChange]) -> Option<String> {
     let example = |&LidChange { node, old, new }: &LidChange| match old {
         Lid::NONE => format!("{}: {new}", fabric.label(node)),
         _ => format!("{}: {old} to {new}", fabric.label(node)),

@@ -1,24 +1,27 @@
 //! From a dump, and perhaps an earlier folder, to a plan that knows what its folder will hold.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use super::{Options, Output, Plan, reroute, route};
 use crate::engine::Preset;
 use crate::error::Result;
-use crate::fabric::Fabric;
-use crate::ops::input;
+use crate::fabric::{Cable, Fabric, Peer, Position};
+use crate::ops::controller;
 use crate::progress::{Notes, Progress};
-use crate::routing::RoutedFabric;
+use crate::routing::{Derivation, Part, RoutedFabric, State};
 use crate::site::folder::{self, Emit};
 use crate::site::options::Source;
-use crate::topology;
+use crate::topology::{self, counted};
 
 /// What `lanewright route` is asked for.
 pub(crate) struct Request<'a> {
-    pub dump: &'a Path,
-    pub node_name_map: Option<&'a Path>,
     /// The parts to take out of the dumped fabric.
     pub fail: &'a [String],
+    /// The parts to take out of the earlier routing's baseline.
+    pub retire: &'a [String],
+    /// In place of the earlier routing's.
+    pub hold_down: Option<u32>,
     pub preset: &'a Preset,
     /// The folder to repair, and its routing.
     pub earlier: Option<(&'a Path, &'a RoutedFabric)>,
@@ -28,24 +31,66 @@ pub(crate) struct Request<'a> {
     pub output: Option<&'a Path>,
     pub emit: Option<&'a Emit>,
     pub opensm_conf: Option<&'a Path>,
+    /// The dump has the nodes' own descriptions, so the earlier routing's names are kept.
+    pub keeps_names: bool,
 }
 
 impl Request<'_> {
     /// The plan may fail verification: ask `Plan::passes`.
-    pub fn plan(&self, progress: Progress, notes: Notes) -> Result<Plan> {
+    pub fn plan(&self, dumped: Fabric, progress: Progress, notes: Notes) -> Result<Plan> {
+        self.plan_with(
+            dumped,
+            self.earlier.map(|(_, old)| reroute::lasting(old)).unwrap_or_default(),
+            progress,
+            notes,
+        )
+    }
+
+    /// The same with more of a state than the request gives.
+    pub fn plan_with(
+        &self,
+        dumped: Fabric,
+        mut state: State,
+        progress: Progress,
+        notes: Notes,
+    ) -> Result<Plan> {
         let output = self.folder_content()?;
-        let fabric = self.fabric(notes)?;
+        let replaced =
+            self.output.filter(|_| self.earlier.is_none()).and_then(|dir| folder::read_bundle(dir).ok());
+        let known = self.earlier.map(|(_, old)| old).or(replaced.as_ref());
+        let mut fabric = dumped;
+        if let Some(known) = known {
+            let note;
+            (fabric, note) = topology::restore_unanswered(fabric, &known.fabric)?;
+            note.iter().for_each(|note| notes(note));
+        }
+        let failed = topology::named_parts(&fabric, self.fail, "fail")?;
+        let is_between_switches =
+            |at: &&Position| !matches!(fabric.cable(**at), Some(Cable { peer: Peer::Endpoint(_), .. }));
+        state.failed.extend(failed.iter().filter(is_between_switches).map(|&at| Part::at(&fabric, at)));
+        state.hold_down = self.hold_down.or(state.hold_down);
+        let fabric = topology::without_parts(&fabric, &failed)?;
         let options = Options {
             uses_plugin: output.emit.asks_for_plugin(),
             progress,
             advises: true,
+            is_live: self.keeps_names,
             ..Options::new(self.preset)
         };
-        let plan = match self.earlier {
-            Some((_, old)) => reroute(old, fabric, &options, self.rebalance),
-            None => route(fabric, &options),
+        let mut plan = match self.earlier {
+            Some((_, old)) => {
+                let retired = (!self.retire.is_empty())
+                    .then(|| controller::retire(old.baseline(), &fabric, self.retire, &options))
+                    .transpose()?;
+                let state = State { rebalance: self.rebalance.max(state.rebalance), ..state };
+                controller::derive(retired.as_ref().unwrap_or(old.baseline()), fabric, state, &options)?
+            }
+            None => with_state(route(fabric, &options)?, state),
         };
-        let mut plan = plan?;
+        plan.notes.extend(known.and_then(|old| dropped(old, &plan.routed)));
+        if let Some(old) = known.filter(|_| self.earlier.is_some() || output.emit.has_stages()) {
+            plan = plan.compared_with(old)?;
+        }
         plan.notes.extend(output.emit.note_on_path_sl(&plan.routed));
         Ok(Plan { output, ..plan })
     }
@@ -62,19 +107,34 @@ impl Request<'_> {
         };
         Ok(output)
     }
+}
 
-    /// The dump, with what it lacks for time-outs taken from the earlier routing, and without the failed parts.
-    fn fabric(&self, notes: Notes) -> Result<Fabric> {
-        let dump = input::read_fabric(self.dump, self.node_name_map)?;
-        dump.notes.iter().for_each(|note| notes(note));
-        let mut fabric = dump.fabric;
-        let replaced = self.output.filter(|_| self.earlier.is_none() && fabric.has_timeouts());
-        let replaced = replaced.and_then(|dir| folder::read_bundle(dir).ok());
-        if let Some(known) = self.earlier.map(|(_, old)| old).or(replaced.as_ref()) {
-            let note;
-            (fabric, note) = topology::restore_unanswered(fabric, &known.fabric)?;
-            note.iter().for_each(|note| notes(note));
-        }
-        if self.fail.is_empty() { Ok(fabric) } else { topology::fail(&fabric, self.fail) }
+/// A fresh routing, which is its own baseline.
+fn with_state(mut plan: Plan, state: State) -> Plan {
+    if state != State::default() {
+        let derivation = Derivation { baseline: plan.routed.clone(), state, with_absent: None };
+        plan.routed.routing.provenance.derivation = Some(Arc::new(derivation));
+    }
+    plan
+}
+
+/// A note on the parts that the old folder kept out of use, and that the new one uses.
+fn dropped(old: &RoutedFabric, new: &RoutedFabric) -> Option<String> {
+    let (before, after) = (old.state(), new.state());
+    let is_used = |part: &&Part| {
+        !after.drained.contains(part)
+            && !after.failed.contains(part)
+            && part.position(&new.fabric).is_some_and(|at| part.is_switch() || new.fabric.cable(at).is_some())
+    };
+    match [before.drained, before.failed].map(|parts| parts.iter().filter(is_used).count()) {
+        [0, 0] => None,
+        [0, failed] => Some(format!(
+            "the routes again take {} that --fail had named; `drain` keeps a part out of use",
+            counted(failed, "part")
+        )),
+        [drained, _] => Some(format!(
+            "the routes again take {}; --from keeps the drains of a folder",
+            counted(drained, "drained part")
+        )),
     }
 }

@@ -1,11 +1,16 @@
 //! Writes a verified routing to a folder, together with the site's options.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::Plan;
+use super::{Plan, changes};
 use crate::error::{Error, Result};
+use crate::fabric::Guid;
+use crate::ops::controller::{Loader, Reload, TIMEOUT};
 use crate::progress::{Progress, SILENT};
-use crate::site::folder::{self, Content, Emit, Written};
+use crate::site::diags::Diags;
+use crate::site::folder::{self, Commit, Content, Emit, Written};
+use crate::site::manager::Manager;
 use crate::site::options::{self, Deployment, SiteOptions, Source};
 
 /// What a plan's folder holds besides the routing.
@@ -49,7 +54,31 @@ impl Plan {
         self.write_files(folder.as_ref(), SILENT).map(drop)
     }
 
+    /// Where an OpenSM on this host reads the folder and the tables are safe only in stages, it is
+    /// led through them.
     pub(crate) fn write_files(&self, dir: &Path, progress: Progress) -> Result<Written> {
+        let needs_stages = |dir: &Path| {
+            let changes = folder::read_bundle(dir).and_then(|old| changes::between(&old, self));
+            folder::holds_a_stage(dir) || changes.is_ok_and(|changes| changes.update.stages > 0)
+        };
+        self.write_by(dir, &mut |draft, managers| {
+            if managers.is_empty() || !needs_stages(&draft.dir) {
+                return Ok(draft.stage(None, progress)?.commit()?.into_iter().collect());
+            }
+            let ports: Vec<Guid> = managers.iter().filter_map(Manager::port).collect();
+            let diags = Diags::towards(&self.routed.fabric, &ports).map_err(|error| {
+                let why = format!(
+                    "OpenSM runs from this folder, and can load these tables only in stages, but {error}. The folder \
+                     stays as it is; run this where the switches can be read, or route into another folder and deploy that"
+                );
+                Error::in_file(&draft.dir, why)
+            })?;
+            let mut loader = Loader::new(&diags, Duration::from_secs(TIMEOUT.into()), progress)?;
+            loader.replace(draft, self.verdict().any_sl(), &Reload::Signal(managers))
+        })
+    }
+
+    pub(crate) fn write_by(&self, dir: &Path, commit: Commit) -> Result<Written> {
         if !self.passes() {
             return Err(Error::Unverified);
         }
@@ -62,8 +91,14 @@ impl Plan {
             site: self.output.site_options()?,
             source: self.output.opensm_conf.clone(),
             live: None,
+            stages: self
+                .changes
+                .iter()
+                .filter(|_| self.output.emit.has_stages())
+                .flat_map(|own| own.update.tables())
+                .collect(),
         };
-        folder::write(dir, content, progress)
+        folder::write(dir, content, commit)
     }
 
     /// Fails where writing would, for a conflict with the site's options. Gives the notes on them.

@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use itertools::Itertools;
 
+use super::Manifest;
 use crate::format::{partitions, qos_policy};
 use crate::routing::{RoutedFabric, Sl2Vl};
 use crate::site::options::{self, Configuration, PLUGIN};
@@ -23,11 +24,12 @@ pub(crate) enum File {
     Bundle,
     Summary,
     PreviousBundle,
+    StageBundle,
     Manifest,
 }
 
 /// In the order of `File`: the word of `--emit`, if the file can be asked for, and its name.
-const FILES: [(File, Option<&str>, &str); 13] = [
+const FILES: [(File, Option<&str>, &str); 14] = [
     (File::Lfts, Some("lfts"), "lfts.dump"),
     (File::LftsByGuid, None, "lfts-by-guid.dump"),
     (File::Guid2Lid, Some("guid2lid"), "guid2lid"),
@@ -40,6 +42,7 @@ const FILES: [(File, Option<&str>, &str); 13] = [
     (File::Bundle, Some("bundle"), "routing.bundle"),
     (File::Summary, Some("summary"), "summary.json"),
     (File::PreviousBundle, None, "previous.bundle"),
+    (File::StageBundle, None, "stage.bundle"),
     (File::Manifest, None, "manifest.json"),
 ];
 
@@ -63,6 +66,16 @@ impl File {
     }
 }
 
+/// The file of a stage, counted from 1.
+pub(crate) fn stage_name(number: usize) -> String {
+    format!("lfts.stage-{number}.dump")
+}
+
+pub(super) fn is_stage_name(name: &str) -> bool {
+    let number = name.strip_prefix("lfts.stage-").and_then(|rest| rest.strip_suffix(".dump")?.parse().ok());
+    number.is_some_and(|number| stage_name(number) == name)
+}
+
 /// The files that were asked for. A routing gets those that say something about it.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Emit {
@@ -70,6 +83,8 @@ pub(crate) struct Emit {
     plugin: bool,
     /// `path-sl.txt` was asked for by its name, so that it is written at any size.
     names_path_sl: bool,
+    /// The stages that lead from the earlier tables.
+    stages: bool,
     /// Only what OpenSM loads, without the copies that have real LIDs for people and tools.
     is_live: bool,
 }
@@ -80,6 +95,7 @@ impl Default for Emit {
             files: FILES.iter().filter(|f| f.1.is_some()).map(|f| f.0).collect(),
             plugin: false,
             names_path_sl: false,
+            stages: false,
             is_live: false,
         }
     }
@@ -87,21 +103,44 @@ impl Default for Emit {
 
 impl Emit {
     pub const HELP: &str = "The files to write, with commas: lfts, guid2lid, conf, sl2vl, path-sl, qos-policy, \
-        partitions, host-order, bundle, all; or plugin, for a conf that loads the bundle. summary.json is always written";
+        partitions, host-order, bundle, all; plugin, for a conf that loads the bundle; or stages, for the tables \
+        to load before lfts.dump. summary.json is always written";
 
     /// All files, for an OpenSM that is set up as the folder `old` says.
     pub fn like(old: &Path) -> Emit {
-        Emit { plugin: options::stated_in(old).engine() == PLUGIN, ..Emit::default() }
+        let stages = Manifest::read(old).ok().flatten().is_some_and(|manifest| manifest.emits_stages);
+        Emit { plugin: options::stated_in(old).engine() == PLUGIN, stages, ..Emit::default() }
+    }
+
+    /// The same without the large text files, if the folder does without them.
+    pub fn kept_in(old: &Path) -> Emit {
+        let (mut emit, has) = (Emit::like(old), |file: &File| old.join(file.name()).exists());
+        emit.files.retain(|file| has(&File::Lfts) || has(file));
+        emit
     }
 
     /// The files of a live folder.
     pub fn live(plugin: bool) -> Emit {
-        Emit { files: vec![File::Conf, File::Bundle], plugin, names_path_sl: false, is_live: true }
+        Emit {
+            files: vec![File::Conf, File::Bundle],
+            plugin,
+            names_path_sl: false,
+            stages: false,
+            is_live: true,
+        }
     }
 
     /// Whether the folder gets an `opensm.conf`, and with it all that the options name.
     pub fn deploys(&self) -> bool {
         self.files.contains(&File::Conf)
+    }
+
+    pub fn keeps_bundle(&self, routed: &RoutedFabric) -> bool {
+        self.files.contains(&File::Bundle) || (self.deploys() && self.uses_plugin(routed))
+    }
+
+    pub fn has_stages(&self) -> bool {
+        self.stages
     }
 
     /// Whether the plugin is wanted even where files would do.
@@ -126,7 +165,7 @@ impl Emit {
 
     /// `configuration` is that of `opensm.conf`, if the folder gets one.
     pub(super) fn files(&self, routed: &RoutedFabric, configuration: Option<&Configuration>) -> Vec<File> {
-        let RoutedFabric { fabric, routing } = routed;
+        let RoutedFabric { fabric, routing } = routed.with_absent();
         let plugin = self.uses_plugin(routed);
         let comes_with_conf = |file: File| {
             configuration.is_some_and(|configuration| match file {
@@ -154,10 +193,11 @@ impl Emit {
     }
 }
 
-/// Whether OpenSM's files and options cannot express the routing.
+/// Whether OpenSM's files and options cannot express the routing, or the baseline that it will return to.
 pub(crate) fn needs_plugin(routed: &RoutedFabric) -> bool {
-    matches!(routed.routing.sl2vl, Sl2Vl::PerPort { .. })
-        || !qos_policy::can_express(&routed.fabric, &routed.routing)
+    [routed.with_absent(), routed.baseline()].iter().any(|RoutedFabric { fabric, routing }| {
+        matches!(routing.sl2vl, Sl2Vl::PerPort { .. }) || !qos_policy::can_express(fabric, routing)
+    })
 }
 
 impl FromStr for Emit {
@@ -176,13 +216,19 @@ impl FromStr for Emit {
                     emit.names_path_sl |= file == File::PathSl;
                 }
                 ("all", _) => emit.files.extend(Emit::default().files),
+                ("stages", _) => {
+                    emit.files.push(File::Lfts);
+                    emit.stages = true;
+                }
                 ("plugin", _) => {
                     emit.files.push(File::Conf);
                     emit.plugin = true;
                 }
                 _ => {
                     let known = known.map(|file| file.1).join(", ");
-                    return Err(format!("`{word}` is no output; choose among {known}, plugin and all"));
+                    return Err(format!(
+                        "`{word}` is no output; choose among {known}, plugin, stages and all"
+                    ));
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,9 @@ pub(crate) struct Manifest {
     pub opensm_conf: Source,
     /// The CRC-32 of each text file as it was written, by which an edit shows.
     pub checksums: BTreeMap<String, u32>,
+    /// Whether the folder was asked to hold the stages of each update.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub emits_stages: bool,
     /// Only a folder that `deploy` writes has this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub live: Option<LiveState>,
@@ -34,6 +37,12 @@ pub(crate) struct LiveState {
     pub previous_uses_plugin: bool,
     /// The hosts of the standby managers, as ssh takes them.
     pub standbys: Vec<String>,
+    /// Every standby has got this routing.
+    pub has_reached_standbys: bool,
+    /// Tells the routing that was rolled back, which the timer does not deploy again.
+    pub rejected: Option<u32>,
+    /// The file that `deploy` and the plugin write their metrics to.
+    pub metrics: Option<PathBuf>,
 }
 
 impl Manifest {

@@ -10,12 +10,12 @@ mod staging;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-pub(crate) use emit::{Emit, File, needs_plugin};
+pub(crate) use emit::{Emit, File, needs_plugin, stage_name};
 pub(crate) use manifest::{LiveState, Manifest};
 pub(crate) use open::{Opened, open};
-pub(crate) use replace::{Content, Draft, Written, check, write};
+pub(crate) use replace::{Commit, Content, Draft, Written, check, write};
 use staging::Ownership;
-pub(crate) use staging::resolve;
+pub(crate) use staging::{beside, lock, lock_loading, resolve};
 
 use super::options::Source;
 use crate::error::{Error, Result};
@@ -31,6 +31,7 @@ fn is_ours(name: &OsStr) -> bool {
     let cached = name.strip_suffix(".tmp").unwrap_or(name);
     OPENSM_CACHE.contains(&cached)
         || cached == File::Guid2Lid.name()
+        || emit::is_stage_name(name)
         || File::all().any(|file| file.name() == name)
 }
 
@@ -75,6 +76,16 @@ pub(crate) fn is_routing(path: &Path) -> bool {
 
 pub(crate) fn bundle_path(path: &Path) -> PathBuf {
     if path.is_dir() { path.join(File::Bundle.name()) } else { path.to_owned() }
+}
+
+/// Whether the folder's text tables are a stage on the way to its bundle's.
+pub(crate) fn holds_a_stage(dir: &Path) -> bool {
+    dir.join(File::StageBundle.name()).exists()
+}
+
+/// The tables that OpenSM loads from the folder's files.
+pub(crate) fn read_loaded(dir: &Path) -> Result<RoutedFabric> {
+    read_bundle(&dir.join(if holds_a_stage(dir) { File::StageBundle } else { File::Bundle }.name()))
 }
 
 /// Reads a bundle, or that of a folder, and nothing else.

@@ -31,7 +31,12 @@ pub(crate) struct Opened {
 /// `dir` may also be a bundle alone.
 pub(crate) fn open(dir: &Path, progress: Progress) -> Result<Opened> {
     progress("reading the bundle", 0, 0);
-    let routed = read_bundle(dir)?;
+    let bundled = read_bundle(dir)?;
+    // The text files have rows for absent nodes too.
+    let (routed, present) = match bundled.with_absent() {
+        rows if std::ptr::eq(rows, &bundled) => (bundled, None),
+        rows => (rows.clone(), Some(bundled)),
+    };
     let mut opened = Opened { routed, differences: Vec::new(), conf_faults: Vec::new(), notes: Vec::new() };
     // The first four are judged by the bundle's tables, which the last three replace.
     for file in
@@ -55,6 +60,17 @@ pub(crate) fn open(dir: &Path, progress: Progress) -> Result<Opened> {
             Err(error) => return Err(error),
         };
         if file == File::Conf { &mut opened.conf_faults } else { &mut opened.differences }.extend(found);
+    }
+    if super::holds_a_stage(dir) {
+        opened
+            .notes
+            .push("the folder holds one stage of an update; if none is running, `deploy` finishes it".into());
+    }
+    if let Some(mut present) = present {
+        if !opened.differences.is_empty() {
+            present.routing = opened.routed.routing_on(&present.fabric)?;
+        }
+        opened.routed = present;
     }
     Ok(opened)
 }

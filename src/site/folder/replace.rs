@@ -7,14 +7,14 @@ use itertools::Itertools;
 
 use super::manifest::{self, LiveState, Manifest};
 use super::staging::{self, Staging};
-use super::{Emit, File, OWNERSHIP, is_output};
+use super::{Emit, File, OWNERSHIP, is_output, stage_name};
 use crate::error::{Error, Result};
 use crate::format::lfts::{self, Addressing};
 use crate::format::qos_policy::{self, DefaultLevel, Policy};
 use crate::format::{ConfText, bundle, guid2lid, host_order, opensm_conf, partitions, path_sl, sl2vl};
 use crate::progress::Progress;
-use crate::routing::RoutedFabric;
-use crate::site::manager;
+use crate::routing::{Lft, RoutedFabric};
+use crate::site::manager::{self, Manager};
 use crate::site::options::{self, Configuration, Deployment, Derived, SiteOptions, Source};
 use crate::site::reload::Replacement;
 
@@ -28,6 +28,8 @@ pub(crate) struct Content<'a> {
     pub source: Source,
     /// For a live folder: its state, and the bundle that `--rollback` returns to.
     pub live: Option<(LiveState, Option<&'a [u8]>)>,
+    /// The tables to load before those of the routing, in order.
+    pub stages: Vec<Lft>,
 }
 
 /// A folder that has been worked out, and not yet written.
@@ -43,6 +45,8 @@ pub(crate) struct Draft<'a> {
 pub(crate) struct Written {
     pub dir: PathBuf,
     pub files: Vec<File>,
+    /// The number of stage files.
+    pub stages: usize,
     pub uses_plugin: bool,
     /// The site's options file, if `opensm.conf` has taken in one.
     pub site_file: Option<PathBuf>,
@@ -76,11 +80,14 @@ pub(crate) fn check(dir: &Path, is_live: bool) -> Result<()> {
     Err(Error::in_file(&target, why))
 }
 
+/// Puts a draft in place and gives notes. It is told of the managers that load the folder by files.
+pub(crate) type Commit<'a> = &'a mut dyn FnMut(&Draft, Vec<Manager>) -> Result<Vec<String>>;
+
 /// Replaces `dir` as a whole, or leaves it as it was. An OpenSM that reads the folder loads it at
 /// its next sweep, so one that it could not load safely is refused.
-pub(crate) fn write(dir: &Path, content: Content, progress: Progress) -> Result<Written> {
+pub(crate) fn write(dir: &Path, content: Content, commit: Commit) -> Result<Written> {
     let draft = Draft::new(dir, content)?;
-    let (replacement, mut readers) = (draft.replacement(), Vec::new());
+    let (replacement, mut readers, mut by_files) = (draft.replacement(), Vec::new(), Vec::new());
     let refuse =
         |why: String| Err(Error::in_file(&draft.dir, format!("the folder stays as it is, because {why}")));
     for manager in manager::running().iter().filter(|manager| manager.reads(&draft.dir)) {
@@ -92,6 +99,7 @@ pub(crate) fn write(dir: &Path, content: Content, progress: Progress) -> Result<
                 reload.hazards.join("; ")
             ));
         }
+        by_files.extend((manager.stated.engine() == "file").then(|| manager.clone()));
         readers.push((manager.to_string(), [reload.routing_pending, reload.site_pending].concat()));
     }
     if let Some(hazard) = replacement.hazard_elsewhere().filter(|_| !draft.content.emit.asks_for_plugin()) {
@@ -101,10 +109,10 @@ pub(crate) fn write(dir: &Path, content: Content, progress: Progress) -> Result<
         ));
     }
     let mut notes = draft.notes().to_vec();
-    notes.extend(draft.stage(progress)?.commit()?);
+    notes.extend(commit(&draft, by_files)?);
     let Draft { dir, files, content, .. } = draft;
     let (uses_plugin, site_file) = (content.deployment.uses_plugin, content.source.file());
-    Ok(Written { dir, files, uses_plugin, site_file, readers, notes })
+    Ok(Written { dir, files, stages: content.stages.len(), uses_plugin, site_file, readers, notes })
 }
 
 impl<'a> Draft<'a> {
@@ -135,19 +143,39 @@ impl<'a> Draft<'a> {
         self.configuration.as_ref().map_or(&[], |configuration| &configuration.notes)
     }
 
+    pub fn routed(&self) -> &RoutedFabric {
+        self.content.deployment.routed
+    }
+
+    /// The folder's copies of the site's files that would change.
+    pub fn changed_site_files(&self) -> impl Iterator<Item = File> {
+        [File::QosPolicy, File::Partitions].into_iter().filter(|&file| {
+            let old = std::fs::read(self.dir.join(file.name())).ok();
+            old.zip(self.derived(file)).is_some_and(|(old, new)| old != new.text)
+        })
+    }
+
     pub fn replacement(&self) -> Replacement<'_> {
         let stated = self.configuration.as_ref().map(|configuration| &configuration.stated);
         Replacement { dir: &self.dir, deployment: self.content.deployment, files: &self.files, stated }
     }
 
-    /// Writes every file beside the old folder, which stays until the staging is committed.
-    pub fn stage(&self, progress: Progress) -> Result<Staging> {
+    /// Writes every file beside the old folder, which stays until the staging is committed. With
+    /// `stage`, the forwarding tables in the text files are that stage's.
+    pub fn stage(&self, stage: Option<&RoutedFabric>, progress: Progress) -> Result<Staging> {
         let mut staging = Staging::new(&self.dir, OWNERSHIP)?;
         let live = self.content.live.as_ref().map(|live| live.0.clone());
-        let mut manifest = Manifest { opensm_conf: self.content.source.clone(), live, ..Manifest::default() };
-        for &file in &self.files {
+        let (opensm_conf, emits_stages) = (self.content.source.clone(), self.content.emit.has_stages());
+        let mut manifest = Manifest { opensm_conf, emits_stages, live, ..Manifest::default() };
+        for (lft, number) in self.content.stages.iter().zip(1..) {
+            let fabric = &self.content.deployment.routed.fabric;
+            staging.file(&stage_name(number), &[], |file| {
+                lfts::write(fabric, lft, Addressing::ByLid, file, progress)
+            })?;
+        }
+        for &file in stage.iter().map(|_| &File::StageBundle).chain(&self.files) {
             progress(&format!("writing {}", file.name()), 0, 0);
-            let fill = |handle: &std::fs::File| self.fill(file, &manifest, handle, progress);
+            let fill = |handle: &std::fs::File| self.fill(file, stage, &manifest, handle, progress);
             let path = staging.file(file.name(), &self.originals(file), fill)?;
             if file.is_checksummed() {
                 manifest
@@ -181,16 +209,22 @@ impl<'a> Draft<'a> {
     fn fill(
         &self,
         file: File,
+        stage: Option<&RoutedFabric>,
         manifest: &Manifest,
         handle: &std::fs::File,
         progress: Progress,
     ) -> std::io::Result<()> {
-        let RoutedFabric { fabric, routing } = self.content.deployment.routed;
+        let present = self.content.deployment.routed;
+        let RoutedFabric { fabric, routing } = present.with_absent();
+        let tables = stage.unwrap_or(present.with_absent());
+        let write_lfts =
+            |addressing| lfts::write(&tables.fabric, &tables.routing.lft, addressing, handle, progress);
         let mut out = BufWriter::with_capacity(1 << 18, handle);
         match (file, self.derived(file)) {
             (_, Some(derived)) => out.write_all(&derived.text),
-            (File::Lfts, _) => lfts::write(fabric, &routing.lft, Addressing::ByLid, handle, progress),
-            (File::LftsByGuid, _) => lfts::write(fabric, &routing.lft, Addressing::ByGuid, handle, progress),
+            (File::Lfts, _) => write_lfts(Addressing::ByLid),
+            (File::LftsByGuid, _) => write_lfts(Addressing::ByGuid),
+            (File::StageBundle, _) => bundle::write(&tables.fabric, &tables.routing, &mut out),
             (File::Guid2Lid, _) => {
                 guid2lid::write(&guid2lid::blocks(fabric, &routing.provenance.absent), &mut out)
             }
@@ -207,8 +241,10 @@ impl<'a> Draft<'a> {
             ),
             (File::Partitions, None) => partitions::multicast_sl(routing)
                 .map_or(Ok(()), |sl| out.write_all(&partitions::with_multicast_on(sl, None))),
-            (File::HostOrder, _) => host_order::write(fabric, &routing.structure.host_order, &mut out),
-            (File::Bundle, _) => bundle::write(fabric, routing, &mut out),
+            (File::HostOrder, _) => {
+                host_order::write(&present.fabric, &present.routing.structure.host_order, &mut out)
+            }
+            (File::Bundle, _) => bundle::write(&present.fabric, &present.routing, &mut out),
             (File::Summary, _) => writeln!(out, "{}", self.content.summary.trim_end()),
             (File::PreviousBundle, _) => {
                 out.write_all(self.content.live.as_ref().and_then(|live| live.1).unwrap_or_default())

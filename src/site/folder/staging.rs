@@ -190,6 +190,32 @@ impl Drop for Staging {
     }
 }
 
+/// Keeps other commands from reading the folder in order to replace it, so that no change is lost.
+/// The lock is on the folder itself, so it ends when that is exchanged.
+pub(crate) fn lock(dir: &Path) -> Option<File> {
+    loop {
+        let folder = File::open(dir).ok().filter(|_| dir.is_dir())?;
+        flock(&folder, FlockOperation::LockExclusive).ok()?;
+        if folder.metadata().ok()?.ino() == dir.metadata().ok()?.ino() {
+            return Some(folder);
+        }
+    }
+}
+
+/// Keeps other runs from having OpenSM load the folder. It lasts through an exchange.
+pub(crate) fn lock_loading(dir: &Path) -> Result<File> {
+    let path = beside(dir, "lock");
+    let open = || fs::create_dir_all(dir.parent().unwrap_or(dir)).and_then(|()| File::create(&path));
+    let file = open().map_err(Error::io(&path))?;
+    flock(&file, FlockOperation::LockExclusive).map_err(|errno| Error::io(&path)(errno.into()))?;
+    Ok(file)
+}
+
+/// A hidden file that belongs to the folder and outlasts its exchange.
+pub(crate) fn beside(dir: &Path, ending: &str) -> PathBuf {
+    dir.with_file_name(format!(".{}.{ending}", dir.file_name().unwrap_or_default().display()))
+}
+
 /// Keeps other runs from replacing `target` while it is being looked at.
 pub(super) fn wait_for_turn(target: &Path) -> Option<File> {
     take_turn(target.parent()?).ok()

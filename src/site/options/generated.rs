@@ -15,6 +15,7 @@ use crate::format::{ConfLine, ConfText, one_line, opensm_conf};
 use crate::site::folder::File;
 
 const HEADER: &str = "# Written by lanewright. Lines that you add or change here are kept.";
+const INHERITED: &str = "# Added by the site to the folder that was deployed";
 const CHECKSUMS: &str = "# generated:";
 /// OpenSM would take the rest of a long comment for an option.
 const CHECKSUMS_PER_LINE: usize = 10;
@@ -29,11 +30,16 @@ pub(super) fn render(site: &SiteOptions, ours: &Options) -> Vec<u8> {
     let mut file = Rendering::default();
     file.generated(HEADER.as_bytes());
     let is_ours = |name: &str| ours.iter().any(|option| option.0 == name);
+    let is_kept = |line: &&ConfLine| opensm_conf::option(line).is_some_and(|option| !is_ours(&option.0));
     for text in site.copied.iter().filter(|text| !text.lines.is_empty()) {
         let origin: String = one_line(&text.path.to_string_lossy()).chars().take(200).collect();
         file.heading(&format!("# The site's options, from {origin}"));
-        let is_kept = |line: &&ConfLine| opensm_conf::option(line).is_some_and(|option| !is_ours(&option.0));
         text.lines.iter().filter(is_kept).for_each(|line| file.generated(&line.text));
+    }
+    let inherited = site.inherited.iter().flat_map(|text| &text.lines).filter(is_kept).collect_vec();
+    if !inherited.is_empty() {
+        file.heading(INHERITED);
+        inherited.iter().for_each(|line| file.generated(&line.text));
     }
     if site.edits.iter().any(|text| !text.lines.is_empty()) {
         file.heading("# Added by the site");
@@ -91,6 +97,16 @@ pub(crate) fn edits_in(dir: &Path) -> Result<Option<ConfText>> {
         let length = version_1_length(&text.lines[start + 1..]);
         text.lines.drain(start..=start + length);
     }
+    Ok(Some(text))
+}
+
+/// The lines that a live folder's `opensm.conf` has from the edits of a deployed folder.
+pub(super) fn inherited_in(dir: &Path) -> Result<Option<ConfText>> {
+    let Some(edits) = edits_in(dir)? else { return Ok(None) };
+    let mut text = ConfText::read(&edits.path)?;
+    let block = text.lines.into_iter().skip_while(|line| line.text != INHERITED.as_bytes()).skip(1);
+    let generated = block.filter(|line| edits.lines.iter().all(|edit| edit.text != line.text));
+    text.lines = generated.take_while(|line| !line.text.starts_with(b"#")).collect();
     Ok(Some(text))
 }
 

@@ -14,7 +14,7 @@ pub(crate) use site_file::{SiteOptions, Source};
 
 use super::folder::File;
 use crate::error::Result;
-use crate::format::opensm_conf::{self, Stated};
+use crate::format::opensm_conf::Stated;
 use crate::routing::RoutedFabric;
 
 /// The name of the plugin, and of the routing engine that it adds to OpenSM.
@@ -40,7 +40,7 @@ pub(crate) struct Configuration {
     pub stated: Stated,
     pub policy: Option<Derived>,
     pub partitions: Option<Derived>,
-    /// The site's files from which `conf` has taken a key.
+    /// The site's files from which `conf` has taken lines, and so perhaps a key.
     pub key_files: Vec<PathBuf>,
     pub notes: Vec<String>,
 }
@@ -54,6 +54,10 @@ pub(crate) struct Derived {
 
 /// Refuses, with its file and line, a setting of the site that cannot hold beside the routing.
 pub(crate) fn configure(dir: &Path, deployment: Deployment, site: &SiteOptions) -> Result<Configuration> {
+    // The options must also serve the tables that return when the fabric is whole again.
+    let (rows, baseline) = (deployment.routed.with_absent(), deployment.routed.baseline());
+    let routed = if deployment.uses_plugin && baseline.vls() > rows.vls() { baseline } else { rows };
+    let deployment = Deployment { routed, ..deployment };
     let mut options = engine_options(dir, deployment.uses_plugin, site)?;
     options.extend(lmc_option(deployment, site)?);
     let qos::Qos { options: qos_options, policy, partitions, mut notes } = qos::plan(deployment, site)?;
@@ -72,9 +76,9 @@ pub(crate) fn configure(dir: &Path, deployment: Deployment, site: &SiteOptions) 
     notes.extend(
         (!replaced.is_empty()).then(|| format!("opensm.conf has its own value for the site's {replaced}")),
     );
-    notes.extend(site.overlong_lines());
+    notes.extend(site.overlong_lines().chain(site.overriding_edits()));
     let conf = generated::render(site, &options);
-    Ok(Configuration { conf, stated, policy, partitions, key_files: site.key_files(), notes })
+    Ok(Configuration { conf, stated, policy, partitions, key_files: site.files(), notes })
 }
 
 /// An `opensm.conf` that holds only the site's edits and the way of loading. A standby builds its
@@ -136,8 +140,4 @@ pub(crate) fn stated_by(file: &Path) -> Stated {
 /// The names of the options to which the two give different values.
 pub(crate) fn differing<'a>(old: &'a Stated, new: &'a Stated) -> Vec<&'a str> {
     old.names().merge(new.names()).dedup().filter(|name| old.get(name) != new.get(name)).collect()
-}
-
-fn holds_key(stated: &Stated) -> bool {
-    stated.names().any(opensm_conf::is_key)
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{generated, holds_key};
+use super::generated;
 use crate::error::{Error, Result};
 use crate::format::ConfText;
 use crate::format::opensm_conf::{self, MAX_LINE, Stated};
@@ -57,6 +57,8 @@ fn usual(file: File) -> Option<PathBuf> {
 pub(crate) struct SiteOptions {
     /// Lines whose originals are elsewhere, and are copied afresh each time.
     pub(super) copied: Vec<ConfText>,
+    /// Edits of the folder that this one is made from. They are copied afresh too.
+    pub(super) inherited: Vec<ConfText>,
     /// Lines that someone has added to an `opensm.conf` of ours, and that exist only there.
     pub(super) edits: Vec<ConfText>,
     pub(super) stated: Stated,
@@ -97,8 +99,14 @@ impl SiteOptions {
 
     /// Treats the edits so far as copies, for a folder that is made from the edited one.
     pub fn inherited(mut self) -> SiteOptions {
-        self.copied.append(&mut self.edits);
+        self.inherited.append(&mut self.edits);
         self
+    }
+
+    /// Adds the edits that a live folder has inherited, where the folder that they came from is not asked.
+    pub fn with_inherited_of(mut self, live: &Path) -> Result<SiteOptions> {
+        self.edits.extend(generated::inherited_in(live)?);
+        Ok(self.restated())
     }
 
     pub(super) fn edits_alone(&self) -> SiteOptions {
@@ -110,7 +118,7 @@ impl SiteOptions {
     }
 
     fn texts(&self) -> impl DoubleEndedIterator<Item = &ConfText> {
-        self.copied.iter().chain(&self.edits)
+        self.copied.iter().chain(&self.inherited).chain(&self.edits)
     }
 
     /// The error for an option of the site that cannot stay.
@@ -141,11 +149,26 @@ impl SiteOptions {
         path.map(|path| ConfText::read(&path)).transpose()
     }
 
-    pub(super) fn key_files(&self) -> Vec<PathBuf> {
-        self.texts()
-            .filter(|text| holds_key(&Stated::of(&text.lines)))
-            .map(|text| text.path.clone())
-            .collect()
+    /// Any of them may hold a key, if only in a comment or a mistyped line.
+    pub(super) fn files(&self) -> Vec<PathBuf> {
+        self.texts().filter(|text| !text.lines.is_empty()).map(|text| text.path.clone()).collect()
+    }
+
+    /// A note for each edit that hides another value in the site's own file.
+    pub(super) fn overriding_edits(&self) -> Vec<String> {
+        let own = Stated::of(self.copied.iter().flat_map(|text| &text.lines));
+        let lines = self
+            .inherited
+            .iter()
+            .chain(&self.edits)
+            .flat_map(|text| text.lines.iter().map(move |line| (text, line)));
+        let notes = lines.filter_map(|(text, line)| {
+            let name = opensm_conf::option(line)?.0;
+            let why =
+                format!("this line overrides `{name}` in the site's options; delete it for those to count");
+            (own.get(&name)? != self.stated.get(&name)?).then(|| text.error(line, why).to_string())
+        });
+        notes.collect()
     }
 
     /// A note for each option that is too long for OpenSM, as a `cc_cct` can be.

@@ -15,6 +15,7 @@ use std::cmp::Reverse;
 pub(crate) use finding::{Finding, FindingKind, Severity};
 pub(crate) use plan::CablingPlan;
 pub(crate) use rails::server_adapters;
+pub(crate) use rates::stated_bandwidth;
 
 use super::graph::Graph;
 use super::{Hints, Shape, pieces, recognise};

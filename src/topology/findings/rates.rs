@@ -119,3 +119,8 @@ pub(super) fn report<'s>(
     );
     collector.add(FindingKind::SlowLink, collector.key(positions[0]), positions, message)
 }
+
+/// The percentage in a message of `report`. The JSON of earlier runs has it nowhere else.
+pub(crate) fn stated_bandwidth(message: &str) -> Option<u32> {
+    message.strip_suffix("% of the bandwidth")?.rsplit(' ').next()?.parse().ok()
+}
