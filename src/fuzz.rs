@@ -20,7 +20,7 @@ use crate::ops::{generate, preset};
 use crate::progress::SILENT;
 use crate::study::Scenario;
 use crate::topology::{self, Spec};
-use crate::traffic::{Bytes, Directory, Hosts, Pattern, Picos, Size};
+use crate::traffic::{Bytes, Directory, Hosts, JobPattern, Pattern, Picos, Size};
 
 /// A ring of six switches, routed into `out`, in a folder that also holds the input.
 struct Site {
@@ -96,11 +96,12 @@ pub fn bundle(data: &[u8]) -> bool {
     !audit.to_string().is_empty()
 }
 
-/// Message traces, rank maps and flow sizes.
+/// Message traces, flows, rank maps and flow sizes.
 pub fn sheets(data: &[u8]) -> bool {
     let (path, hosts) = (saved(data), SITE.fabric.hosts().collect::<Vec<_>>());
     let directory = Directory::new(&SITE.fabric, &hosts);
     read_messages(&path).and_then(|trace| trace.place(&directory, hosts.len(), Some)).is_ok()
+        | crate::ops::jobs::from_flows(&SITE.fabric, &path, None).is_ok()
         | read_rank_map(&path, &directory).is_ok()
         | read_flow_sizes(&path).map(|sizes| [0.0, 0.5, 0.999].map(|share| sizes.quantile(share))).is_ok()
 }
@@ -137,6 +138,7 @@ pub fn settings(data: &[u8]) -> bool {
             | line.parse::<Bytes>().is_ok()
             | line.parse::<Size>().is_ok()
             | line.parse::<Pattern>().is_ok()
+            | line.parse::<JobPattern>().is_ok_and(|pattern| pattern.phases(12, 2).is_ok())
             | line.parse::<Hosts>().is_ok()
             | line.parse::<LinkRate>().is_ok()
             | SITE.fabric.without(&[line]).is_ok()

@@ -12,12 +12,15 @@ mod fabric_args;
 mod generate;
 mod inspect;
 mod interrupt;
+mod job;
 mod man;
 mod report;
 mod route;
 mod schedule;
 mod simulate;
 mod sweep;
+mod table_args;
+mod trace;
 mod verify;
 
 use std::process::ExitCode;
@@ -47,6 +50,8 @@ enum Command {
     Deploy(deploy::Args),
     Drain(drain::DrainArgs),
     Undrain(drain::UndrainArgs),
+    Job(job::Args),
+    Trace(trace::Args),
     Verify(verify::Args),
     Generate(generate::Args),
     Diff(diff::Args),
@@ -83,6 +88,8 @@ pub fn run_command_line() -> ExitCode {
         Command::Deploy(args) => args.run(&console),
         Command::Drain(args) => args.run(&console),
         Command::Undrain(args) => args.run(&console),
+        Command::Job(args) => args.run(&console),
+        Command::Trace(args) => args.run(&console),
         Command::Verify(args) => args.run(&console),
         Command::Generate(args) => args.run(&console),
         Command::Diff(args) => args.run(&console),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use serde_json::json;
 
-use super::verify::TableArgs;
+use super::verify::AuditArgs;
 use super::{Answer, Console, destination};
 use crate::error::{Error, Result};
 use crate::fabric::Links;
@@ -24,7 +24,7 @@ use crate::topology::{self, Hints};
 #[derive(clap::Args)]
 pub(super) struct Args {
     #[command(flatten)]
-    tables: TableArgs,
+    audit: AuditArgs,
     /// The page to write; - is standard output
     #[arg(short, long, value_name = "FILE.html")]
     output: PathBuf,
@@ -41,12 +41,12 @@ pub(super) struct Args {
 
 impl Args {
     pub fn run(self, console: &Console) -> Result<Answer> {
-        let output = destination::file(Some(&self.output), self.tables.files(), console)?;
+        let output = destination::file(Some(&self.output), self.audit.files(), console)?;
         if output.is_none() {
             console.reserve_stdout()?;
         }
         let mut plots: Vec<_> = self.plots.iter().map(|path| read_charts(path)).flatten_ok().try_collect()?;
-        let input = &self.tables.input;
+        let input = &self.audit.tables.input;
         if input.join(Chart::ALL_FILE).exists() {
             let advice =
                 "this folder holds a simulation; name the routing that it ran on, and give this with --plots";
@@ -64,15 +64,15 @@ impl Args {
             Some(path) => format::save(path, |out| page.write(out)),
             None => console.stream(|out| page.write(out)),
         };
-        let passes = if self.tables.is_bare_fabric() && !self.simulate {
-            let dump = self.tables.fabric(console)?;
+        let passes = if self.audit.is_bare_fabric() && !self.simulate {
+            let dump = self.audit.fabric(console)?;
             let (fabric, links) = (&dump.fabric, &Links::new(&dump.fabric));
             let shape = &topology::recognise(fabric, links, &Hints::default());
             let summary = &Summary::new(fabric, links, shape);
             save(Page { title, fabric, shape, summary, audit: None, plots: &plots })?;
             None
         } else {
-            let audit = self.tables.audit(console)?;
+            let audit = self.audit.audit(console)?;
             plots.extend(self.simulated(&audit, console)?);
             let Audit { routed, shape, summary, .. } = &audit;
             save(Page { title, fabric: &routed.fabric, shape, summary, audit: Some(&audit), plots: &plots })?;
@@ -87,7 +87,7 @@ impl Args {
     }
 
     fn simulated(&self, audit: &Audit, console: &Console) -> Result<Vec<Chart>> {
-        let (input, tables) = (&self.tables.input, self.tables.request().tables());
+        let (input, tables) = (&self.audit.tables.input, self.audit.tables.request().tables());
         // The simulator reads the files again, which a pipe does not allow.
         let is_stored = |path: &Path| path.is_file() || path.is_dir();
         let is_easy = audit.passes

@@ -58,12 +58,15 @@ pub(super) struct Args {
     /// Balance as if all links were equally fast
     #[arg(long)]
     ignore_rates: bool,
-    /// Derive the tables from the baseline of an earlier output folder, with its settings, LIDs and drains
+    /// Derive the tables from the baseline of an earlier output folder, with its settings, LIDs, drains and jobs
     #[arg(long, value_name = "OLD_DIR")]
     from: Option<PathBuf>,
     /// With --from: also change up to this share of all entries for balance; 100 routes anew
     #[arg(long, value_name = "PERCENT", requires = "from", default_value_t = 0.0, hide_default_value = true)]
     rebalance: f64,
+    /// Fit the tables to these flows: a CSV of source, destination and bytes, and perhaps job and phase
+    #[arg(long, value_name = "FLOWS.csv")]
+    flows: Option<PathBuf>,
     /// Route as if this had failed: SWITCH:PORT, SWITCH,SWITCH, or nodes by name, GUID, pattern or host list
     #[arg(long, value_name = "CABLE_OR_SWITCH")]
     fail: Vec<String>,
@@ -119,6 +122,7 @@ impl Args {
             fail: &self.fail,
             retire: &self.retire,
             hold_down: self.hold_down,
+            flows: self.flows.as_deref(),
             preset,
             earlier: self.from.as_deref().zip(old),
             rebalance: self.rebalance,

@@ -7,7 +7,7 @@
 //! | What they balance for | `traffic_matrix`, `link_loads`, `tuning` |
 //! | From allowed paths to tables | `paths`, `up_down`, `structured`, `balance`, `multipath` |
 //! | Routing around faults | `cdg`, `detour`, `repair` |
-//! | On top of any routing | `queuing`, `multicast` |
+//! | On top of any routing | `queuing`, `multicast`, `jobs` |
 
 mod balance;
 mod cdg;
@@ -18,6 +18,7 @@ mod fat_tree;
 mod general;
 mod hyperx;
 mod interface;
+mod jobs;
 mod kns;
 mod link_loads;
 pub(crate) mod multicast;
@@ -35,6 +36,7 @@ mod traffic_matrix;
 mod tuning;
 mod up_down;
 
+pub(crate) use jobs::fit_jobs;
 pub use preset::Preset;
 pub(crate) use preset::{Ceiling, Scheme};
 pub(crate) use registry::EngineChoice;

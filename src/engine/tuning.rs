@@ -194,3 +194,39 @@ pub(super) mod general {
     /// The table of path SLs, and the time to fill it, grow with the square of the switches.
     pub const LAYERS_UP_TO_SWITCHES: usize = 400;
 }
+
+/// Fitting routes to jobs. The prices are in units of the moved flow's time, where one more flow on
+/// a full link costs between 1 and 5. They were chosen on generated and production trees, whole and damaged.
+pub(super) mod jobs {
+    /// An entry that differs from the baseline's. More keeps the bisection higher.
+    pub const CHANGED_ENTRY: f32 = 0.04;
+    /// Each hop beyond the shortest path.
+    pub const EXTRA_HOP: f32 = 0.15;
+    /// The hops that a path may have beyond the shortest.
+    pub const SLACK: u32 = 2;
+    /// A link that another job uses in any phase, since jobs do not really keep in step.
+    pub const OTHER_JOBS_LINK: f32 = 0.05;
+    /// The all-pairs load that a link may gain, as a share of an estimate of the busiest link's.
+    pub const ALL_PAIRS_HEADROOM: f32 = 0.2;
+    /// The most that all-pairs load adds to the price of a link. It stays below that of a shared link.
+    pub const ALL_PAIRS_PRICE: f32 = 0.6;
+    /// A path must be cheaper by this much to count as better.
+    pub const MARGIN: f32 = 0.02;
+    /// A move that adds no more congestion than this is sideways, and may be taken.
+    pub const SIDEWAYS: f32 = 0.3;
+
+    /// While one level of a tree is balanced, the levels below it weigh this much, and those above it that.
+    pub const LOWER_LEVELS: f32 = 3.0;
+    pub const UPPER_LEVELS: f32 = 0.002;
+
+    /// The links that one search may look at, and how many more once it has a path without congestion.
+    pub const SEARCH_LINKS: u32 = 1200;
+    pub const SEARCH_LINKS_AFTER_SUCCESS: u32 = 100;
+    /// The moves that each level may try for each demand, and at least.
+    pub const MOVES_PER_DEMAND: usize = 8;
+    pub const LEAST_MOVES: usize = 4000;
+    /// A level whose congestion keeps falling gets up to this many times as many.
+    pub const EXTENSIONS: usize = 6;
+    /// A level is left after so many rounds of the longest chains without a gain.
+    pub const IDLE_ROUNDS: usize = 6;
+}

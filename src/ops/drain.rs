@@ -7,8 +7,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::controller;
-use super::route::{Options, Output, Plan};
-use crate::engine::Preset;
+use super::route::{self, Plan};
 use crate::error::{Error, Result};
 use crate::fabric::{EndpointId, Fabric, Links, Node, Peer, Port, Position};
 use crate::progress::Progress;
@@ -80,26 +79,13 @@ pub(crate) fn undrain(request: &Request) -> Result<Drain> {
 }
 
 fn rederive(request: &Request, old: &RoutedFabric, state: State) -> Result<Drain> {
-    let mut output = Output::like(request.dir)?;
-    output.emit = request.emit.cloned().unwrap_or(output.emit);
-    if !output.emit.keeps_bundle(old) {
-        return Err(Error::Refused(
-            "the bundle holds the drains, so the folder's files must include it".into(),
-        ));
-    }
-    let preset = Preset::from_toml(&old.routing.provenance.preset)?;
-    let options = Options {
-        uses_plugin: output.emit.asks_for_plugin(),
-        progress: request.progress,
-        ..Options::new(&preset)
-    };
     let cost = Cost {
         gbps_before: gbps(&old.fabric, &old.state().drained),
         gbps_after: gbps(&old.fabric, &state.drained),
         load_before: verify::analyse(&old.fabric, &old.routing, None, request.progress).load,
     };
-    let plan = controller::derive(old.baseline(), old.fabric.clone(), state, &options)?.compared_with(old)?;
-    Ok(Drain { plan: Plan { output, ..plan }, cost })
+    let plan: Plan = route::restate((request.dir, old), state, request.emit, request.progress)?;
+    Ok(Drain { plan: plan.compared_with(old)?, cost })
 }
 
 /// `None` if no switch is left.

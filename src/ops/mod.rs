@@ -9,6 +9,7 @@ pub(crate) mod export;
 pub(crate) mod generate;
 pub(crate) mod input;
 pub(crate) mod inspect;
+pub(crate) mod jobs;
 pub(crate) mod library;
 // Exported only to the plugin, but compiled and tested in every build.
 #[cfg_attr(not(feature = "plugin"), allow(dead_code, unused_imports, unnameable_types))]
@@ -16,3 +17,4 @@ pub mod live;
 pub(crate) mod preset;
 pub(crate) mod route;
 pub(crate) mod summary;
+pub(crate) mod trace;

@@ -91,6 +91,7 @@ impl PlanView<'_> {
         write!(f, "{}", AnalysisView::new(&plan.routed, &plan.analysis))?;
         rows(f, "Roles", &plan.roles)?;
         plan.state.iter().try_for_each(|own| own.fmt(f))?;
+        plan.jobs.iter().try_for_each(|own| own.fmt(f))?;
         plan.changes.iter().try_for_each(|own| changes(f, own))
     }
 
@@ -176,7 +177,7 @@ impl PlanView<'_> {
     }
 }
 
-fn quoted(dir: &Path) -> String {
+pub(super) fn quoted(dir: &Path) -> String {
     shlex::try_quote(&dir.to_string_lossy()).unwrap_or_default().into_owned()
 }
 
@@ -187,7 +188,7 @@ fn files(f: &mut Formatter, dir: &Path, written: &Written) -> fmt::Result {
 }
 
 /// The first few of some names.
-fn some(names: &[String], separator: &str) -> String {
+pub(super) fn some(names: &[String], separator: &str) -> String {
     let more = names.len().checked_sub(SHOWN + 1).map(|more| format!("and {} more", more + 1));
     names.iter().take(SHOWN).chain(&more).join(separator)
 }

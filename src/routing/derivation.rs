@@ -8,7 +8,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::RoutedFabric;
+use super::{Job, RoutedFabric};
 use crate::fabric::{Fabric, Guid, Node, Peer, Port, Position};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +34,9 @@ pub(crate) struct State {
     pub hold_down: Option<u32>,
     /// The percentage of all entries that a repair may change for balance alone.
     pub rebalance: f64,
+    /// In the order in which they were added.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<Job>,
 }
 
 /// A cable, by one of its switch ports, or with port 0 a whole switch. It is written `0xGUID:PORT`.
@@ -98,6 +101,10 @@ impl RoutedFabric {
 
     pub fn state(&self) -> State {
         self.routing.provenance.derivation.as_ref().map(|own| own.state.clone()).unwrap_or_default()
+    }
+
+    pub fn jobs(&self) -> &[Job] {
+        self.routing.jobs()
     }
 
     /// The tables as OpenSM's files hold them, so that a host or switch that boots has its routes.

@@ -2,6 +2,7 @@
 
 mod by_guid;
 mod derivation;
+mod jobs;
 mod lanes;
 mod lft;
 mod multicast;
@@ -12,6 +13,7 @@ mod sl2vl;
 use std::sync::Arc;
 
 pub(crate) use derivation::{Derivation, Part, State};
+pub(crate) use jobs::{Entry, Flow, Job, JobFlows, Phase, Ranks};
 pub(crate) use lanes::{Arbitration, Lanes, ReservedLane};
 pub(crate) use lft::{Lft, arrivals};
 pub(crate) use multicast::MulticastGroup;
@@ -94,6 +96,11 @@ impl Routing {
             },
             provenance: Provenance::default(),
         }
+    }
+
+    /// The jobs that the tables were derived for.
+    pub fn jobs(&self) -> &[Job] {
+        self.provenance.derivation.as_ref().map_or(&[], |own| &own.state.jobs)
     }
 
     /// The SL that the subnet manager gives a source for a destination LID.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde::Deserialize;
@@ -78,10 +78,7 @@ impl Run {
     /// The files whose content decides the result.
     pub fn inputs(&self) -> Vec<&Path> {
         let of_classes = self.classes.iter().flat_map(|(_, class)| {
-            let pattern = match &class.pattern {
-                Pattern::Trace(path) | Pattern::Goal(path) => Some(path.as_path()),
-                _ => None,
-            };
+            let pattern = class.pattern.file().map(PathBuf::as_path);
             pattern.into_iter().chain(if let Some(Size::File(path)) = &class.size {
                 Some(path.as_path())
             } else {
@@ -136,7 +133,7 @@ fn read_classes(source: &Source, table: &mut Table) -> Result<Vec<(String, Class
         class.check().map_err(|fault| source.error(offset, format!("{place}: {fault}")))?;
         let resolve =
             |path: &Path, key| source.resolve(path, offset_of(name.as_deref(), key).unwrap_or(offset));
-        if let Pattern::Trace(path) | Pattern::Goal(path) = &mut class.pattern {
+        if let Pattern::Trace(path) | Pattern::Goal(path) | Pattern::Jobs(Some(path)) = &mut class.pattern {
             *path = resolve(path, "pattern");
         }
         if let Some(Size::File(path)) = &mut class.size {

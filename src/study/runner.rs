@@ -12,9 +12,12 @@ use super::network::Network;
 use super::{Comparison, Run, Seeds, Study};
 use crate::error::{Error, Result};
 use crate::format::simulation::{read_flow_sizes, read_goal, read_messages};
+use crate::ops::jobs;
 use crate::progress::{Progress, SILENT};
+use crate::routing::Job;
 use crate::sim::Model;
 use crate::sim::workload::{Environment, Mix};
+use crate::site::folder;
 use crate::traffic::{Files, Pattern, Picos, Size};
 use crate::verify;
 
@@ -41,11 +44,11 @@ impl<'a> Runner<'a> {
         let firsts = trials.iter().copied().unique_by(|trial| trial.run).collect_vec();
         for trial in &firsts {
             let run = &study.runs[trial.run];
-            runner.read_files(run)?;
             let network = *known.entry(format!("{:?}", run.network)).or_insert(runner.networks.len());
             if network == runner.networks.len() {
                 runner.networks.push(run.network.build(progress).map_err(|error| run.name_in(error))?);
             }
+            runner.read_files(run, network)?;
             runner.network_of.insert(trial.run, network);
         }
         progress("checking the runs", 0, 0);
@@ -54,7 +57,7 @@ impl<'a> Runner<'a> {
         Ok(runner)
     }
 
-    fn read_files(&mut self, run: &Run) -> Result<()> {
+    fn read_files(&mut self, run: &Run, network: usize) -> Result<()> {
         let files = &mut self.files;
         for (_, class) in &run.classes {
             match &class.pattern {
@@ -63,6 +66,13 @@ impl<'a> Runner<'a> {
                 }
                 Pattern::Goal(path) if !files.programs.contains_key(path) => {
                     files.programs.insert(path.clone(), read_goal(path)?);
+                }
+                Pattern::Jobs(Some(path)) if !files.jobs.contains_key(path) => {
+                    let jobs: Vec<Job> = match folder::is_routing(path) {
+                        true => folder::read_bundle(path)?.jobs().to_vec(),
+                        false => jobs::from_flows(&self.networks[network].routed.fabric, path, None)?,
+                    };
+                    files.jobs.insert(path.clone(), jobs);
                 }
                 _ => {}
             }

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use super::{Directory, Distribution, Hosts, Pattern, Picos, Program, Shmem, Size, Trace};
 use crate::error::{Error, Result};
 use crate::fabric::EndpointId;
+use crate::routing::Job;
 
 /// Traffic that is made alike and measured together.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -80,6 +81,7 @@ pub(crate) struct Files {
     pub distributions: BTreeMap<PathBuf, Distribution>,
     pub traces: BTreeMap<PathBuf, Trace>,
     pub programs: BTreeMap<PathBuf, Program>,
+    pub jobs: BTreeMap<PathBuf, Vec<Job>>,
 }
 
 impl Class {
@@ -138,7 +140,11 @@ impl Class {
     pub fn is_open_loop(&self) -> bool {
         !matches!(
             self.pattern,
-            Pattern::Collective(_) | Pattern::Shmem(_) | Pattern::Trace(_) | Pattern::Goal(_)
+            Pattern::Collective(_)
+                | Pattern::Shmem(_)
+                | Pattern::Trace(_)
+                | Pattern::Goal(_)
+                | Pattern::Jobs(_)
         )
     }
 
@@ -150,9 +156,11 @@ impl Class {
         let (collective, shmem) =
             (matches!(self.pattern, Pattern::Collective(_)), matches!(self.pattern, Pattern::Shmem(_)));
         let from_file = matches!(self.pattern, Pattern::Trace(_) | Pattern::Goal(_));
-        let open = self.is_open_loop();
-        let among_sources =
-            collective || from_file || matches!(self.pattern, Pattern::Permutation(_) | Pattern::OffNode(_));
+        let (open, jobs) = (self.is_open_loop(), matches!(self.pattern, Pattern::Jobs(_)));
+        let among_sources = collective
+            || from_file
+            || jobs
+            || matches!(self.pattern, Pattern::Permutation(_) | Pattern::OffNode(_));
         let keys = [
             ("every", self.every.is_some(), open || shmem),
             ("arrivals", self.arrivals.is_some(), open),
@@ -161,7 +169,9 @@ impl Class {
             ("destinations", self.destinations != Hosts::All, !among_sources),
             ("stop", self.stop.is_some(), open || shmem),
             ("on", self.on.is_some(), open),
-            ("compute", self.compute.is_some(), collective),
+            ("compute", self.compute.is_some(), collective || jobs),
+            ("sources", self.sources != Hosts::All, !jobs),
+            ("placement", self.placement != Placement::Ordered, !jobs),
             ("schedule", self.schedule != Schedule::None, self.may_be_batch()),
             ("shmem", self.shmem.is_some(), shmem),
         ];

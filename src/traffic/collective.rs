@@ -112,7 +112,7 @@ impl Collective {
 }
 
 /// Sides with the product `ranks`, as close to each other as its divisors allow.
-fn squarest(ranks: usize, dimensions: usize) -> Vec<usize> {
+pub(super) fn squarest(ranks: usize, dimensions: usize) -> Vec<usize> {
     if dimensions == 1 {
         return vec![ranks];
     }

@@ -33,9 +33,11 @@ pub(crate) enum Pattern {
     Trace(PathBuf),
     Goal(PathBuf),
     Shmem(Kernel),
+    /// The jobs of the routing, or those of another folder or of a sheet of flows.
+    Jobs(Option<PathBuf>),
 }
 
-const FORMS: [&str; 28] = [
+const FORMS: [&str; 29] = [
     "uniform",
     "shift:N",
     "permutation",
@@ -56,6 +58,7 @@ const FORMS: [&str; 28] = [
     "halo3d[:XxYxZ]",
     "trace:FILE",
     "goal:FILE",
+    "jobs[:DIR|FLOWS.csv]",
     "random-access",
     "histogram",
     "off-node:FRACTION",
@@ -92,9 +95,18 @@ impl FromStr for Pattern {
 }
 
 impl Pattern {
+    /// The file or folder that it names.
+    pub fn file(&self) -> Option<&PathBuf> {
+        match self {
+            Pattern::Trace(path) | Pattern::Goal(path) | Pattern::Jobs(Some(path)) => Some(path),
+            _ => None,
+        }
+    }
+
     fn plain(name: &str) -> Option<Pattern> {
         Some(match name {
             "uniform" => Pattern::Uniform,
+            "jobs" => Pattern::Jobs(None),
             "pairs" => Pattern::Pairs,
             "next-group" => Pattern::NextGroup,
             "permutation" => Pattern::Permutation(Permutation::Random),
@@ -138,6 +150,7 @@ impl Pattern {
             "halo2d" => grid(2),
             "halo3d" => grid(3),
             "trace" if !argument.is_empty() => Some(Pattern::Trace(argument.into())),
+            "jobs" if !argument.is_empty() => Some(Pattern::Jobs(Some(argument.into()))),
             "goal" if !argument.is_empty() => Some(Pattern::Goal(argument.into())),
             _ => None,
         }

@@ -9,7 +9,7 @@
 //! | The pass over all LIDs | `sweep`, `route_tree`, `senders`, `sl_classes` |
 //! | Its fast path for trees | `column_batch`, `invariant_leaves` |
 //! | Proofs | `cdg`, `delivery`, `choices`, `multicast`, `transition`, `stages`, `witness` |
-//! | Measurements | `bisection`, `separation` |
+//! | Measurements | `bisection`, `separation`, `sharing` |
 
 mod bisection;
 mod cdg;
@@ -21,6 +21,7 @@ mod multicast;
 mod route_tree;
 mod senders;
 mod separation;
+mod sharing;
 mod sl_classes;
 mod stages;
 mod sweep;
@@ -33,6 +34,7 @@ mod witness;
 pub(crate) use cdg::{Cdg, Channel};
 pub(crate) use multicast::multicast_loops_by_sl;
 pub(crate) use separation::{Separation, separation};
+pub(crate) use sharing::{SharedLink, Sharing};
 pub(crate) use stages::{Stages, stages};
 pub(crate) use sweep::loads_between;
 pub(crate) use transition::{Transition, transition};

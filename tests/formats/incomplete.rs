@@ -15,7 +15,9 @@ fn a_dump_with_time_outs_drops_no_row() {
         let tables = scratch.read("out/lfts.dump");
         scratch.lanewright(&route("small-tree-timed-out.topo", flags)).exits(0).says("keep their routes");
         assert!(scratch.read("out/lfts.dump") == tables, "{flags}");
-        scratch.lanewright(&route("small-tree-timed-out.topo", "--from out --fail leaf5 --retire leaf5")).exits(0);
+        scratch
+            .lanewright(&route("small-tree-timed-out.topo", "--from out --fail leaf5 --retire leaf5"))
+            .exits(0);
         assert!(scratch.read("out/lfts.dump").len() < tables.len());
     }
 }

@@ -8,6 +8,7 @@ use crate::configured::{LINK_DOWN, logging_links};
 use crate::read_back::{assert_same, by_guid};
 use crate::service::Service;
 use crate::site::{Cable, DRAGONFLY, Site, cables, generated, holds};
+use crate::support::Run;
 
 const TREE: &str = "fat-tree --radix 6 --levels 2";
 const RESTART: &str = "out --restart=opensm.service";

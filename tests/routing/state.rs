@@ -155,9 +155,7 @@ fn a_link_that_slows_down_costs_no_more_than_on_a_fresh_routing() {
         .lanewright("simulate out --traffic uniform --load 0.6 --duration 100us --json")
         .exits(0)
         .json();
-    let carried = run["runs"][0]["classes"].as_object().unwrap().values().next().unwrap()["throughput"]
-        .as_f64()
-        .unwrap();
+    let carried = run["throughput"].as_f64().unwrap();
     assert!(carried > 0.58, "{carried}");
     scratch.lanewright(&format!("route {whole} -o out --from out")).exits(0);
     assert!(bundle(&scratch) == baseline);

@@ -26,7 +26,8 @@ use super::{Problem, Scope};
 use crate::fabric::{Fabric, LinkId, Links, Node, PerSwitch, Port, SwitchId};
 use crate::routing::{Lft, Routing};
 use search::Search;
-use traffic::{Destination, ProtectedTraffic};
+use traffic::Destination;
+pub(super) use traffic::{ProtectedTraffic, set_bits};
 
 #[derive(Clone, Copy)]
 pub(super) struct DetourRules<'a> {

@@ -19,13 +19,13 @@ pub(super) struct Destination {
     pub is_protected: bool,
 }
 
-pub(super) struct ProtectedTraffic {
+pub(in crate::engine) struct ProtectedTraffic {
     /// Every LID in use, those of adapters first.
-    pub destinations: Vec<Destination>,
+    pub(super) destinations: Vec<Destination>,
     /// Whether protected traffic starts at a switch.
     pub sends: PerSwitch<bool>,
     /// The VLs on which the traffic that starts at a link's switch enters it, one bit each.
-    first_vls: PerLink<u16>,
+    pub first_vls: PerLink<u16>,
 }
 
 impl ProtectedTraffic {
@@ -113,7 +113,7 @@ fn destinations(fabric: &Fabric, scope: Scope) -> Vec<Destination> {
 }
 
 /// The numbers of the bits that are set, lowest first.
-fn set_bits(mask: u16) -> impl Iterator<Item = u8> {
+pub(in crate::engine) fn set_bits(mask: u16) -> impl Iterator<Item = u8> {
     let rests = std::iter::successors(Some(mask), |rest| Some(rest & rest.wrapping_sub(1)));
     rests.take_while(|&rest| rest != 0).map(|rest| rest.trailing_zeros() as u8)
 }

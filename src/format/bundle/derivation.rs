@@ -4,7 +4,7 @@ use std::io;
 
 use super::sections::{Optional, Section, Tag, Writer};
 use super::{Fault, damaged};
-use crate::routing::{Derivation, RoutedFabric, State};
+use crate::routing::{Derivation, Job, RoutedFabric, State};
 
 /// The state as JSON, then the baseline and the tables with absent rows, each as a whole bundle.
 pub(super) const TAGS: [Tag; 3] = [*b"stat", *b"base", *b"rows"];
@@ -35,6 +35,9 @@ pub(super) fn read(sections: Optional<3>) -> Result<Option<Derivation>, Fault> {
     })?;
     if !(0.0..=100.0).contains(&state.rebalance) {
         return Err(damaged("its share of rebalanced entries is no percentage"));
+    }
+    if !state.jobs.iter().all(Job::is_consistent) {
+        return Err(damaged("a job names an adapter that it does not have"));
     }
     let inner = |bytes: Vec<u8>| {
         let (bundle, _) = super::decode_tables(&mut &bytes[..])?;

@@ -1,8 +1,9 @@
-//! A table of messages: source, destination, bytes, and perhaps a time.
+//! A table of messages: source, destination, bytes, and perhaps a time, or a job and a phase.
 
 use std::path::Path;
 
 use csv::StringRecord;
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::sheet::{self, MAX_TITLE_ROWS, whole_number};
@@ -15,6 +16,8 @@ const DESTINATION: [&str; 9] =
     ["destination", "dst", "dest", "to", "receiver", "target", "destinationrank", "dstrank", "destrank"];
 const SIZE: [&str; 7] = ["bytes", "size", "sizebytes", "sizeb", "length", "messagesize", "messagebytes"];
 const TIME: [&str; 6] = ["starttime", "timestamp", "start", "time", "ts", "t"];
+const JOB: [&str; 5] = ["job", "jobs", "jobname", "jobid", "jobnumber"];
+const PHASE: [&str; 4] = ["phase", "phases", "phasename", "step"];
 const TIME_UNITS: [&str; 6] = ["ps", "ns", "us", "ms", "s", ""];
 
 struct Columns {
@@ -23,11 +26,20 @@ struct Columns {
     size: usize,
     /// With the unit that the header gives, which may be empty.
     time: Option<(usize, String)>,
+    /// Those of the job and the phase.
+    labels: [Vec<usize>; 2],
     width: usize,
 }
 
 impl Columns {
-    const PLAIN: Columns = Columns { source: 0, destination: 1, size: 2, time: None, width: 3 };
+    const PLAIN: Columns = Columns {
+        source: 0,
+        destination: 1,
+        size: 2,
+        time: None,
+        labels: [Vec::new(), Vec::new()],
+        width: 3,
+    };
 
     fn from_header(row: &StringRecord) -> Option<std::result::Result<Columns, String>> {
         let simple = |title: &str| {
@@ -48,9 +60,14 @@ impl Columns {
                 "the column {:?} looks like a time; call it time_ns, time_us, time_ms or time_s, or remove it",
                 &row[doubtful?]
             ))),
-            (&[source], &[destination], &[size]) => {
-                Some(Ok(Columns { source, destination, size, time, width: row.len() }))
-            }
+            (&[source], &[destination], &[size]) => Some(Ok(Columns {
+                source,
+                destination,
+                size,
+                time,
+                labels: [all(&JOB), all(&PHASE)],
+                width: row.len(),
+            })),
             ([], [], _) | ([], _, []) | (_, [], []) => None,
             _ => Some(Err("the header needs one column each of source, destination and bytes".into())),
         }
@@ -72,7 +89,38 @@ pub(crate) fn read_messages(path: &Path) -> Result<Trace> {
     parse(path, &read_text(path)?)
 }
 
+/// The messages of a sheet as flows: each with its job and its phase, which are empty without such a column.
+pub(crate) fn read_flows(path: &Path) -> Result<(Trace, Vec<[String; 2]>)> {
+    let mut all: Vec<[String; 2]> = Vec::new();
+    let trace: Trace = parse_rows(path, &read_text(path)?, &mut |columns, row| {
+        let label = |columns: &[usize], name: &str| match columns {
+            [] => Ok(String::new()),
+            &[column] => row
+                .get(column)
+                .filter(|cell| !cell.is_empty())
+                .map(str::to_owned)
+                .ok_or(format!("this row has no {name}")),
+            _ => Err(format!("the header has several columns that may be the {name}")),
+        };
+        all.push([label(&columns.labels[0], "job")?, label(&columns.labels[1], "phase")?]);
+        Ok(())
+    })?;
+    if !trace.records.iter().map(|record| record.time).all_equal() {
+        return Err(Error::in_file(
+            path,
+            "flows have no times; give those that run together the same `phase`",
+        ));
+    }
+    Ok((trace, all))
+}
+
 pub(super) fn parse(path: &Path, text: &str) -> Result<Trace> {
+    parse_rows(path, text, &mut |_, _| Ok(()))
+}
+
+type RowVisitor<'a> = &'a mut dyn FnMut(&Columns, &StringRecord) -> std::result::Result<(), String>;
+
+fn parse_rows(path: &Path, text: &str, visit: RowVisitor) -> Result<Trace> {
     let mut top = sheet::rows(path, text, 3).take(MAX_TITLE_ROWS + 1).map_while(Result::ok).enumerate();
     let header = top.find_map(|(place, (line, row))| Some((place, line, Columns::from_header(&row)?, row)));
     let (skip, columns, header) = match header {
@@ -95,7 +143,10 @@ pub(super) fn parse(path: &Path, text: &str) -> Result<Trace> {
             } else {
                 "; without a header, the columns are source,destination,bytes"
             };
-            reader.add(line, &row).map_err(|fault| Error::at_line(path, line, fault + hint))?;
+            reader
+                .add(line, &row)
+                .and_then(|()| visit(&reader.columns, &row))
+                .map_err(|fault| Error::at_line(path, line, fault + hint))?;
         }
     }
     if reader.trace.records.is_empty() {

@@ -6,6 +6,7 @@
 //! | New hardware joins the baseline | `baseline` |
 //! | Drained, flapping and slow cables are set aside | `usable` |
 //! | The baseline's routes are repaired for the rest | `repair` |
+//! | The entries towards jobs' hosts are fitted to their flows | `jobs` |
 //! | Absent hosts and switches get rows too | `absent` |
 //! | The way from the installed tables to these is staged | `update` |
 //!
@@ -15,6 +16,7 @@
 mod absent;
 mod baseline;
 mod flaps;
+mod jobs;
 mod loader;
 mod metrics;
 mod reading;
@@ -35,6 +37,7 @@ pub(crate) use reading::{Difference, Reading};
 pub(crate) use status::{Status, label};
 pub(crate) use update::{Update, lanes_differ};
 
+use super::jobs::Slowdowns;
 use super::route::{self, Options, Plan};
 use crate::engine::Ceiling;
 use crate::error::{Error, Result};
@@ -108,6 +111,7 @@ fn from_baseline(
         baseline.routing = routes.routed().routing_on(&baseline.fabric)?;
         state.rebalance = 0.0;
     }
+    let without_jobs: Option<RoutedFabric> = jobs::fit(&mut routes, &mut state.jobs)?;
     notes.append(&mut routes.site.notes);
     let core = routes.routed();
     let Routes { site, analysis, anew, rebalanced, .. } = routes;
@@ -124,6 +128,10 @@ fn from_baseline(
     let mut plan = site.into_plan(routing, analysis, reason)?;
     plan.preset = options.preset.clone();
     plan.routed.routing.provenance.preset.clone_from(&baseline.routing.provenance.preset);
+
+    if let Some(before) = without_jobs {
+        plan.jobs = Some(Slowdowns::new(&before, &core, &state.jobs, options.preset));
+    }
 
     let mut with_absent = None;
     if options.keeps_absent_rows

@@ -69,19 +69,20 @@ pub(super) fn best_routes<'a>(
                 .map(|link| link.near())
                 .eq(Links::new(&baseline.fabric).all().iter().map(|link| link.near()));
         let has_its_vls = site.preset.ceiling.is_none_or(|ceiling| ceiling.admits(&baseline.routing));
-        let routes = if is_whole && has_its_vls && !has_slow && (change_budget == 0 || state.rebalance == 100.0) {
-            Routes {
-                routing: baseline.routing_on(&site.fabric)?,
-                site,
-                analysis: None,
-                anew: None,
-                rebalanced: 0,
-            }
-        } else if state.rebalance == 100.0 {
-            Routes { rebalanced: entries, ..repair::anew(baseline, site, "as asked")? }
-        } else {
-            repair::repair(baseline, site, change_budget)?
-        };
+        let routes =
+            if is_whole && has_its_vls && !has_slow && (change_budget == 0 || state.rebalance == 100.0) {
+                Routes {
+                    routing: baseline.routing_on(&site.fabric)?,
+                    site,
+                    analysis: None,
+                    anew: None,
+                    rebalanced: 0,
+                }
+            } else if state.rebalance == 100.0 {
+                Routes { rebalanced: entries, ..repair::anew(baseline, site, "as asked")? }
+            } else {
+                repair::repair(baseline, site, change_budget)?
+            };
         if best.as_ref().is_none_or(|(best, _)| peak(&routes) < peak(best)) {
             best = Some((routes, choice));
         }

@@ -14,12 +14,13 @@ use serde::Serialize;
 
 pub(crate) use changes::Changes;
 pub(crate) use request::Request;
-pub(crate) use reroute::reroute;
+pub(crate) use reroute::{reroute, restate};
 pub(crate) use roles::{RoleLoad, role_loads};
 pub(crate) use settings::PRESETS;
 pub(crate) use write::Output;
 
 use super::controller::Status;
+use super::jobs::Slowdowns;
 use super::library::{Engine, Routes, Tables};
 use super::summary::Summary;
 use crate::engine::{self, Ceiling, Preset};
@@ -58,6 +59,9 @@ pub struct Plan {
     /// How the fabric differs from its baseline, for tables that were derived from one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) state: Option<Status>,
+    /// What the jobs of the state gain from their entries.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) jobs: Option<Slowdowns>,
     /// The cables that are there, but drained, flapping or too slow to be used.
     #[serde(skip)]
     pub(crate) unused: Vec<Position>,
@@ -332,6 +336,7 @@ impl<'a> Prepared<'a> {
             roles,
             changes: None,
             state: None,
+            jobs: None,
             unused: Vec::new(),
             rebalanced: 0,
             notes,

@@ -3,11 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::{Options, Output, Plan, reroute, route};
 use crate::engine::Preset;
 use crate::error::Result;
 use crate::fabric::{Cable, Fabric, Peer, Position};
-use crate::ops::controller;
+use crate::ops::{controller, jobs};
 use crate::progress::{Notes, Progress};
 use crate::routing::{Derivation, Part, RoutedFabric, State};
 use crate::site::folder::{self, Emit};
@@ -22,6 +24,8 @@ pub(crate) struct Request<'a> {
     pub retire: &'a [String],
     /// In place of the earlier routing's.
     pub hold_down: Option<u32>,
+    /// The flows of jobs. They replace the earlier routing's jobs of the same names.
+    pub flows: Option<&'a Path>,
     pub preset: &'a Preset,
     /// The folder to repair, and its routing.
     pub earlier: Option<(&'a Path, &'a RoutedFabric)>,
@@ -64,6 +68,13 @@ impl Request<'_> {
             (fabric, note) = topology::restore_unanswered(fabric, &known.fabric)?;
             note.iter().for_each(|note| notes(note));
         }
+        if let Some(path) = self.flows {
+            // A job may have hosts that are off now, if the baseline knows them.
+            let read = |fabric: &Fabric| jobs::from_flows(fabric, path, None);
+            let of_baseline =
+                |error| self.earlier.map_or(Err(error), |(_, old)| read(&old.baseline().fabric));
+            jobs::put(&mut state.jobs, read(&fabric).or_else(of_baseline)?)?;
+        }
         let failed = topology::named_parts(&fabric, self.fail, "fail")?;
         let is_between_switches =
             |at: &&Position| !matches!(fabric.cable(**at), Some(Cable { peer: Peer::Endpoint(_), .. }));
@@ -85,9 +96,11 @@ impl Request<'_> {
                 let state = State { rebalance: self.rebalance.max(state.rebalance), ..state };
                 controller::derive(retired.as_ref().unwrap_or(old.baseline()), fabric, state, &options)?
             }
-            None => with_state(route(fabric, &options)?, state),
+            None if state.jobs.is_empty() => with_state(route(fabric, &options)?, state),
+            None => with_jobs(route(fabric, &options)?, state, &options)?,
         };
         plan.notes.extend(known.and_then(|old| dropped(old, &plan.routed)));
+        plan.notes.extend(known.and_then(|old| dropped_jobs(old, &plan.routed)));
         if let Some(old) = known.filter(|_| self.earlier.is_some() || output.emit.has_stages()) {
             plan = plan.compared_with(old)?;
         }
@@ -116,6 +129,26 @@ fn with_state(mut plan: Plan, state: State) -> Plan {
         plan.routed.routing.provenance.derivation = Some(Arc::new(derivation));
     }
     plan
+}
+
+fn with_jobs(fresh: Plan, state: State, options: &Options) -> Result<Plan> {
+    if !fresh.passes() {
+        return Ok(fresh);
+    }
+    let fitted: Plan = controller::derive(&fresh.routed, fresh.routed.fabric.clone(), state, options)?;
+    let notes: Vec<String> = fresh.notes.into_iter().chain(fitted.notes).unique().collect();
+    Ok(Plan { reason: fresh.reason, notes, state: None, ..fitted })
+}
+
+fn dropped_jobs(old: &RoutedFabric, new: &RoutedFabric) -> Option<String> {
+    let gone: usize =
+        old.jobs().iter().filter(|job| new.jobs().iter().all(|own| own.name != job.name)).count();
+    (gone > 0).then(|| {
+        format!(
+            "the routes are no longer fitted to {}; --from keeps the jobs of a folder",
+            counted(gone, "job")
+        )
+    })
 }
 
 /// A note on the parts that the old folder kept out of use, and that the new one uses.

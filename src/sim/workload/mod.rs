@@ -4,6 +4,7 @@ mod batch;
 mod collective;
 mod goal;
 mod incast;
+mod jobs;
 mod members;
 mod pace;
 mod replay;
@@ -21,7 +22,7 @@ use serde_json::{Map, Value};
 use super::{Bytes, Message, Model, Outbox, Picos, Rank, Settings, Terminals, Workload, WorkloadOutline};
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
-use crate::routing::Routing;
+use crate::routing::{Job, Routing};
 use crate::traffic::{self, Directory, Files, Pattern, Schedule};
 use members::Members;
 use stream::Streams;
@@ -202,6 +203,11 @@ impl<'a> Mix<'a> {
                 }
             }
             Pattern::Goal(path) => goal::build(members, files.programs.get(path).ok_or_else(unread)?)?,
+            Pattern::Jobs(Some(path)) => jobs::build(members, files.jobs.get(path).ok_or_else(unread)?)?,
+            Pattern::Jobs(None) => {
+                let own: &[Job] = members.environment.routing.jobs();
+                jobs::build(members, own)?
+            }
             Pattern::Shmem(kernel) => shmem::build(members, *kernel)?,
             Pattern::Incast(senders) => incast::build(members, *senders)?,
             _ => self.streams.add(members, self.drivers.len() as u16)?,

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use itertools::Itertools;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::Manifest;
 use crate::format::{partitions, qos_policy};
@@ -69,6 +70,16 @@ impl File {
 /// The file of a stage, counted from 1.
 pub(crate) fn stage_name(number: usize) -> String {
     format!("lfts.stage-{number}.dump")
+}
+
+/// The host file of a job. Whatever its name holds, this is one plain word that no other job has.
+pub(crate) fn host_file_name(job: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    format!("job-{}.hosts", utf8_percent_encode(job, ESCAPED))
+}
+
+pub(super) fn is_host_file_name(name: &str) -> bool {
+    name.starts_with("job-") && name.ends_with(".hosts")
 }
 
 pub(super) fn is_stage_name(name: &str) -> bool {

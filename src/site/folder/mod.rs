@@ -10,7 +10,7 @@ mod staging;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-pub(crate) use emit::{Emit, File, needs_plugin, stage_name};
+pub(crate) use emit::{Emit, File, host_file_name, needs_plugin, stage_name};
 pub(crate) use manifest::{LiveState, Manifest};
 pub(crate) use open::{Opened, open};
 pub(crate) use replace::{Commit, Content, Draft, Written, check, write};
@@ -32,6 +32,7 @@ fn is_ours(name: &OsStr) -> bool {
     OPENSM_CACHE.contains(&cached)
         || cached == File::Guid2Lid.name()
         || emit::is_stage_name(name)
+        || emit::is_host_file_name(name)
         || File::all().any(|file| file.name() == name)
 }
 

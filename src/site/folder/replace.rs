@@ -7,11 +7,13 @@ use itertools::Itertools;
 
 use super::manifest::{self, LiveState, Manifest};
 use super::staging::{self, Staging};
-use super::{Emit, File, OWNERSHIP, is_output, stage_name};
+use super::{Emit, File, OWNERSHIP, host_file_name, is_output, stage_name};
 use crate::error::{Error, Result};
 use crate::format::lfts::{self, Addressing};
 use crate::format::qos_policy::{self, DefaultLevel, Policy};
-use crate::format::{ConfText, bundle, guid2lid, host_order, opensm_conf, partitions, path_sl, sl2vl};
+use crate::format::{
+    ConfText, bundle, guid2lid, host_order, opensm_conf, partitions, path_sl, plain_name, sl2vl,
+};
 use crate::progress::Progress;
 use crate::routing::{Lft, RoutedFabric};
 use crate::site::manager::{self, Manager};
@@ -172,6 +174,12 @@ impl<'a> Draft<'a> {
             staging.file(&stage_name(number), &[], |file| {
                 lfts::write(fabric, lft, Addressing::ByLid, file, progress)
             })?;
+        }
+        for job in
+            self.routed().jobs().iter().filter(|job| !job.host_file.is_empty() && self.content.live.is_none())
+        {
+            let lines: String = job.host_file.iter().map(|server| plain_name(server) + "\n").collect();
+            staging.file(&host_file_name(&job.name), &[], |mut file| file.write_all(lines.as_bytes()))?;
         }
         for &file in stage.iter().map(|_| &File::StageBundle).chain(&self.files) {
             progress(&format!("writing {}", file.name()), 0, 0);
