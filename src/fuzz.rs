@@ -60,12 +60,15 @@ pub fn fabric(data: &[u8]) -> bool {
     inspect::inspect(dump, &Request::default(), SILENT).unwrap();
     match Plan::new(fabric, &Preset::default()) {
         Ok(plan) => assert!(plan.passes()),
-        Err(error) => assert!(matches!(error, Error::Disconnected { .. } | Error::Refused(_)), "{error}"),
+        Err(error) => assert!(
+            matches!(error, Error::Disconnected { .. } | Error::NoHosts | Error::Refused(_)),
+            "{error}"
+        ),
     }
     true
 }
 
-/// Unicast and multicast tables.
+/// Unicast, adaptive and multicast tables.
 pub fn tables(data: &[u8]) -> bool {
     let path = saved(data);
     audits(TableFiles::new(&path)) | audits(sound_tables().with_multicast(&path))
@@ -117,6 +120,18 @@ fn read_site_file(text: &ConfText) -> bool {
     stated.get("routing_engine").is_some()
 }
 
+/// Port counters, and plans by name.
+pub fn cables(data: &[u8]) -> bool {
+    let (path, mut request) = (saved(data), Request::default());
+    request.counters.extend(format::counters::read(&path).into_iter().cycle().take(1 + data.len() % 2));
+    request.named_plan = format::named_plan::read(&path).ok().flatten().unwrap_or_default();
+    request.tables =
+        inspect::read_tables(&SITE.fabric, &SITE.folder.path().join("out"), None, SILENT).unwrap();
+    let dump = format::Dump { fabric: SITE.fabric.clone(), notes: Vec::new(), counters: None };
+    inspect::inspect(dump, &request, SILENT).is_ok()
+        && !(request.counters.is_empty() && request.named_plan.is_empty())
+}
+
 /// GOAL schedules, and the lists of one entry a line.
 pub fn lists(data: &[u8]) -> bool {
     let path = saved(data);
@@ -160,7 +175,8 @@ mod tests {
     /// A seed whose name starts with `refused` once made a target panic.
     #[test]
     fn each_target_takes_its_seeds() {
-        let targets: [(&str, Target); 7] = [
+        let targets: [(&str, Target); 8] = [
+            ("cables", cables),
             ("fabric", fabric),
             ("tables", tables),
             ("lanes", lanes),

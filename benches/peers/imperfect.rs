@@ -5,7 +5,7 @@ use crate::support::{self, Run, Scratch};
 use crate::{DRAGONFLY_16512, Row, TREE_11664, Target, speed_up};
 
 /// `None` if the dump is not at hand.
-fn dump(file: &str) -> Option<Bench> {
+pub fn dump(file: &str) -> Option<Bench> {
     let (path, scratch) = (support::shared(&format!("fabrics/{file}"))?, Scratch::new());
     let dump = Run::of(&mut scratch.command("xz", &format!("-dcf {}", support::quoted(&path)))).stdout;
     // ibsim knows no NDR. Neither side weighs rates here.

@@ -4,6 +4,7 @@
 //! `=NAME` picks exactly one.
 
 mod imperfect;
+mod jobs;
 mod measure;
 mod simulation;
 #[allow(dead_code)]
@@ -26,7 +27,7 @@ const DRAGONFLY_16512: &str = "dragonfly -p 8 -a 16 -g 8 --shuffle";
 
 type Case = (&'static str, fn() -> Vec<Row>);
 
-const CASES: [Case; 24] = [
+const CASES: [Case; 26] = [
     ("selene-compute", || imperfect::production("Selene compute", "selene-compute.topo.xz")),
     ("selene-storage", || imperfect::production("Selene storage", "selene-storage.topo")),
     ("director", || imperfect::production("the UFM sample with a director", "director-putty.topo.xz")),
@@ -57,6 +58,8 @@ const CASES: [Case; 24] = [
     ("queuing", queuing),
     ("repair", repair),
     ("plugin", imperfect::plugin_lock),
+    ("job-add", jobs::add),
+    ("jobs", jobs::fill),
     ("verify", verify),
     ("verify-text", verify_text),
     ("schedule", schedule),

@@ -13,25 +13,32 @@ use crate::format;
 use crate::ops::export;
 use crate::ops::summary::SCHEMA;
 
-/// Write a fabric for Slurm, Graphviz, a spreadsheet or a script
+/// Write a fabric for Slurm, Kubernetes, Graphviz, a spreadsheet or a script
 #[derive(clap::Args)]
 pub(super) struct Args {
     format: Format,
     #[command(flatten)]
     fabric: FabricArgs,
-    /// For slurm: further fabrics that serve the same hosts, which are matched by name
+    /// For schedulers: further fabrics. Those that serve the same servers, by name, are planes of one
     #[arg(value_name = "PLANE")]
     planes: Vec<PathBuf>,
+    /// For schedulers: the compute adapters, such as 'mlx5_?' [default: the fastest and most numerous rails]
+    #[arg(long, value_name = "PATTERN")]
+    adapters: Option<String>,
     /// Write to this file instead of standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 enum Format {
     /// topology.conf for Slurm's tree plugin
     Slurm,
+    /// topology.yaml for Slurm 25.05 and later, with a tree and with blocks
+    SlurmYaml,
+    /// kubectl commands that label each node with its leaf, spine and core
+    Kubernetes,
     /// A graph for Graphviz
     Dot,
     /// Switches, endpoints and cables
@@ -42,8 +49,18 @@ enum Format {
 
 impl Args {
     pub fn run(mut self, console: &Console) -> Result<Answer> {
-        if self.format != Format::Slurm && !self.planes.is_empty() {
-            return Err(Error::Refused("only `export slurm` takes more than one fabric".into()));
+        let is_for_scheduler: bool =
+            matches!(self.format, Format::Slurm | Format::SlurmYaml | Format::Kubernetes);
+        if !is_for_scheduler && (!self.planes.is_empty() || self.adapters.is_some()) {
+            return Err(Error::Refused(
+                "only `export slurm`, `slurm-yaml` and `kubernetes` take more than one fabric, or --adapters"
+                    .into(),
+            ));
+        }
+        if self.format == Format::Slurm
+            && self.output.as_ref().is_some_and(|path| path.extension() == Some("yaml".as_ref()))
+        {
+            self.format = Format::SlurmYaml;
         }
         let inputs = self.planes.iter().chain([&self.fabric.fabric]).chain(&self.fabric.node_name_map);
         self.output = destination::file(self.output.as_deref(), inputs.map(PathBuf::as_path), console)?
@@ -53,15 +70,19 @@ impl Args {
             Format::Dot => self.deliver(console, |out| export::dot(&fabric, out)),
             Format::Json => self.deliver(console, |out| export::json(&fabric, out)),
             Format::Csv => self.deliver(console, |out| export::csv(&fabric, out)),
-            Format::Slurm => {
+            Format::Slurm | Format::SlurmYaml | Format::Kubernetes => {
                 let map = self.fabric.node_name_map.as_deref();
                 let further =
                     self.planes.iter().map(|plane| Ok(fabric_args::read(plane, map, console)?.fabric));
                 let planes: Vec<_> = [Ok::<_, Error>(fabric)].into_iter().chain(further).try_collect()?;
                 let mut notes = Vec::new();
-                let write = export::slurm(&planes, &mut notes)?;
+                let fabrics = export::hierarchy(&planes, self.adapters.as_deref(), &mut notes)?;
                 notes.iter().for_each(|note| console.warn(note));
-                self.deliver(console, write)
+                self.deliver(console, |out| match self.format {
+                    Format::SlurmYaml => format::slurm::write_yaml(&fabrics, out),
+                    Format::Kubernetes => format::kubernetes::write(&fabrics, out),
+                    _ => format::slurm::write(&fabrics.concat(), out),
+                })
             }
         }?;
         Ok(Answer::Yes)

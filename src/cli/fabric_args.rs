@@ -9,7 +9,7 @@ use crate::ops::input;
 
 #[derive(clap::Args)]
 pub(super) struct FabricArgs {
-    /// The output of ibnetdiscover, an ibsim net file, or a .lst or .db_csv file; gzip and xz are
+    /// The output of ibnetdiscover or iblinkinfo -l, an ibsim net file, or a .lst, .db_csv or .net_dump file; gzip and xz are
     /// unpacked, and - is standard input
     #[arg(value_name = "FABRIC")]
     pub fabric: PathBuf,

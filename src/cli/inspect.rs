@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use super::fabric_args::FabricArgs;
 use super::{Answer, Console};
 use crate::error::Result;
-use crate::ops::inspect::{Accepted, Compared, Request, inspect, read_plan};
+use crate::format::counters;
+use crate::ops::inspect::{Accepted, Compared, Request, inspect, read_tables};
 use crate::report::inspect::InspectionView;
 use crate::topology::{Severity, counted};
 
@@ -17,9 +18,15 @@ use crate::topology::{Severity, counted};
 pub(super) struct Args {
     #[command(flatten)]
     fabric: FabricArgs,
-    /// Check every cable against a plan: an earlier dump, a folder of `route`, or a preset
+    /// Check every cable against a plan: an earlier dump, a folder of `route`, a preset, or ibdm's .topo and UFM's .ndt files
     #[arg(long, value_name = "PLAN")]
-    expect: Option<PathBuf>,
+    expect: Vec<PathBuf>,
+    /// Port counters: a .db_csv or .pm file, or the output of ibqueryerrors or perfquery. Two readings, the older first, give rates
+    #[arg(long, value_name = "FILE")]
+    counters: Vec<PathBuf>,
+    /// The tables that the fabric runs, or a folder of `route`: for the root of congestion, and the jobs on a bad cable
+    #[arg(long, value_name = "FILE_OR_DIR")]
+    lfts: Option<PathBuf>,
     /// Exit with 1 if a finding is this severe or worse: info, warning or error
     #[arg(long, value_name = "SEVERITY")]
     fail_on: Option<Severity>,
@@ -40,13 +47,20 @@ pub(super) struct Args {
 impl Args {
     pub fn run(self, console: &Console) -> Result<Answer> {
         let names = self.fabric.node_name_map.as_deref();
-        let request = Request {
-            plan: self.expect.map(|path| read_plan(&path, names)).transpose()?,
+        let mut request = Request {
+            counters: self.counters.iter().map(|path| counters::read(path)).collect::<Result<_>>()?,
             accepted: self.accept.map(|path| Accepted::read(&path)).transpose()?.unwrap_or_default(),
             fail: self.fail,
             failures: self.failures,
+            ..Request::default()
         };
-        let inspection = inspect(self.fabric.read(console)?, &request, &console.progress())?;
+        self.expect.iter().try_for_each(|path| request.add_plan(path, names))?;
+        let (dump, progress) = (self.fabric.read(console)?, console.progress());
+        if dump.counters.is_some() || !request.counters.is_empty() || self.lfts.is_some() {
+            request.tables = read_tables(&dump.fabric, &self.fabric.fabric, self.lfts.as_deref(), &progress)?;
+        }
+        let inspection = inspect(dump, &request, &progress)?;
+        inspection.notes.iter().for_each(|note| console.note(note));
         if inspection.plan_compared == Some(Compared::Shape) {
             console.note("the plan's port numbers are not the fabric's, so only their shapes were compared");
         }

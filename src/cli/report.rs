@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::fabric::Links;
 use crate::format;
 use crate::ops::audit::Audit;
+use crate::ops::jobs;
 use crate::ops::summary::{SCHEMA, Summary};
 use crate::report::html::Page;
 use crate::study::plots;
@@ -28,6 +29,9 @@ pub(super) struct Args {
     /// The page to write; - is standard output
     #[arg(short, long, value_name = "FILE.html")]
     output: PathBuf,
+    /// Open the page on this job of the folder, and leave the others out
+    #[arg(long, value_name = "NAME")]
+    job: Option<String>,
     /// Include the plots in a folder of `simulate -o` or `sweep`; may be repeated
     #[arg(long, value_name = "DIR")]
     plots: Vec<PathBuf>,
@@ -64,18 +68,40 @@ impl Args {
             Some(path) => format::save(path, |out| page.write(out)),
             None => console.stream(|out| page.write(out)),
         };
-        let passes = if self.audit.is_bare_fabric() && !self.simulate {
+        let passes = if self.audit.is_bare_fabric() && !self.simulate && self.job.is_none() {
             let dump = self.audit.fabric(console)?;
             let (fabric, links) = (&dump.fabric, &Links::new(&dump.fabric));
             let shape = &topology::recognise(fabric, links, &Hints::default());
             let summary = &Summary::new(fabric, links, shape);
-            save(Page { title, fabric, shape, summary, audit: None, plots: &plots })?;
+            save(Page {
+                title,
+                fabric,
+                shape,
+                summary,
+                audit: None,
+                jobs: &[],
+                shows_job: false,
+                plots: &plots,
+            })?;
             None
         } else {
             let audit = self.audit.audit(console)?;
             plots.extend(self.simulated(&audit, console)?);
             let Audit { routed, shape, summary, .. } = &audit;
-            save(Page { title, fabric: &routed.fabric, shape, summary, audit: Some(&audit), plots: &plots })?;
+            let (jobs, shows_job) = (
+                &jobs::show(routed, self.job.as_deref(), None, &console.progress())?.jobs,
+                self.job.is_some(),
+            );
+            save(Page {
+                title,
+                fabric: &routed.fabric,
+                shape,
+                summary,
+                audit: Some(&audit),
+                jobs,
+                shows_job,
+                plots: &plots,
+            })?;
             Some(audit.passes)
         };
         if let Some(file) = output.map(Path::to_string_lossy) {

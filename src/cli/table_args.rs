@@ -35,6 +35,7 @@ impl TableArgs {
             sl2vl: self.sl2vl.as_deref(),
             path_sl: self.path_sl.as_deref(),
             multicast: None,
+            adaptive: None,
             node_name_map: self.node_name_map.as_deref(),
         }
     }

@@ -33,6 +33,9 @@ pub(super) struct AuditArgs {
     /// Multicast tables: a .mcfdbs file, or the output of `dump_fts -M`
     #[arg(long, value_name = "FILE_OR_DIR", visible_alias = "mfts", alias = "mcfdbs")]
     multicast: Option<PathBuf>,
+    /// Adaptive routing tables: ibdiagnet2.far. Every choice must arrive, and none may close a credit loop
+    #[arg(long, value_name = "FILE")]
+    far: Option<PathBuf>,
     /// Set the figures of `route` beside those of the tables
     #[arg(long)]
     compare: bool,
@@ -46,11 +49,17 @@ pub(super) struct AuditArgs {
 
 impl AuditArgs {
     fn request(&self) -> Request<'_> {
-        Request { multicast: self.multicast.as_deref(), ..self.tables.request() }
+        Request {
+            multicast: self.multicast.as_deref(),
+            adaptive: self.far.as_deref(),
+            ..self.tables.request()
+        }
     }
 
     fn asked_files(&self) -> impl Iterator<Item = &Path> {
-        self.tables.files().chain([&self.multicast, &self.roles].into_iter().flatten().map(PathBuf::as_path))
+        self.tables
+            .files()
+            .chain([&self.multicast, &self.far, &self.roles].into_iter().flatten().map(PathBuf::as_path))
     }
 
     pub fn files(&self) -> impl Iterator<Item = &Path> {

@@ -208,6 +208,8 @@ pub(super) mod jobs {
     pub const OTHER_JOBS_LINK: f32 = 0.05;
     /// The all-pairs load that a link may gain, as a share of an estimate of the busiest link's.
     pub const ALL_PAIRS_HEADROOM: f32 = 0.2;
+    /// The same as a limit, for jobs of several phases. A single phase changes few entries, and may need any path.
+    pub const ALL_PAIRS_LIMIT: f32 = 0.25;
     /// The most that all-pairs load adds to the price of a link. It stays below that of a shared link.
     pub const ALL_PAIRS_PRICE: f32 = 0.6;
     /// A path must be cheaper by this much to count as better.

@@ -1,11 +1,13 @@
 //! Switches, endpoints and the cables between them.
 
 mod builder;
+mod counters;
 pub(crate) mod host_list;
 mod id_vec;
 mod ids;
 mod lids;
 mod links;
+mod named_plan;
 mod names;
 mod observed;
 mod rate;
@@ -16,12 +18,14 @@ use std::ops::Index;
 use itertools::Itertools;
 
 pub(crate) use builder::{Builder, Fault};
+pub(crate) use counters::{Count, Counter, Counters, PortAddress, Reading};
 pub(crate) use id_vec::{DenseId, IdVec, PerLink, PerSwitch};
 pub(crate) use ids::{EndpointId, Node, Position, SwitchId};
 pub use ids::{Guid, Lid, Port};
 pub(crate) use lids::LidChange;
 pub(crate) use links::{Link, LinkId, Links};
-pub(crate) use names::{Labels, one_line, server_and_device, short_name};
+pub(crate) use named_plan::{NamedCable, NamedEnd};
+pub(crate) use names::{Labels, is_factory_name, one_line, server_and_device, short_name};
 pub(crate) use observed::{Observed, vls_of_code};
 pub(crate) use rate::{Gbps, LinkRate, Speed};
 pub(crate) use selector::{Selector, is_pattern};
@@ -235,6 +239,14 @@ impl Fabric {
         match switch {
             Ok(index) => Some(Node::Switch(SwitchId::new(index))),
             Err(_) => endpoint().ok().map(|index| Node::Endpoint(EndpointId::new(index))),
+        }
+    }
+
+    /// The switch of this fabric that has the GUID of one in `other`.
+    pub(crate) fn same_switch(&self, other: &Fabric, switch: SwitchId) -> Option<SwitchId> {
+        match self.by_port_guid(other[switch].port_guid)? {
+            Node::Switch(switch) => Some(switch),
+            Node::Endpoint(_) => None,
         }
     }
 

@@ -23,9 +23,12 @@ pub(crate) fn short_name(description: &str) -> &str {
 pub(crate) fn server_and_device(description: &str) -> Option<(&str, &str)> {
     let text = description.trim();
     let (server, device) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    let is_unnamed =
-        ["", "localhost"].contains(&server) || FACTORY_NAMES.iter().any(|maker| text.contains(maker));
-    (!is_unnamed).then(|| (server, device.trim()))
+    (server != "localhost" && !is_factory_name(text)).then(|| (server, device.trim()))
+}
+
+/// Whether a description is empty, or only the maker's.
+pub(crate) fn is_factory_name(description: &str) -> bool {
+    description.trim().is_empty() || FACTORY_NAMES.iter().any(|maker| description.contains(maker))
 }
 
 /// Names nodes for messages: without control characters, and with the GUID where the description

@@ -1,8 +1,10 @@
-//! What one dump says beyond nodes and cables: queries that timed out, and the VLs of each port.
+//! What one dump says beyond nodes and cables: queries that timed out, the VLs of each port,
+//! planes, and adaptive routing.
 
 use rustc_hash::FxHashMap;
 
 use super::{Fabric, Guid, Node, Peer, Port, Position};
+use crate::error::{Error, Result};
 
 /// Ports go by port GUID and number, so that these facts outlast a renumbering of the switches.
 /// They are not stored in a bundle.
@@ -14,6 +16,10 @@ pub(crate) struct Observed {
     pub has_unplaced_timeouts: bool,
     /// The data VLs that a port can have (VLCap), where the dump states them.
     pub vl_caps: FxHashMap<(Guid, Port), u8>,
+    /// The planes over which each adapter spreads one address, a port to each. 0 for an ordinary fabric.
+    pub planes: u8,
+    /// The node GUIDs of the switches that have adaptive routing on.
+    pub adaptive: Vec<Guid>,
 }
 
 /// Two dumps of one fabric give equal fabrics, whatever else each of them observed.
@@ -36,6 +42,17 @@ impl Fabric {
             Node::Endpoint(_) => None,
         };
         self.observed.timeouts.iter().filter_map(place).collect()
+    }
+
+    /// Tables here give each port LIDs of its own, which would split such an adapter into several hosts.
+    pub(crate) fn refuse_planes(&self) -> Result<()> {
+        match self.observed.planes {
+            0 => Ok(()),
+            planes => Err(Error::Refused(format!(
+                "this fabric has {planes} planes, and the ports of each adapter share one LID. lanewright cannot route \
+                 or verify that without moving those LIDs; `inspect` and `export` work"
+            ))),
+        }
     }
 
     pub(crate) fn has_timeouts(&self) -> bool {

@@ -34,6 +34,17 @@ const SPEEDS: [(Speed, &str, f64); 9] = [
     (Speed::Xdr, "XDR", 800.0),
 ];
 
+const LANE_GBPS: [(Speed, f64); 8] = [
+    (Speed::Sdr, 2.5),
+    (Speed::Ddr, 5.0),
+    (Speed::Qdr, 10.0),
+    (Speed::Fdr, 14.0),
+    (Speed::Edr, 25.0),
+    (Speed::Hdr, 50.0),
+    (Speed::Ndr, 100.0),
+    (Speed::Xdr, 200.0),
+];
+
 const WIDTHS: [u8; 5] = [1, 2, 4, 8, 12];
 
 /// A width and a speed, written `4xEDR`.
@@ -44,7 +55,25 @@ pub(crate) struct LinkRate {
     pub speed: Speed,
 }
 
+impl Speed {
+    /// From the signalling rate of one lane in Gb/s, as tools print it: `2.5`, `50` or `53.125`.
+    pub fn of_lane(text: &str) -> Option<Speed> {
+        if text.eq_ignore_ascii_case("FDR10") {
+            return Some(Speed::Fdr10);
+        }
+        let (rate, mut nominal) = (text.parse::<f64>().ok()?, LANE_GBPS.into_iter());
+        nominal.find(|&(_, lane)| (lane..lane * 1.07).contains(&rate)).map(|own| own.0)
+    }
+}
+
 impl LinkRate {
+    /// From a width such as `4x`, and the rate of one lane.
+    pub fn of_lanes(width: &str, lane: &str) -> Option<LinkRate> {
+        let width: u8 =
+            width.strip_suffix(['x', 'X'])?.parse().ok().filter(|width| WIDTHS.contains(width))?;
+        Some(LinkRate { width, speed: Speed::of_lane(lane)? })
+    }
+
     pub const EDR: LinkRate = LinkRate { width: 4, speed: Speed::Edr };
 
     pub fn gbps(self) -> Gbps {

@@ -1,8 +1,10 @@
 //! `ibdiagnet2.db_csv`: sections of comma-separated rows, of which three describe the fabric.
+//! Others have its port counters, and say whether it routes adaptively.
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use super::counters;
 use super::input::{Line, Lines};
 use super::raw_fabric::{NodeKey, NodeKind, NodePort, NodeRecord, RawFabric};
 use super::token::{decimal, hex, outermost};
@@ -14,6 +16,7 @@ enum Section {
     Nodes,
     Ports,
     Links,
+    Adaptive,
 }
 
 /// The one column that a file may lack. Its values then read as 0.
@@ -28,6 +31,8 @@ const SECTIONS: [(Section, &str, &[&str]); 3] = [
     ),
     (Section::Links, "LINKS", &["NodeGuid1", "PortNum1", "NodeGuid2", "PortNum2"]),
 ];
+
+const ADAPTIVE: (Section, &str, &[&str]) = (Section::Adaptive, "AR_INFO", &["NodeGUID", "e"]);
 
 /// ibdiagnet's bit for each speed, fastest first: the extended speeds leave a legacy bit set too.
 const SPEEDS: [(u64, Speed); 9] = [
@@ -57,6 +62,15 @@ pub(super) fn read(lines: &mut Lines, raw: &mut RawFabric) -> Result<()> {
         if let Some(section) = SECTIONS.into_iter().find(|section| name == Some(section.1.as_bytes())) {
             done.push(section.0);
             reader.read_section(lines, section)?;
+        } else if name == Some(ADAPTIVE.1.as_bytes()) {
+            reader.read_section(lines, ADAPTIVE)?;
+        } else if let Some(is_rise) = counters::section_of(&line)
+            && let Err(error) =
+                counters::read_section(lines, is_rise, reader.raw.counters.get_or_insert_default())
+        {
+            // The fabric is whole without them.
+            reader.raw.counters = None;
+            reader.raw.notes.push(format!("the port counters are left out: {error}"));
         }
     }
     match SECTIONS.iter().find(|section| !done.contains(&section.0)) {
@@ -88,6 +102,12 @@ impl Reader<'_> {
                 return Ok(());
             }
             let fields = line.text.rsplit(|&byte| byte == b',').collect_vec();
+            if columns.is_empty() && section == Section::Nodes && line.starts_with("NodeGUID, ") {
+                return Err(line.error(
+                    "this is the opensm-smdb.dump of NVIDIA's subnet manager, whose layout is not published; \
+                     save the fabric with `ibnetdiscover > FILE`",
+                ));
+            }
             if columns.is_empty() {
                 let column =
                     |name: &&str| fields.iter().position(|f| f.eq_ignore_ascii_case(name.as_bytes()));
@@ -140,6 +160,10 @@ impl Reader<'_> {
             (Section::Links, &[node, port, far_node, far_port]) => {
                 let (near, far) = (self.port(line, node, port)?.0, self.port(line, far_node, far_port)?.0);
                 self.raw.cable(near, far, line)
+            }
+            (Section::Adaptive, &[guid, 1..=u64::MAX]) => {
+                self.raw.adaptive.push(Guid(guid));
+                Ok(())
             }
             _ => Ok(()),
         }

@@ -94,7 +94,21 @@ impl Reader {
     }
 
     fn read_port(&mut self, line: &Line, raw: &mut RawFabric) -> Result<()> {
-        let Ok((comment, ((port, guid), id, (far_port, far_guid)))) = (port, quoted, port).parse(line.text)
+        // In a net file of ibsim, a far port that is left out is port 1.
+        let is_bare = |(rest, (_, id)): &(&[u8], (_, &[u8]))| {
+            line.terminated
+                && matches!(node_id(id), NodeKey::Name(_))
+                && !rest.trim_ascii_start().starts_with(b"[")
+        };
+        let bare = || {
+            (port, quoted)
+                .parse(line.text)
+                .ok()
+                .filter(is_bare)
+                .map(|(rest, (near, id))| (rest, (near, id, (1, None))))
+        };
+        let Some((comment, ((port, guid), id, (far_port, far_guid)))) =
+            (port, quoted, port).parse(line.text).ok().or_else(bare)
         else {
             return Err(line.malformed("a cable, between ports 1 to 254: `[1] \"S-GUID\"[2]`"));
         };

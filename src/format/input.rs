@@ -98,7 +98,12 @@ pub(crate) struct Line<'a> {
     path: &'a Path,
 }
 
-impl Line<'_> {
+impl<'a> Line<'a> {
+    /// Stands for a line that has been read before, in messages about it.
+    pub fn at(path: &'a Path, number: usize) -> Line<'a> {
+        Line { text: b"", number, terminated: true, path }
+    }
+
     pub fn error(&self, message: impl Into<String>) -> Error {
         Error::at_line(self.path, self.number, message)
     }

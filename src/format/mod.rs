@@ -2,17 +2,23 @@
 
 pub(crate) mod bundle;
 mod conf_text;
+pub(crate) mod counters;
 mod db_csv;
 pub(crate) mod dot;
 mod dump;
+pub(crate) mod far;
 pub(crate) mod guid2lid;
 mod guid_index;
 pub(crate) mod host_order;
+mod iblinkinfo;
 pub(crate) mod ibnetdiscover;
 mod input;
+pub(crate) mod kubernetes;
 pub(crate) mod lfts;
 pub(crate) mod mfts;
+pub(crate) mod named_plan;
 mod names;
+mod net_dump;
 pub(crate) mod node_name_map;
 pub(crate) mod opensm_conf;
 mod output;

@@ -10,8 +10,8 @@ use super::input::Line;
 use super::{Dump, one_line};
 use crate::error::{Error, Result};
 use crate::fabric::{
-    Builder, Endpoint, EndpointKind, Fabric, Guid, Lid, LinkRate, Peer, Port, Position, Switch, SwitchId,
-    vls_of_code,
+    Builder, Endpoint, EndpointKind, Fabric, Guid, Lid, LinkRate, Peer, Port, Position, Reading, Speed,
+    Switch, SwitchId, vls_of_code,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -91,6 +91,9 @@ pub(super) struct RawFabric {
     pub origin: Option<Origin>,
     pub timeouts: Vec<Timeout>,
     pub notes: Vec<String>,
+    pub counters: Option<Reading>,
+    /// The node GUIDs of the switches that route adaptively.
+    pub adaptive: Vec<Guid>,
 }
 
 impl RawFabric {
@@ -199,11 +202,13 @@ impl RawFabric {
     pub fn finish(mut self, two_sided: bool) -> Result<Dump> {
         self.check_records()?;
         self.check_ports(two_sided)?;
+        let planes: u8 = self.part_planes();
         self.check_guids()?;
-        let builder = self.collect();
+        let mut builder = self.collect();
+        (builder.observed.planes, builder.observed.adaptive) = (planes, std::mem::take(&mut self.adaptive));
         let mut fabric = builder.build().map_err(|fault| Error::in_file(&self.path, fault.to_string()))?;
         self.place_timeouts(&mut fabric);
-        Ok(Dump { fabric, notes: self.notes })
+        Ok(Dump { fabric, notes: self.notes, counters: self.counters })
     }
 
     fn check_records(&self) -> Result<()> {
@@ -245,6 +250,36 @@ impl RawFabric {
             ),
             None => Ok(()),
         }
+    }
+
+    /// The number of planes, or 0. On such a fabric the ports of most adapters share a LID or a GUID, or
+    /// are single XDR lanes. Those that share a GUID get one each.
+    fn part_planes(&mut self) -> u8 {
+        let is_host = |record: &NodeRecord| {
+            record.kind == NodeKind::Adapter && EndpointKind::of_adapter(&record.name) == EndpointKind::Host
+        };
+        let hosts: Vec<usize> = self.records().filter(|own| is_host(own.2)).map(|own| own.0.into()).collect();
+        let spans_planes = |&node: &usize| {
+            let ends = self.ends[node].iter().filter(|end| end.peer.is_some()).collect_vec();
+            let has_one_lid: bool = ends.iter().all(|end| end.lid == ends[0].lid && end.lid.is_unicast());
+            let has_one_guid: bool = ends.iter().all(|end| end.guid == ends[0].guid && end.guid.is_some());
+            let has_lanes: bool =
+                ends.iter().all(|end| end.rate == Some(LinkRate { width: 1, speed: Speed::Xdr }));
+            ends.len() > 1 && (has_one_lid || has_one_guid || has_lanes)
+        };
+        let spanning: Vec<usize> = hosts.iter().copied().filter(spans_planes).collect();
+        if spanning.len() < 2 || 2 * spanning.len() <= hosts.len() {
+            return 0;
+        }
+        for &node in &spanning {
+            let mut seen: Vec<Guid> = Vec::new();
+            for (port, end) in (0u64..).zip(&mut self.ends[node]) {
+                end.guid =
+                    end.guid.map(|guid| if seen.contains(&guid) { Guid(guid.0 ^ port << 56) } else { guid });
+                seen.extend(end.guid);
+            }
+        }
+        spanning.iter().map(|&node| (self.ends[node].len() - 1) as u8).max().unwrap_or(0)
     }
 
     fn check_guids(&self) -> Result<()> {

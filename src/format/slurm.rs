@@ -1,8 +1,11 @@
-//! Slurm's `topology.conf`, for its tree plugin.
+//! Slurm's `topology.conf` for its tree plugin, and its `topology.yaml` for the tree and block plugins.
 
+use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use itertools::Itertools;
+use petgraph::unionfind::UnionFind;
+use rustc_hash::FxHashMap;
 
 /// Slurm refuses longer ranges, and reads longer numbers as text.
 const MAX_RANGE: usize = 16 * 1024;
@@ -23,6 +26,64 @@ pub(crate) fn write(entries: &[Entry], out: &mut dyn Write) -> io::Result<()> {
             writeln!(out, "SwitchName={name} Switches={}", host_list(switches))
         }
     })
+}
+
+/// The tree is the default. Slurm joins neighbouring blocks, so each fabric's are a topology of their own.
+pub(crate) fn write_yaml(fabrics: &[Vec<Entry>], out: &mut dyn Write) -> io::Result<()> {
+    writeln!(
+        out,
+        "# Written by lanewright.\n---\n- topology: tree\n  cluster_default: true\n  tree:\n    switches:"
+    )?;
+    for entry in fabrics.iter().flatten() {
+        let (name, key, list) = match entry {
+            Entry::Leaf { name, nodes } => (name, "nodes", nodes),
+            Entry::Upper { name, switches } => (name, "children", switches),
+        };
+        writeln!(out, "      - switch: \"{name}\"\n        {key}: \"{}\"", host_list(list))?;
+    }
+    for (entries, number) in fabrics.iter().zip(1..) {
+        let suffix: String = if number == 1 { String::new() } else { format!("-{number}") };
+        writeln!(out, "- topology: block{suffix}\n  cluster_default: false\n  block:\n    blocks:")?;
+        for (name, nodes, _) in leaves(entries) {
+            writeln!(out, "      - block: \"{name}\"\n        nodes: \"{}\"", host_list(nodes))?;
+        }
+    }
+    Ok(())
+}
+
+/// Each leaf with its nodes, and for each level above it a switch that stands for all which are joined up
+/// to that level. Leaves that meet low down are next to each other. An entry comes after those that it holds.
+pub(super) fn leaves(entries: &[Entry]) -> Vec<(&str, &[String], Vec<&str>)> {
+    let names: Vec<&str> =
+        entries.iter().map(|(Entry::Leaf { name, .. } | Entry::Upper { name, .. })| name.as_str()).collect();
+    let (place, mut levels): (FxHashMap<&str, usize>, Vec<usize>) =
+        (names.iter().copied().zip(0..).collect(), Vec::new());
+    let children = |entry: usize| match &entries[entry] {
+        Entry::Leaf { .. } => Vec::new(),
+        Entry::Upper { switches, .. } => switches.iter().map(|name| place[name.as_str()]).collect_vec(),
+    };
+    for entry in 0..entries.len() {
+        levels.push(children(entry).into_iter().map(|child| levels[child] + 1).max().unwrap_or(0));
+    }
+    let (mut joined, mut above) = (UnionFind::new(entries.len()), vec![Vec::<&str>::new(); entries.len()]);
+    for level in 1..=levels.iter().copied().max().unwrap_or(0) {
+        for entry in levels.iter().positions(|&own| own == level) {
+            children(entry).into_iter().for_each(|child| _ = joined.union(entry, child));
+        }
+        let members = (0..entries.len()).filter(|&entry| levels[entry] <= level);
+        let highest = members
+            .into_grouping_map_by(|&entry| joined.find(entry))
+            .min_by_key(|_, &entry| (Reverse(levels[entry]), names[entry]));
+        levels
+            .iter()
+            .positions(|&own| own == 0)
+            .for_each(|leaf| above[leaf].push(names[highest[&joined.find(leaf)]]));
+    }
+    let all = entries.iter().zip(above).filter_map(|(entry, above)| match entry {
+        Entry::Leaf { name, nodes } => Some((name.as_str(), &nodes[..], above)),
+        Entry::Upper { .. } => None,
+    });
+    all.sorted_by(|a, b| a.2.iter().rev().cmp(b.2.iter().rev())).collect()
 }
 
 /// `node[01-03,07],login`.

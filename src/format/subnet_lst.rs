@@ -8,9 +8,11 @@ use nom::sequence::{delimited, preceded};
 
 use super::input::Line;
 use super::raw_fabric::{NodeKey, NodeKind, NodePort, NodeRecord, RawFabric};
-use super::token::{Parsed, after, decimal, hex, split, word, words};
+use super::token::{Parsed, hex, split, word, words};
 use crate::error::Result;
 use crate::fabric::{Guid, Lid, LinkRate};
+
+const MOST_ADAPTER_PORTS: u8 = 4;
 
 struct End<'a> {
     kind: NodeKind,
@@ -27,10 +29,20 @@ pub(super) fn starts_record(line: &Line) -> bool {
 }
 
 pub(super) fn read(line: &Line, raw: &mut RawFabric) -> Result<()> {
-    let parsed = (end, end).parse(line.text).ok().filter(|(link, _)| split(link, "SPD=").is_some());
-    let Some((link, (near, far))) = parsed else {
+    // Old releases of OpenSM write no speed.
+    let is_whole =
+        |link: &[u8]| split(link, "SPD=").is_some() || (line.terminated && split(link, "LOG=").is_some());
+    let Some((link, (mut near, mut far))) =
+        (end, end).parse(line.text).ok().filter(|(link, _)| is_whole(link))
+    else {
         return Err(line.malformed("a cable: `{ SW Ports:… } { CA Ports:… } PHY=4x LOG=ACT SPD=25`"));
     };
+    if near.kind == NodeKind::Adapter && far.kind == NodeKind::Adapter {
+        // ibdm's simulator calls every node an adapter.
+        for end in [&mut near, &mut far].into_iter().filter(|end| end.ports > MOST_ADAPTER_PORTS) {
+            end.kind = NodeKind::Switch;
+        }
+    }
     let (near, far) = (add(&near, line, raw)?, add(&far, line, raw)?);
     raw.end(near).rate = rate(link);
     raw.cable(near, far, line)
@@ -71,18 +83,6 @@ fn end(input: &[u8]) -> Parsed<'_, End<'_>> {
 }
 
 fn rate(link: &[u8]) -> Option<LinkRate> {
-    let width: u8 = after(link, "PHY=", decimal)?;
-    let speed = match words(split(link, "SPD=")?.1).next()? {
-        b"2.5" => "SDR",
-        b"5" => "DDR",
-        b"10" => "QDR",
-        b"FDR10" => "FDR10",
-        b"14" => "FDR",
-        b"25" => "EDR",
-        b"50" => "HDR",
-        b"100" => "NDR",
-        b"200" => "XDR",
-        _ => return None,
-    };
-    format!("{width}x{speed}").parse().ok()
+    let value = |key: &str| str::from_utf8(words(split(link, key)?.1).next()?).ok();
+    LinkRate::of_lanes(value("PHY=")?, value("SPD=")?)
 }

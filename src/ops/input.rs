@@ -47,7 +47,7 @@ pub(crate) fn read_fabric(path: &Path, node_name_map: Option<&Path>) -> Result<D
     if Input::of(path) != Input::Routing && !path.join(File::Summary.name()).exists() {
         return format::read_fabric(path, node_name_map);
     }
-    let mut dump = Dump { fabric: folder::read_bundle(path)?.fabric, notes: Vec::new() };
+    let mut dump = Dump { fabric: folder::read_bundle(path)?.fabric, notes: Vec::new(), counters: None };
     node_name_map
         .map(|map| format::node_name_map::apply(map, &mut dump.fabric, &mut dump.notes))
         .transpose()?;

@@ -1,5 +1,6 @@
 //! The JSON object of `inspect`, `route` and `verify`. Each flattens it and adds its own fields.
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::fabric::{Fabric, Links};
@@ -42,7 +43,10 @@ impl Counts {
         Counts {
             switches: fabric.switch_count(),
             channel_adapters: fabric.adapter_count(),
-            hosts: fabric.host_count(),
+            hosts: match fabric.observed.planes {
+                0 => fabric.host_count(),
+                _ => fabric.hosts().unique_by(|&host| fabric[host].node_guid).count(),
+            },
             cables: fabric.cable_count(),
         }
     }

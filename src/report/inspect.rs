@@ -3,10 +3,11 @@
 use std::fmt::{self, Display, Formatter};
 
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use crate::format::one_line;
-use crate::ops::inspect::Inspection;
-use crate::topology::{Finding, Impacts, Part, Severity, counted};
+use crate::ops::inspect::{CongestionRoot, Inspection};
+use crate::topology::{Finding, FindingKind, Impacts, Part, Severity, counted};
 
 /// The length of each list, unless all is asked for.
 const SHOWN: usize = 10;
@@ -29,6 +30,13 @@ impl Display for InspectionView<'_> {
         ];
         let sizes = sizes.into_iter().filter(|&(count, noun)| count > 0 || noun == "host");
         writeln!(f, "Fabric    {}", sizes.map(|(count, noun)| counted(count, noun)).join(", "))?;
+        if let Some(planes) = self.inspection.planes {
+            writeln!(
+                f,
+                "Planes    {} on {planes} planes; the topology is that of the first",
+                counted(counts.hosts, "adapter")
+            )?;
+        }
         writeln!(f, "Topology  {}", summary.topology)?;
         for (index, count) in rates.iter().enumerate() {
             let rate = count.rate.map_or("unknown".into(), |rate| rate.to_string());
@@ -40,6 +48,7 @@ impl Display for InspectionView<'_> {
             )?;
         }
         self.findings(f)?;
+        self.inspection.congestion.iter().flatten().try_for_each(|root| root.fmt(f))?;
         if !unreachable_hosts.is_empty() {
             writeln!(f, "\nUnreachable hosts")?;
             for host in unreachable_hosts {
@@ -67,20 +76,27 @@ impl InspectionView<'_> {
         let tally = if findings.is_empty() { "none".into() } else { tally.format(", ").to_string() };
         let accepted = if accepted > 0 { format!(" ({accepted} accepted)") } else { String::new() };
         writeln!(f, "Findings  {tally}{accepted}")?;
-        for alike in findings.chunk_by(|a, b| (a.severity, a.kind) == (b.severity, b.kind)) {
-            writeln!(f)?;
-            // A few entries over the limit are shown, since a line saying that they are hidden would be as
-            // long.
-            let shown = if alike.len() / 3 <= self.limit() { alike.len() } else { self.limit() };
-            for Finding { severity, id, message, .. } in &alike[..shown] {
-                writeln!(f, "{:8} {id}\n         {message}", severity.to_string())?;
-            }
-            if shown < alike.len() {
+        let (all, mut seen) =
+            (findings.iter().counts_by(|finding| finding.kind), FxHashMap::<FindingKind, usize>::default());
+        for Finding { severity, id, message, advice, kind, hosts, .. } in findings {
+            let number: usize = *seen.entry(*kind).and_modify(|seen| *seen += 1).or_insert(1);
+            // A few entries over the limit are shown, since a line saying that they are hidden would be as long.
+            let shown: usize = if all[kind] / 3 <= self.limit() { all[kind] } else { self.limit() };
+            if number <= shown {
                 writeln!(
                     f,
-                    "         … and {} more of the kind {}; --all lists them",
-                    alike.len() - shown,
-                    alike[0].kind
+                    "\n{:8} {id}  ({})\n         {message}",
+                    severity.to_string(),
+                    counted(*hosts, "host")
+                )?;
+                if number == 1 || *kind == FindingKind::LinkErrors {
+                    writeln!(f, "         To do: {advice}")?;
+                }
+            } else if number == shown + 1 {
+                writeln!(
+                    f,
+                    "\n         … and {} more of the kind {kind}; --all lists them",
+                    all[kind] - shown
                 )?;
             }
         }
@@ -110,6 +126,35 @@ impl InspectionView<'_> {
             if ranked.len() > self.limit() {
                 writeln!(f, "  … and {} more; --all lists them", ranked.len() - self.limit())?;
             }
+        }
+        Ok(())
+    }
+}
+
+impl Display for CongestionRoot {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let CongestionRoot { root, towards, or, branches, .. } = self;
+        let rivals: String = if or.is_empty() { String::new() } else { format!(" (or {})", or.join(", ")) };
+        writeln!(f, "\nCongestion at {root}, towards {towards}{rivals}")?;
+        writeln!(
+            f,
+            "  It makes {:.0}% of all waiting, and holds back {} between switches.",
+            100.0 * self.wait_share,
+            counted(*branches, "link")
+        )?;
+        let lists = [
+            ("Senders that wait", self.senders, &self.top_senders),
+            ("Victims, whose routes share those links", self.victims, &self.top_victims),
+            ("Jobs that cross it", self.jobs.len(), &self.jobs),
+            ("Jobs that only suffer", self.victim_jobs.len(), &self.victim_jobs),
+        ];
+        for (what, count, names) in lists.into_iter().filter(|own| own.1 > 0) {
+            let more: String = if count > names.len() {
+                format!(" and {} more", count - names.len())
+            } else {
+                String::new()
+            };
+            writeln!(f, "  {what}: {}{more}", names.join(", "))?;
         }
         Ok(())
     }

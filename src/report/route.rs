@@ -69,6 +69,8 @@ impl Display for DrainView<'_> {
 impl Display for PlanView<'_> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         self.routing(f)?;
+        self.written.map_or(Ok(()), |(dir, written)| files(f, dir, written))?;
+        self.findings(f)?;
         self.written.map_or(Ok(()), |(dir, written)| self.deployment(f, dir, written))
     }
 }
@@ -77,15 +79,6 @@ impl PlanView<'_> {
     fn routing(&self, f: &mut Formatter) -> fmt::Result {
         let plan = self.plan;
         write!(f, "{}", plan.summary)?;
-        let findings = &plan.summary.findings;
-        rows(f, "Findings", findings.iter().take(SHOWN))?;
-        if findings.len() > SHOWN {
-            row(
-                f,
-                "",
-                format_args!("and {} more, which `lanewright inspect` lists", findings.len() - SHOWN),
-            )?;
-        }
         row(f, "Engine", format_args!("{} ({})", plan.engine(), plan.reason))?;
         self.lanes(f)?;
         write!(f, "{}", AnalysisView::new(&plan.routed, &plan.analysis))?;
@@ -93,6 +86,15 @@ impl PlanView<'_> {
         plan.state.iter().try_for_each(|own| own.fmt(f))?;
         plan.jobs.iter().try_for_each(|own| own.fmt(f))?;
         plan.changes.iter().try_for_each(|own| changes(f, own))
+    }
+
+    fn findings(&self, f: &mut Formatter) -> fmt::Result {
+        let findings = &self.plan.summary.findings;
+        let more = findings
+            .len()
+            .checked_sub(SHOWN + 1)
+            .map(|more| format!("and {} more, which `lanewright inspect` lists", more + 1));
+        rows(f, "Findings", findings.iter().take(SHOWN).map(ToString::to_string).chain(more))
     }
 
     fn lanes(&self, f: &mut Formatter) -> fmt::Result {
@@ -114,7 +116,6 @@ impl PlanView<'_> {
 
     fn deployment(&self, f: &mut Formatter, dir: &Path, written: &Written) -> fmt::Result {
         let routed = &self.plan.routed;
-        files(f, dir, written)?;
         if self.plan.needs_plugin {
             writeln!(
                 f,

@@ -2,8 +2,10 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use itertools::Itertools;
+
 use crate::format::one_line;
-use crate::ops::audit::{self, Audit, Better, Blame, Evidence, LossGroup};
+use crate::ops::audit::{self, Audit, Better, Blame, Evidence, FlawKind, LossGroup};
 use crate::ops::summary::Judged;
 use crate::routing::RoutedFabric;
 use crate::verify::{Analysis, Cause, CreditLoop, Separation, Verdict};
@@ -108,6 +110,29 @@ impl Display for AnalysisView<'_> {
     }
 }
 
+impl Audit {
+    pub(crate) fn outcome(&self) -> &'static str {
+        let lacks_only_tables: bool = self
+            .flaws
+            .iter()
+            .filter(|flaw| flaw.is_fatal())
+            .map(|flaw| flaw.kind)
+            .all_equal_value()
+            .is_ok_and(|kind| kind == FlawKind::Unproved);
+        match self.passes {
+            true => "passes",
+            false
+                if lacks_only_tables
+                    && self.analysis.verdict.passes()
+                    && self.analysis.verdict.adaptive_cycle.is_none() =>
+            {
+                "NOT PROVED"
+            }
+            false => "FAILS",
+        }
+    }
+}
+
 impl Display for Audit {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         write!(f, "{}", self.summary)?;
@@ -131,7 +156,7 @@ impl Display for Audit {
         )?;
         self.separation.iter().try_for_each(|separation| separation.fmt(f))?;
         rows(f, "Roles", &self.roles)?;
-        row(f, "Verdict", if self.passes { "passes" } else { "FAILS" })?;
+        row(f, "Verdict", self.outcome())?;
         if let Some((own, other)) = self.summary.tables.as_ref().zip(self.compare.as_ref()) {
             comparison(f, own, other)?;
         }

@@ -8,14 +8,6 @@ use crate::error::Result;
 use crate::fabric::{EndpointId, Fabric, Lid, Node, Port, SwitchId};
 
 impl Fabric {
-    /// The switch of this fabric that has the GUID of one in `other`.
-    pub(crate) fn same_switch(&self, other: &Fabric, switch: SwitchId) -> Option<SwitchId> {
-        match self.by_port_guid(other[switch].port_guid)? {
-            Node::Switch(switch) => Some(switch),
-            Node::Endpoint(_) => None,
-        }
-    }
-
     /// By LID of `other`: the LID at the same offset of the same port in this fabric.
     pub(crate) fn same_lids(&self, other: &Fabric) -> Vec<Option<Lid>> {
         let mut same = vec![None; other.top_lid().index() + 1];
@@ -57,6 +49,9 @@ impl Lft {
 impl RoutedFabric {
     /// A switch or port that these tables lack gets no routes.
     pub fn lft_on(&self, fabric: &Fabric) -> Result<Lft> {
+        if self.fabric == *fabric && self.routing.lft.top() == fabric.top_lid() {
+            return Ok(self.routing.lft.clone());
+        }
         let mut lft = Lft::new(fabric.switch_count(), fabric.top_lid())?;
         lft.copy_by_guid(fabric, &self.routing.lft, &self.fabric);
         Ok(lft)
@@ -65,6 +60,15 @@ impl RoutedFabric {
     /// The same for all tables but the multicast ones. The result is not derived from anything.
     pub fn routing_on(&self, fabric: &Fabric) -> Result<Routing> {
         let Routing { arbitration, lanes, provenance, .. } = &self.routing;
+        if self.fabric == *fabric {
+            let provenance = Provenance { derivation: None, ..provenance.clone() };
+            return Ok(Routing {
+                lft: self.lft_on(fabric)?,
+                multicast: Vec::new(),
+                provenance,
+                ..self.routing.clone()
+            });
+        }
         Ok(Routing {
             lft: self.lft_on(fabric)?,
             sl2vl: self.sl2vl_on(fabric),

@@ -1,5 +1,7 @@
 //! The linear forwarding tables of all switches.
 
+use std::sync::Arc;
+
 use prefetch_index::prefetch_index;
 use rayon::prelude::*;
 
@@ -13,7 +15,8 @@ const MAX_ENTRIES: usize = 1_000_000_000;
 #[derive(Clone, PartialEq)]
 pub(crate) struct Lft {
     switches: usize,
-    entries: Vec<u8>,
+    /// Copies share them until one changes.
+    entries: Arc<Vec<u8>>,
 }
 
 impl Lft {
@@ -28,7 +31,7 @@ impl Lft {
         // Zeroed pages come untouched, so the page faults are shared among the threads.
         let mut entries = vec![0; size];
         entries.par_chunks_mut(1 << 20).for_each(|chunk| chunk.fill(Port::NO_ROUTE.0));
-        Ok(Lft { switches, entries })
+        Ok(Lft { switches, entries: Arc::new(entries) })
     }
 
     /// The highest LID that has a column.
@@ -46,12 +49,12 @@ impl Lft {
     /// Asks the processor to load an entry that will be needed soon.
     #[inline]
     pub fn prefetch(&self, switch: SwitchId, lid: Lid) {
-        prefetch_index(&self.entries, lid.index() * self.switches + switch.index());
+        prefetch_index(&self.entries[..], lid.index() * self.switches + switch.index());
     }
 
     #[inline]
     pub fn set(&mut self, switch: SwitchId, lid: Lid, port: Port) {
-        self.entries[lid.index() * self.switches + switch.index()] = port.0;
+        self.column_mut(lid)[switch.index()] = port.0;
     }
 
     /// By switch, the port towards `lid`.
@@ -62,12 +65,12 @@ impl Lft {
 
     #[inline]
     pub fn column_mut(&mut self, lid: Lid) -> &mut [u8] {
-        &mut self.entries[lid.index() * self.switches..][..self.switches]
+        &mut Arc::make_mut(&mut self.entries)[lid.index() * self.switches..][..self.switches]
     }
 
     /// All columns, by LID from 0, to be shared out among threads.
     pub fn columns_mut(&mut self) -> Vec<&mut [u8]> {
-        self.entries.chunks_exact_mut(self.switches).collect()
+        Arc::make_mut(&mut self.entries).chunks_exact_mut(self.switches).collect()
     }
 }
 

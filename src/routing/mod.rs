@@ -1,5 +1,6 @@
 //! What a subnet manager programs into a fabric, whoever computed it.
 
+mod adaptive;
 mod by_guid;
 mod derivation;
 mod jobs;
@@ -12,6 +13,7 @@ mod sl2vl;
 
 use std::sync::Arc;
 
+pub(crate) use adaptive::AdaptiveTable;
 pub(crate) use derivation::{Derivation, Part, State};
 pub(crate) use jobs::{Entry, Flow, Job, JobFlows, Phase, Ranks};
 pub(crate) use lanes::{Arbitration, Lanes, ReservedLane};

@@ -158,7 +158,10 @@ impl Origin {
         match routing.keys().next() {
             Some(key) => Err(source
                 .error(key.span().start, format!("`routing.{key}` cannot apply to the tables of `lfts`"))),
-            None => Ok(Origin::Tables(cabling, audit::TableFiles { lfts, sl2vl, path_sl, multicast: None })),
+            None => Ok(Origin::Tables(
+                cabling,
+                audit::TableFiles { lfts, sl2vl, path_sl, multicast: None, adaptive: None },
+            )),
         }
     }
 }

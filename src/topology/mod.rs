@@ -13,6 +13,7 @@ mod kns;
 mod matching;
 mod outage;
 mod parts;
+mod planes;
 mod shape;
 mod shape_view;
 mod stage;
@@ -23,7 +24,8 @@ mod unanswered;
 
 pub(crate) use dragonfly::{Dragonfly, DragonflyPlus};
 pub(crate) use findings::{
-    CablingPlan, Finding, FindingKind, Severity, examine, findings, server_adapters, stated_bandwidth,
+    CablingPlan, Finding, FindingKind, Knowledge, Severity, examine, findings, server_adapters,
+    stated_bandwidth,
 };
 pub(crate) use flaws::Flaws;
 pub(crate) use generate::generate;
@@ -37,6 +39,7 @@ pub(crate) use kns::{Kns, Place};
 pub(crate) use matching::Matching;
 pub(crate) use outage::{Pieces, pieces, without};
 pub(crate) use parts::{fail, named_parts, without_parts};
+pub(crate) use planes::planes;
 pub(crate) use shape::{Shape, recognise};
 pub(crate) use shape_view::{ShapeView, counted};
 pub(crate) use tree::Tree;

@@ -16,7 +16,7 @@ mod units;
 pub(crate) use class::{Arrivals, Class, Files, Placement, Schedule, assign_hosts};
 pub(crate) use collective::{Algorithm, Collective};
 pub(crate) use hosts::{Directory, Hosts};
-pub(crate) use job_pattern::{JobPattern, Parallelism, Slot};
+pub(crate) use job_pattern::JobPattern;
 pub(crate) use pattern::Pattern;
 pub(crate) use program::{Action, Milestone, Program, Task};
 pub(crate) use shmem::{Kernel, Shmem};

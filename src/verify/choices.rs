@@ -134,14 +134,22 @@ impl Choices {
 
 /// A credit loop among adapters when every switch may take any port of its set.
 pub(super) fn adaptive_loop(context: &Context, sets: &PortSets, any_sl: bool) -> Option<CreditLoop> {
-    let fabric = context.fabric;
-    let sl_classes = SlClasses::new(context, if any_sl { SlChoice::Any } else { SlChoice::Path });
-    let (graph, flat) = (Cdg::new(&context.links, sl_classes.vls), sl_classes.is_flat(context));
-    let allowed = |switch: SwitchId, lid: Lid| {
+    loop_among(context, any_sl, |switch: SwitchId, lid: Lid| {
         let port = Port(context.column(lid)[switch.index()]);
         let others = sets.choices(switch, lid, port);
         others.iter().copied().chain(others.is_empty().then_some(port))
-    };
+    })
+}
+
+/// The same for any ports that a switch is `allowed` towards a LID.
+pub(super) fn loop_among<P: Iterator<Item = Port>>(
+    context: &Context,
+    any_sl: bool,
+    allowed: impl Fn(SwitchId, Lid) -> P + Sync,
+) -> Option<CreditLoop> {
+    let fabric = context.fabric;
+    let sl_classes = SlClasses::new(context, if any_sl { SlChoice::Any } else { SlChoice::Path });
+    let (graph, flat) = (Cdg::new(&context.links, sl_classes.vls), sl_classes.is_flat(context));
     let lids_at = |switch| {
         let nodes = fabric.endpoints_of(switch).map(Node::Endpoint);
         nodes.flat_map(|node| fabric.lids(node).map(move |lid| (node, lid)))

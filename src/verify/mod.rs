@@ -8,13 +8,15 @@
 //! |---|---|
 //! | The pass over all LIDs | `sweep`, `route_tree`, `senders`, `sl_classes` |
 //! | Its fast path for trees | `column_batch`, `invariant_leaves` |
-//! | Proofs | `cdg`, `delivery`, `choices`, `multicast`, `transition`, `stages`, `witness` |
-//! | Measurements | `bisection`, `separation`, `sharing` |
+//! | Proofs | `cdg`, `delivery`, `choices`, `adaptive`, `multicast`, `transition`, `stages`, `witness` |
+//! | Measurements | `bisection`, `separation`, `sharing`, `congestion` |
 
+mod adaptive;
 mod bisection;
 mod cdg;
 mod choices;
 mod column_batch;
+mod congestion;
 mod delivery;
 mod invariant_leaves;
 mod multicast;
@@ -31,7 +33,9 @@ mod transition;
 mod verdict;
 mod witness;
 
+pub(crate) use adaptive::add_adaptive;
 pub(crate) use cdg::{Cdg, Channel};
+pub(crate) use congestion::{Root, has_waits, roots};
 pub(crate) use multicast::multicast_loops_by_sl;
 pub(crate) use separation::{Separation, separation};
 pub(crate) use sharing::{SharedLink, Sharing};

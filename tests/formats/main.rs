@@ -3,9 +3,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod adaptive;
+#[path = "../support/browser.rs"]
+mod browser;
 mod diff;
 mod export;
 mod folder;
+mod forms;
 mod incomplete;
 mod input;
 mod peers;

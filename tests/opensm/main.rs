@@ -2,6 +2,7 @@
 
 mod configured;
 mod contrib;
+mod counters;
 mod deploy;
 mod files;
 mod lanes;
@@ -10,6 +11,7 @@ mod plugin;
 mod read_back;
 mod service;
 mod site;
+mod slurm;
 mod soak;
 mod starts;
 mod subnet;

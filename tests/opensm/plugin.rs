@@ -120,7 +120,8 @@ fn routes_follow_ports_whose_lids_have_moved() {
 fn a_replaced_switch_gets_the_routes_of_the_old_one() {
     let net = with_spares(DRAGONFLY);
     let Some(mut site) = Site::with_plugin(&net) else { return };
-    site.route("");
+    // Under ibsim the spare's ports are slower.
+    site.route("--ignore-rates");
     site.sweep_on_demand();
     let (mut manager, _) = site.deploy(ENGINE);
     let in_use: Vec<String> = site.hosts[..3].iter().map(|host| cable_of(&net, host).switch).collect();
@@ -133,7 +134,7 @@ fn a_replaced_switch_gets_the_routes_of_the_old_one() {
     }
     let log = manager.sweep(ENGINE);
     holds(&log, "switch-replaced");
-    holds(&log, "; 0 of the bundle's entries changed");
+    holds(&log, "; 0 of the baseline's entries changed");
     site.assert_sound();
 }
 

@@ -92,12 +92,13 @@ impl Soak {
     fn drain(&mut self) {
         self.is_drained ^= true;
         let verb = if self.is_drained { "drain" } else { "undrain" };
-        self.site.scratch.lanewright(&format!("{verb} out leaf7:5 spine2")).exits(0);
+        self.site.scratch.lanewright(&format!("{verb} out leaf7:5 core2")).exits(0);
         self.deploy("");
     }
 
     /// The dump lacks a switch that OpenSM still has.
     fn time_out(&mut self) {
+        self.deploy("--timer");
         let (switch, tables) = (self.a_switch(), self.site.entries());
         self.site.subnet.console(&format!("Error \"{switch}\" 100"));
         self.deploy("--timer");

@@ -2,6 +2,7 @@
 
 mod baselines;
 mod command;
+mod jobs;
 mod library;
 mod pinned;
 mod selector;

@@ -1,11 +1,14 @@
 //! `generate` and `inspect`, run as users run them.
 
+mod counters;
 mod generate;
 mod inspect;
+mod named_plans;
 mod plans;
 mod production;
 #[path = "../support/mod.rs"]
 mod support;
+mod truth;
 
 use serde_json::Value;
 use support::{Run, Scratch};

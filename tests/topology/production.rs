@@ -5,6 +5,23 @@ use std::collections::BTreeMap;
 use super::support::{Run, Scratch, program, quoted, shared};
 use super::{exchanged, findings};
 
+pub const DUMPS: [&str; 14] = [
+    "selene-compute.topo.xz",
+    "selene-storage.topo",
+    "director-putty.topo.xz",
+    "topograph-ndr.topo",
+    "hosts-on-spine.topo",
+    "trinityx-slow-uplink.topo",
+    "avakas/fabric.topo",
+    "plafrim/fabric.topo",
+    "ibdiagnet/ibdiagnet2.ibnetdiscover",
+    "loopback.topo",
+    "ibtopotool-1.topo",
+    "ibtopotool-2.topo",
+    "ibtopotool-3.topo",
+    "ibtopotool-4.topo",
+];
+
 fn inspect(name: &str, flags: &str) -> Option<Run> {
     let path = quoted(&shared(&format!("fabrics/{name}"))?);
     Some(Scratch::new().lanewright(&format!("inspect {path} --json {flags}")).exits(0))
@@ -12,24 +29,8 @@ fn inspect(name: &str, flags: &str) -> Option<Run> {
 
 #[test]
 fn every_complete_dump_is_a_tree() {
-    let names = [
-        "selene-compute.topo.xz",
-        "selene-storage.topo",
-        "director-putty.topo.xz",
-        "topograph-ndr.topo",
-        "hosts-on-spine.topo",
-        "trinityx-slow-uplink.topo",
-        "avakas/fabric.topo",
-        "plafrim/fabric.topo",
-        "ibdiagnet/ibdiagnet2.ibnetdiscover",
-        "loopback.topo",
-        "ibtopotool-1.topo",
-        "ibtopotool-2.topo",
-        "ibtopotool-3.topo",
-        "ibtopotool-4.topo",
-    ];
     let mut table = String::new();
-    for name in names {
+    for name in DUMPS {
         let Some(run) = inspect(name, "") else { return };
         let value = run.json();
         assert_eq!(value["topology"]["kind"], "fat-tree", "{name}");

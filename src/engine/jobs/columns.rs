@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::engine::Problem;
 use crate::engine::route_tree::RouteTree;
-use crate::engine::tuning::jobs::{ALL_PAIRS_HEADROOM, ALL_PAIRS_PRICE};
+use crate::engine::tuning::jobs::{ALL_PAIRS_HEADROOM, ALL_PAIRS_LIMIT, ALL_PAIRS_PRICE};
 use crate::fabric::{EndpointId, LinkId, Links, PerLink, PerSwitch, Port, SwitchId};
 use crate::routing::Lft;
 
@@ -26,14 +26,18 @@ pub(super) struct Columns<'a> {
     gained: PerLink<i32>,
     /// The inverse of the gain that is tolerated.
     per_headroom: f32,
+    /// A gain that no move may exceed.
+    most_gained: i32,
 }
 
 impl<'a> Columns<'a> {
+    /// With `is_limited`, all-pairs load may rise only so far. Otherwise it only has a price.
     pub fn new(
         problem: &Problem<'a>,
         lft: &Lft,
         hosts: &[EndpointId],
         ranks: Option<&PerSwitch<u32>>,
+        is_limited: bool,
     ) -> Columns<'a> {
         let Problem { fabric, links, .. } = *problem;
         let own: PerSwitch<u16> =
@@ -58,12 +62,18 @@ impl<'a> Columns<'a> {
         let of_switch = |(switch, &own): (SwitchId, &u16)| {
             f32::from(own) * (count - f32::from(own)) / links.leaving(switch).len().max(1) as f32
         };
+        let fullest = f32::from(own.iter().copied().max().unwrap_or(0));
         let peak: f32 = own.entries().map(of_switch).fold(hops * count / links.len().max(1) as f32, f32::max);
         Columns {
             links,
             all,
             gained: links.per_link(0),
             per_headroom: 1.0 / (ALL_PAIRS_HEADROOM * peak).max(1.0),
+            most_gained: if is_limited {
+                (ALL_PAIRS_LIMIT * peak).max(4.0 * fullest) as i32
+            } else {
+                i32::MAX
+            },
         }
     }
 
@@ -118,6 +128,9 @@ impl<'a> Columns<'a> {
     /// The price of `pairs` more on a link. It rises with the square of the share of the headroom that is used.
     #[inline]
     pub fn price(&self, link: LinkId, pairs: i32) -> f32 {
+        if self.gained[link] + pairs > self.most_gained {
+            return f32::INFINITY;
+        }
         let used: f32 = (self.gained[link] + pairs).max(0) as f32 * self.per_headroom;
         ALL_PAIRS_PRICE * used * used / (1.0 + used * used)
     }

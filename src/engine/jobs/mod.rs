@@ -59,7 +59,8 @@ pub(crate) fn fit_jobs(
     let rule = Rule::new(&problem, routing).ok_or_else(|| unfit("its routes depend on path SLs"))?;
     let flows = JobFlows::new(fabric, jobs, Ranks::Either, preset.ignore_rates);
     let (demands, hosts) = Demands::new(fabric, links, &flows, jobs.len());
-    let columns = Columns::new(&problem, &routing.lft, &hosts, rule.ranks());
+    let columns =
+        Columns::new(&problem, &routing.lft, &hosts, rule.ranks(), flows.phases.iter().unique().count() > 1);
     let search = Search::new(links, &routing.structure.levels);
     let mut fitter = Fitter { links, rule, columns, demands, search, rng: Pcg64Mcg::seed_from_u64(0) };
 

@@ -56,7 +56,11 @@ pub(crate) fn write(fabric: &Fabric, routing: &Routing, out: &mut dyn Write) -> 
     let mut sections = sections::Writer::new(out)?;
     parts::write(fabric, routing, &mut sections)?;
     columns::write(fabric, routing, &mut sections)?;
-    routing.provenance.derivation.iter().try_for_each(|own| derivation::write(own, &mut sections))?;
+    routing
+        .provenance
+        .derivation
+        .iter()
+        .try_for_each(|own| derivation::write((fabric, routing), own, &mut sections))?;
     sections.finish()
 }
 
@@ -70,12 +74,13 @@ pub(crate) fn read(path: &Path) -> Result<Bundle> {
 
 fn decode(input: &mut dyn Read) -> std::result::Result<Bundle, Fault> {
     let (mut bundle, sections) = decode_tables(input)?;
-    bundle.routing.provenance.derivation = derivation::read(sections)?.map(Arc::new);
+    bundle.routing.provenance.derivation =
+        derivation::read((&bundle.fabric, &bundle.routing), sections)?.map(Arc::new);
     Ok(bundle)
 }
 
 /// Also gives the sections that say what the tables were derived from.
-fn decode_tables(input: &mut dyn Read) -> std::result::Result<(Bundle, sections::Optional<3>), Fault> {
+fn decode_tables(input: &mut dyn Read) -> std::result::Result<(Bundle, sections::Optional<4>), Fault> {
     let mut sections = sections::Reader::new(input)?;
     let (fabric, parts) = parts::read(&mut sections)?;
     let routing = parts.with(columns::read(&fabric, &mut sections)?);

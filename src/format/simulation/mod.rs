@@ -12,4 +12,5 @@ pub(crate) use flow_sizes::read_flow_sizes;
 pub(crate) use goal::read_goal;
 pub(crate) use messages::{read_flows, read_messages};
 pub(crate) use rank_map::read_rank_map;
+pub(super) use sheet::rows;
 pub(crate) use sheet::{Cell, stream_csv, write_csv};

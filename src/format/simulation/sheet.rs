@@ -9,7 +9,7 @@ pub(super) const MAX_TITLE_ROWS: usize = 20;
 
 /// The rows that hold anything, each with its line. The delimiter is the one that splits most
 /// of the first lines into at least `width` cells.
-pub(super) fn rows<'a>(
+pub(in crate::format) fn rows<'a>(
     path: &'a Path,
     text: &'a str,
     width: usize,

@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use crate::fabric::{Lid, SwitchId};
+use crate::routing::AdaptiveTable;
 
 /// What reading the tables showed about the files, as opposed to the routing.
 #[derive(Default)]
@@ -14,6 +15,8 @@ pub(crate) struct Evidence {
     /// Why a folder's `opensm.conf` would not load these tables. They themselves may be sound.
     pub conf_faults: Vec<String>,
     pub notes: Vec<String>,
+    /// By switch, if there are adaptive tables.
+    pub adaptive: Option<Vec<Option<AdaptiveTable>>>,
     /// The LID that the dumping tool left out, and the one whose routes it was given.
     pub unlisted: Option<Lid>,
     pub(super) stand_in: Option<Lid>,
@@ -40,12 +43,14 @@ pub(crate) enum FlawKind {
     Stale,
     /// SL2VL rows or path SLs are left out, which by custom means 0.
     Partial,
+    /// Switches route adaptively, and their tables for that are not there.
+    Unproved,
 }
 
 impl Flaw {
     /// Whether the files prove nothing, whatever the verdict on what they hold.
     pub fn is_fatal(&self) -> bool {
-        matches!(self.kind, FlawKind::CutOff | FlawKind::Garbled | FlawKind::Edited)
+        matches!(self.kind, FlawKind::CutOff | FlawKind::Garbled | FlawKind::Edited | FlawKind::Unproved)
     }
 }
 
@@ -57,6 +62,7 @@ impl fmt::Display for Flaw {
             FlawKind::Edited => "differs from the bundle",
             FlawKind::Stale => "stale",
             FlawKind::Partial => "incomplete",
+            FlawKind::Unproved => "not proved",
         };
         write!(f, "{kind}: {}", self.message)
     }

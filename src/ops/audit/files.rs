@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 use crate::error::{Error, Result};
-use crate::format::{Lines, TABLE_LIMIT, lfts, mfts, path_sl, sl2vl};
+use crate::format::{Lines, TABLE_LIMIT, far, lfts, mfts, path_sl, sl2vl};
 use crate::site::folder::File;
 
 /// A file shows its kind within this many lines, banners included.
@@ -20,6 +20,7 @@ pub(crate) enum Content {
     Sl2Vl,
     PathSl,
     Multicast,
+    Adaptive,
 }
 
 /// `None` for anything else, binary files included.
@@ -34,6 +35,7 @@ pub(crate) fn content(path: &Path) -> Result<Option<Content>> {
                 (sl2vl::is_row(&line), Content::Sl2Vl),
                 (path_sl::is_row(&line), Content::PathSl),
                 (mfts::is_header(&line), Content::Multicast),
+                (far::is_sign(&line), Content::Adaptive),
             ];
             if let Some(&(_, content)) = signs.iter().find(|sign| sign.0) {
                 return Ok(Some(content));
@@ -58,7 +60,13 @@ impl Folder {
         let has_real_lids = |path: &Path| !path.ends_with(File::LftsByGuid.name());
         let mut files = Vec::new();
         for path in paths.into_iter().sorted().filter(|path| path.is_file() && has_real_lids(path)) {
-            files.extend(content(&path)?.map(|content| (path, content)));
+            // Its name is enough, so that one which is not understood cannot be passed over.
+            let is_far: bool = path
+                .file_name()
+                .is_some_and(|name| name.to_string_lossy().split('.').skip(1).any(|part| part == "far"));
+            files.extend(
+                if is_far { Some(Content::Adaptive) } else { content(&path)? }.map(|content| (path, content)),
+            );
         }
         Ok(Folder(files))
     }

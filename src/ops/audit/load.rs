@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 
 use super::files::{Content, Folder};
-use super::{Evidence, Flaw, FlawKind, unicast};
+use super::{Evidence, Flaw, FlawKind, adaptive, unicast};
 use crate::error::{Error, Result};
-use crate::fabric::{Fabric, Node};
+use crate::fabric::{Fabric, Guid, Node};
 use crate::format::{GuidIndex, Lines, TABLE_LIMIT, mfts, path_sl, sl2vl};
 use crate::progress::Progress;
 use crate::routing::RoutedFabric;
@@ -21,6 +21,7 @@ pub struct TableFiles {
     pub(crate) sl2vl: Option<PathBuf>,
     pub(crate) path_sl: Option<PathBuf>,
     pub(crate) multicast: Option<PathBuf>,
+    pub(crate) adaptive: Option<PathBuf>,
 }
 
 pub(crate) struct Loaded {
@@ -33,12 +34,19 @@ struct Files {
     sl2vl: Option<PathBuf>,
     path_sl: Option<PathBuf>,
     multicast: Vec<PathBuf>,
+    adaptive: Option<PathBuf>,
 }
 
 pub(crate) fn load(fabric: Fabric, tables: &TableFiles, progress: Progress) -> Result<Loaded> {
     let mut evidence = Evidence::default();
     let files = locate(tables, &mut evidence.notes)?;
-    let (fabric, lft) = unicast::read(fabric, &files.lfts, &mut evidence, progress)?;
+    fabric.refuse_planes()?;
+    let on: Vec<Guid> = adaptive::switches_with_it_on(&fabric, &tables.lfts)?;
+    let (fabric, lft) = match &files.lfts[..] {
+        [] => adaptive::static_ports(fabric, files.adaptive.as_deref())?,
+        lfts => unicast::read(fabric, lfts, &mut evidence, progress)?,
+    };
+    adaptive::read(&fabric, files.adaptive.as_deref(), &on, &mut evidence)?;
     let mut routing = Routing::new(&fabric, lft);
     if let Some(path) = &files.sl2vl {
         progress("reading SL2VL tables", 0, 0);
@@ -91,10 +99,18 @@ fn multicast_files(path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 fn locate(tables: &TableFiles, notes: &mut Vec<String>) -> Result<Files> {
-    let TableFiles { lfts, sl2vl, path_sl, multicast } = tables.clone();
+    let TableFiles { lfts, sl2vl, path_sl, multicast, adaptive } = tables.clone();
     let multicast = multicast.as_deref().map(multicast_files).transpose()?.unwrap_or_default();
     if !lfts.is_dir() {
-        return Ok(Files { lfts: vec![lfts], sl2vl, path_sl, multicast });
+        // A pipe cannot be looked at first.
+        let is_far: bool =
+            adaptive.is_none() && lfts.is_file() && super::content(&lfts)? == Some(Content::Adaptive);
+        let (lfts, adaptive) = if is_far || adaptive.as_ref() == Some(&lfts) {
+            (Vec::new(), Some(lfts))
+        } else {
+            (vec![lfts], adaptive)
+        };
+        return Ok(Files { lfts, sl2vl, path_sl, multicast, adaptive });
     }
     let folder = Folder::scan(&lfts)?;
     let given_or_found =
@@ -104,15 +120,22 @@ fn locate(tables: &TableFiles, notes: &mut Vec<String>) -> Result<Files> {
         sl2vl: given_or_found(sl2vl, Content::Sl2Vl, "--sl2vl")?,
         path_sl: given_or_found(path_sl, Content::PathSl, "--path-sl")?,
         multicast: if multicast.is_empty() { folder.all(Content::Multicast) } else { multicast },
+        adaptive: given_or_found(adaptive, Content::Adaptive, "--far")?,
     };
-    if files.lfts.is_empty() {
+    if files.lfts.is_empty() && files.adaptive.is_none() {
         let advice = "save them with `dump_fts > FILE`, or let OpenSM dump them with -D 0x43";
         return Err(Error::in_file(
             &lfts,
             format!("no file in this folder holds forwarding tables; {advice}"),
         ));
     }
-    let used = [&files.lfts[..], files.sl2vl.as_slice(), files.path_sl.as_slice(), &files.multicast];
+    let used = [
+        &files.lfts[..],
+        files.sl2vl.as_slice(),
+        files.path_sl.as_slice(),
+        &files.multicast,
+        files.adaptive.as_slice(),
+    ];
     let mut names = used.iter().filter_map(|paths| {
         let name = paths.first()?.file_name()?.display();
         Some(if paths.len() == 1 {
@@ -159,7 +182,7 @@ fn read_path_sl(fabric: &Fabric, path: &Path, routing: &mut Routing, evidence: &
 }
 
 impl Evidence {
-    fn add_strangers(&mut self, path: &Path, count: usize) {
+    pub(super) fn add_strangers(&mut self, path: &Path, count: usize) {
         if count > 0 {
             let message =
                 format!("{}: it has rows for {count} node(s) that the fabric lacks", path.display());

@@ -111,7 +111,7 @@ impl LossTracer<'_> {
 
     fn place(&self, loss: &Loss) -> DropPoint {
         let at = match loss.cause {
-            Cause::ForwardingLoop => self.wrong_turn(loss),
+            Cause::ForwardingLoop if self.is_static_loop(loss) => self.wrong_turn(loss),
             _ => Position { switch: loss.switch, port: loss.port },
         };
         DropPoint {
@@ -146,8 +146,13 @@ impl LossTracer<'_> {
             Cause::DeadPort => format!("{switch} sends {lids} to port {port}, which has no cable{home}"),
             Cause::WrongEndpoint => format!("{switch} sends {lids} to port {port}, which is {peer}{home}"),
             Cause::ForwardingLoop => {
-                let others =
-                    self.forwarding_loop(at.switch, loss).into_iter().skip(1).map(|at| fabric.port_label(at));
+                let entries: Vec<Position> = self.forwarding_loop(at.switch, loss);
+                if !self.is_static_loop(loss) {
+                    return format!(
+                        "{switch} may send {lids} to port {port}, and get it back by adaptive choices"
+                    );
+                }
+                let others = entries.into_iter().skip(1).map(|at| fabric.port_label(at));
                 let way =
                     others.reduce(|a, b| format!("{a}, {b}")).unwrap_or_else(|| "a loopback cable".into());
                 format!("{switch} sends {lids} to port {port}, and gets it back by {way}")
@@ -164,6 +169,17 @@ impl LossTracer<'_> {
             0 | 1 => format!("LID {first}{owner}"),
             count => format!("LID {first}{owner} and {} more", count - 1),
         }
+    }
+
+    /// Whether the forwarding tables alone make a forwarding loop, with no adaptive choice.
+    fn is_static_loop(&self, loss: &Loss) -> bool {
+        let (lid, at) = (
+            loss.lids.first().copied().unwrap_or_default(),
+            Position { switch: loss.switch, port: loss.port },
+        );
+        let is_loopback: bool = self.links.at(at.switch, at.port).is_none();
+        is_loopback
+            || self.routing.path(&self.links, at.switch, lid).any(|link| self.links[link].to == at.switch)
     }
 
     /// The entries of a forwarding loop, from `start` on.

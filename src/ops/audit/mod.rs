@@ -1,5 +1,6 @@
 //! Verifies a folder, or tables from elsewhere.
 
+mod adaptive;
 mod evidence;
 mod files;
 mod load;
@@ -99,6 +100,10 @@ impl Audit {
         if let (Some(lid), None) = (evidence.unlisted, evidence.stand_in) {
             excuse(fabric, lid, &mut analysis);
         }
+        if let Some(tables) = &evidence.adaptive {
+            (options.progress)("following adaptive routes", 0, 0);
+            verify::add_adaptive(fabric, routing, tables, &mut analysis);
+        }
         let links = Links::new(fabric);
         if options.compare {
             (options.progress)("finding the floor", 0, 0);
@@ -116,12 +121,13 @@ impl Audit {
             Some(ours)
         });
         let compare = compare.flatten();
-        let is_safe = !options.adaptive || analysis.verdict.adaptive_deadlock_free != Some(false);
+        let is_adaptive: bool = options.adaptive || evidence.adaptive.is_some();
+        let is_safe = !is_adaptive || analysis.verdict.adaptive_deadlock_free != Some(false);
         Ok(Audit {
             passes: analysis.verdict.passes() && is_safe && !evidence.flaws.iter().any(Flaw::is_fatal),
             losses: explain(&routed, &analysis.losses, &evidence),
             busiest_links: busiest_links(fabric, &links, &analysis.link_loads),
-            caveats: caveats(&routed, &analysis, options.compare),
+            caveats: caveats(&routed, &analysis, options.compare, evidence.adaptive.is_some()),
             flaws: evidence.flaws,
             notes: evidence.notes,
             better: summary.tables.as_ref().zip(compare.as_ref()).map(|(own, ours)| Better::of(own, ours)),
@@ -173,7 +179,12 @@ fn measure(routed: &RoutedFabric, options: &Options) -> (Analysis, Option<Separa
     (analysis, separation)
 }
 
-fn caveats(routed: &RoutedFabric, analysis: &Analysis, compare: bool) -> Vec<&'static str> {
+fn caveats(
+    routed: &RoutedFabric,
+    analysis: &Analysis,
+    compare: bool,
+    has_adaptive_tables: bool,
+) -> Vec<&'static str> {
     let routing = &routed.routing;
     let is_foreign = routing.provenance.engine.is_empty();
     // A forwarding loop is a credit loop too, and no SL cures it.
@@ -193,7 +204,11 @@ fn caveats(routed: &RoutedFabric, analysis: &Analysis, compare: bool) -> Vec<&'s
             "Each path was also followed on the SL of its reverse, as a connection uses one SL both ways. \
              ibdmchk leaves that out, and so may pass these tables.",
         ),
-        (is_foreign || compare, STATIC_ONLY),
+        ((is_foreign || compare) && !has_adaptive_tables, STATIC_ONLY),
+        (
+            has_adaptive_tables,
+            "The verdict covers every choice of the adaptive tables, and the load only the static ports.",
+        ),
     ];
     caveats.into_iter().filter_map(|(applies, caveat)| applies.then_some(caveat)).collect()
 }

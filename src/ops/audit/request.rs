@@ -15,19 +15,20 @@ pub(crate) struct Request<'a> {
     pub sl2vl: Option<&'a Path>,
     pub path_sl: Option<&'a Path>,
     pub multicast: Option<&'a Path>,
+    pub adaptive: Option<&'a Path>,
     pub node_name_map: Option<&'a Path>,
 }
 
 impl Request<'_> {
     /// Where the tables are, unless they are those of an output folder, or there are none.
     pub fn tables(&self) -> Option<TableFiles> {
-        let replaces_lanes = self.sl2vl.is_some() || self.path_sl.is_some();
+        let replaces_lanes = self.sl2vl.is_some() || self.path_sl.is_some() || self.adaptive.is_some();
         let is_searched =
             Input::of(self.input) == Input::DumpFolder || (self.input.is_dir() && replaces_lanes);
-        let lfts = self.lfts.or(is_searched.then_some(self.input))?.to_owned();
-        let [sl2vl, path_sl, multicast] =
-            [self.sl2vl, self.path_sl, self.multicast].map(|path| path.map(Path::to_owned));
-        Some(TableFiles { lfts, sl2vl, path_sl, multicast })
+        let lfts = self.lfts.or(is_searched.then_some(self.input)).or(self.adaptive)?.to_owned();
+        let [sl2vl, path_sl, multicast, adaptive] =
+            [self.sl2vl, self.path_sl, self.multicast, self.adaptive].map(|path| path.map(Path::to_owned));
+        Some(TableFiles { lfts, sl2vl, path_sl, multicast, adaptive })
     }
 
     pub fn load(&self, progress: Progress, notes: Notes) -> Result<Loaded> {

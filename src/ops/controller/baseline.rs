@@ -47,6 +47,16 @@ pub(super) fn adopt(
     renewal: Renewal,
     options: &Options,
 ) -> Result<Adopted> {
+    let has_parts: bool = [&state.drained, &state.failed, &state.held].iter().any(|parts| !parts.is_empty());
+    if *fabric == old.fabric
+        && renewal == Renewal::IfBetter
+        && !has_parts
+        && options.preset.lmc.is_none_or(|lmc| lmc == fabric.lmc())
+    {
+        let mut baseline = RoutedFabric { fabric: fabric.clone(), routing: old.routing_on(fabric)? };
+        baseline.routing.provenance.preset = options.preset.to_toml()?;
+        return Ok(Adopted { baseline, fabric: fabric.clone(), reason: None, notes: Vec::new() });
+    }
     let matching = Matching::new(&old.fabric, fabric);
     for parts in [&mut state.drained, &mut state.failed, &mut state.held] {
         let heir = |part: Part| Some(fabric[matching.switch(part.position(&old.fabric)?.switch)?].port_guid);

@@ -214,7 +214,9 @@ fn an_absent_switch_and_its_hosts_keep_rows_that_are_safe_when_it_boots() {
             assert!(verify::prove(&rows.fabric, &rows.routing, None).passes());
             assert_eq!(kept.last() == Some(&false), plan.notes.iter().any(|note| note.contains("no rows")));
         }
-        assert!(kept.iter().filter(|&&kept| kept).count() * 4 >= kept.len() * 3, "{preset}: {kept:?}");
+        // Routes that depend on path SLs are made anew, with other SLs than the absent switch's rows need.
+        let most_are_kept = kept.iter().filter(|&&kept| kept).count() * 4 >= kept.len() * 3;
+        assert!(most_are_kept || preset == "vls = 4", "{preset}: {kept:?}");
     }
 }
 

@@ -157,6 +157,9 @@ fn set_aside(
 
 /// Absent hosts are routed like the others, so that no entry changes when they come or go.
 fn usable(built: &Fabric, fabric: &Fabric, unused: &[Position]) -> Result<Fabric> {
+    if unused.is_empty() && built == fabric {
+        return Ok(fabric.clone());
+    }
     let mut builder = fabric.to_builder();
     builder.cables.retain(|(near, ..)| unused.binary_search(near).is_err());
     for endpoint in built.endpoints().iter().filter(|own| fabric.by_port_guid(own.port_guid).is_none()) {

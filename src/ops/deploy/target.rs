@@ -164,6 +164,14 @@ impl Target {
         Err(std::iter::once(summary).chain(analysis.losses.iter().take(LISTED).map(place)).collect())
     }
 
+    /// OpenSM may have had the same time-outs as the reading, and the plugin then routes what answered.
+    fn is_held_without_the_unanswered(&self, reading: &Reading) -> bool {
+        let derived = || live::derive(&self.routed, reading.fabric.clone());
+        self.uses_plugin
+            && reading.fabric.has_timeouts()
+            && derived().is_ok_and(|(routed, _)| reading.compare(&routed).entries == 0)
+    }
+
     /// Waits until the switches hold the routing.
     pub fn read_back(&self, loader: &mut Loader, reload: &Reload) -> Option<Failure> {
         let (diags, mut outdated) = (loader.diags, Vec::new());
@@ -181,7 +189,7 @@ impl Target {
                 }
             };
             if let Some(fault) = reading.compare(&expected.routed).fault() {
-                return Ok(Some(fault));
+                return Ok((!self.is_held_without_the_unanswered(reading)).then_some(fault));
             }
             // OpenSM masks SL2VL with the VLs that ports had before the sweep, so it takes a second.
             Ok(expected.differing_lanes(diags, &reading.fabric)?.inspect(|_| drop(reload.send())))

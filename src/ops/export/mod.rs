@@ -10,6 +10,7 @@ use super::summary::SCHEMA;
 use crate::error::{Error, Result};
 use crate::fabric::{EndpointKind, Fabric, Guid, Lid, LinkRate, Links, Node, Peer, Port};
 use crate::format::simulation::{Cell, write_csv};
+use crate::format::slurm::Entry;
 use crate::format::{self, dot};
 use crate::topology::{self, Hints, Shape, ShapeView};
 
@@ -45,18 +46,20 @@ impl From<Shape> for Tiers {
     }
 }
 
-/// `planes` are fabrics that serve the same servers.
-pub(crate) fn slurm(
+/// The switches and servers of each separate fabric among `planes`, as a scheduler needs them.
+pub(crate) fn hierarchy(
     planes: &[Fabric],
+    adapters: Option<&str>,
     notes: &mut Vec<String>,
-) -> Result<impl FnOnce(&mut dyn Write) -> io::Result<()> + use<>> {
-    let entries = slurm::entries(planes, notes);
-    if entries.is_empty() {
-        return Err(Error::Refused(
+) -> Result<Vec<Vec<Entry>>> {
+    let fabrics: Vec<Vec<Entry>> = slurm::entries(planes, adapters, notes);
+    match (fabrics.is_empty(), adapters) {
+        (false, _) => Ok(fabrics),
+        (true, Some(pattern)) => Err(Error::Refused(format!("no server has an adapter called {pattern:?}"))),
+        (true, None) => Err(Error::Refused(
             "no adapter's description holds a host name; name them with --node-name-map".into(),
-        ));
+        )),
     }
-    Ok(move |out: &mut dyn Write| format::slurm::write(&entries, out))
 }
 
 pub(crate) fn dot(fabric: &Fabric, out: &mut dyn Write) -> io::Result<()> {

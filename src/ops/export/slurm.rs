@@ -1,32 +1,70 @@
 //! Arranges servers and switches as Slurm's tree plugin wants them.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use itertools::Itertools;
+use petgraph::unionfind::UnionFind;
 use rustc_hash::{FxHashMap, FxHashSet};
+use wildmatch::WildMatch;
 
 use super::Tiers;
 use crate::fabric::short_name;
-use crate::fabric::{Fabric, Links, Node, Switch, SwitchId};
+use crate::fabric::{EndpointId, Fabric, Links, Node, Switch, SwitchId, server_and_device};
 use crate::format::slurm::Entry;
 use crate::format::{host_name, plain_name};
 use crate::site::Mismatches;
+use crate::topology;
 
-/// Further planes add the servers that the earlier ones lack.
-pub(super) fn entries(planes: &[Fabric], notes: &mut Vec<String>) -> Vec<Entry> {
-    let mut tree = Tree::default();
-    for fabric in planes {
-        tree.add_plane(fabric);
+/// Slurm's names end here.
+const LONGEST_NAME: usize = 64;
+
+/// The entries of each fabric. Further planes add the servers that the earlier ones lack, and are one
+/// fabric with those that they share a server with. Only adapters that fit `adapters` count, if it is given.
+pub(super) fn entries(planes: &[Fabric], adapters: Option<&str>, notes: &mut Vec<String>) -> Vec<Vec<Entry>> {
+    let pieces = planes.iter().flat_map(|plane| {
+        let found = topology::pieces(plane, &Links::new(plane));
+        let others = found.others.iter().filter_map(|piece| {
+            topology::without(
+                plane,
+                &plane.switch_ids().filter(|switch| !piece.contains(switch)).collect_vec(),
+                &[],
+            )
+            .ok()
+        });
+        found.main(plane).into_iter().chain(others).collect_vec()
+    });
+    let pieces: Vec<Fabric> = pieces.collect();
+    let (mut joined, mut first_piece) = (UnionFind::new(pieces.len()), FxHashMap::<String, usize>::default());
+    for (number, piece) in pieces.iter().enumerate() {
+        for server in piece.hosts().filter_map(|host| host_name(&piece[host].name)) {
+            joined.union(*first_piece.entry(server).or_insert(number), number);
+        }
+    }
+    let (mut tree, mut fabrics) =
+        (Tree { adapters: adapters.map(WildMatch::new), ..Tree::default() }, Vec::<Vec<Entry>>::new());
+    for fabric in (0..pieces.len()).map(|piece| joined.find(piece)).unique() {
+        let known: usize = tree.servers.len();
+        pieces
+            .iter()
+            .enumerate()
+            .filter(|own| joined.find(own.0) == fabric)
+            .for_each(|(_, piece)| tree.add_plane(piece));
+        // Slurm runs no job on nodes that have no switch in common.
+        let tops: Vec<Top> = std::mem::take(&mut tree.tops);
+        if !tops.is_empty() && !tops.iter().any(|top| top.servers == tree.servers.len() - known) {
+            let name = tree.names.fresh("fabric");
+            tree.entries
+                .push(Entry::Upper { name, switches: tops.into_iter().map(|top| top.name).collect() });
+        }
+        fabrics.extend(Some(std::mem::take(&mut tree.entries)).filter(|entries| !entries.is_empty()));
     }
     notes.extend(tree.nameless.sentence().map(|hosts| format!("{hosts}; --node-name-map can name it")));
-    // Slurm runs no job on nodes that have no switch in common.
-    if !tree.tops.is_empty() && !tree.tops.iter().any(|top| top.servers == tree.servers.len()) {
-        let name = tree.names.fresh("fabric");
-        tree.entries
-            .push(Entry::Upper { name, switches: tree.tops.into_iter().map(|top| top.name).collect() });
-    }
-    tree.entries
+    notes.extend(
+        (fabrics.len() > 1)
+            .then(|| format!("these are {} separate fabrics, so no job can span them", fabrics.len())),
+    );
+    fabrics
 }
 
 #[derive(Default)]
@@ -37,6 +75,7 @@ struct Tree {
     /// The entries that no other holds.
     tops: Vec<Top>,
     nameless: Mismatches,
+    adapters: Option<WildMatch>,
 }
 
 struct Top {
@@ -49,9 +88,12 @@ struct Names(FxHashSet<String>);
 
 impl Names {
     fn fresh(&mut self, wanted: &str) -> String {
-        let mut name = wanted.to_owned();
-        while !self.0.insert(name.clone()) {
-            name = format!("{wanted}-{}", self.0.len() + name.len());
+        let mut name: String = wanted.chars().take(LONGEST_NAME).collect();
+        for number in self.0.len() + name.len().. {
+            if self.0.insert(name.clone()) {
+                break;
+            }
+            name = format!("{wanted:.0$}-{number}", LONGEST_NAME - 12);
         }
         name
     }
@@ -126,29 +168,55 @@ impl Tree {
         self.tops.extend(members.into_iter().map(top));
     }
 
-    /// Each server goes to that of its switches which has the most servers, so that the servers
-    /// that share a set of rails stay together, even if some lack a rail.
+    /// Each server goes to a leaf of its compute adapters.
     fn place_servers(&mut self, fabric: &Fabric) -> Homes {
-        let mut attached = BTreeSet::new();
-        for host in fabric.hosts() {
+        let mut attached: BTreeMap<String, BTreeMap<SwitchId, u32>> = BTreeMap::new();
+        let is_wanted = |&host: &EndpointId| {
+            let device: &str = server_and_device(&fabric[host].name).map_or("", |own| own.1);
+            self.adapters.as_ref().is_none_or(|pattern| pattern.matches(device))
+        };
+        for host in fabric.hosts().filter(is_wanted) {
+            let (at, label) = (fabric[host].position, || fabric.label(Node::Endpoint(host)));
+            let gbps = fabric.cable(at).and_then(|cable| cable.rate).map_or(0, |rate| rate.gbps().0 as u32);
             match host_name(&fabric[host].name) {
-                Some(server) => drop(attached.insert((server, fabric[host].position.switch))),
-                None => self.nameless.add(|| {
-                    format!("left out {}, which has no host name", fabric.label(Node::Endpoint(host)))
-                }),
+                Some(server) => _ = attached.entry(server).or_default().insert(at.switch, gbps),
+                None => self.nameless.add(|| format!("left out {}, which has no host name", label())),
             }
         }
-        let size = attached.iter().counts_by(|(_, switch)| *switch);
+        let members = attached
+            .values()
+            .enumerate()
+            .flat_map(|(server, leaves)| leaves.keys().map(move |&leaf| (leaf, server)))
+            .into_group_map();
         let mut homes = Homes::new();
-        for (server, switch) in
-            attached.into_iter().sorted_by_key(|(_, switch)| (Reverse(size[switch]), *switch))
-        {
-            if self.servers.insert(server.clone()) {
-                homes.entry(switch).or_default().push(server);
-            }
+        for (server, leaves) in attached.iter().filter(|(server, _)| self.servers.insert((*server).clone())) {
+            homes.entry(compute_leaf(fabric, leaves, &members)).or_default().push(server.clone());
         }
         homes
     }
+}
+
+/// `leaves` has the rate of a server's adapter on each. Compute rails are the fastest, and of those the
+/// most numerous that serve the same servers; a storage leaf serves more servers with fewer adapters each.
+/// Of such rails the fullest leaf is taken, so that servers stay together even if some lack a rail.
+fn compute_leaf(
+    fabric: &Fabric,
+    leaves: &BTreeMap<SwitchId, u32>,
+    members: &HashMap<SwitchId, Vec<usize>>,
+) -> SwitchId {
+    let is_alike = |a: SwitchId, b: SwitchId| {
+        let shared: usize =
+            members[&a].iter().filter(|server| members[&b].binary_search(server).is_ok()).count();
+        3 * shared >= 2 * members[&a].len().max(members[&b].len())
+    };
+    let rails = |leaf: SwitchId| leaves.keys().copied().filter(move |&other| is_alike(leaf, other));
+    let merit = |&(&leaf, &gbps): &(&SwitchId, &u32)| {
+        let is_storage: bool = fabric[leaf].name.to_lowercase().contains("stor");
+        let fastest: u32 = rails(leaf).map(|own| leaves[&own]).fold(gbps, u32::max);
+        (!is_storage, fastest, rails(leaf).count(), Reverse(members[&leaf].len()), Reverse(leaf))
+    };
+    let best: SwitchId = leaves.iter().max_by_key(merit).map_or(SwitchId(0), |own| *own.0);
+    rails(best).max_by_key(|leaf| (members[leaf].len(), Reverse(*leaf))).unwrap_or(best)
 }
 
 /// By switch: its own name where no other has it, and otherwise its GUID.

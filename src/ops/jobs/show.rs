@@ -67,8 +67,6 @@ pub(crate) struct CrowdedLink {
     pub congestion: f64,
     /// The other jobs that cross it in any phase.
     pub shared_with: Vec<String>,
-    #[serde(skip)]
-    pub at: Position,
 }
 
 /// Reports on the job `name`, on one with this `traffic` that has not been added, or else on all.
@@ -117,7 +115,6 @@ pub(crate) fn show(
                     flows: count,
                     congestion: (congestion * 1e3).round() / 1e3,
                     shared_with: others.map(|&other| jobs[other].name.clone()).collect(),
-                    at: link.at,
                 }
             },
         );

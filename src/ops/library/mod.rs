@@ -74,7 +74,7 @@ impl TableFiles {
     /// The forwarding tables: a dump of OpenSM, ibdiagnet, `dump_fts` or `ibroute`. A folder is
     /// searched for all kinds of table.
     pub fn new(lfts: impl Into<PathBuf>) -> TableFiles {
-        TableFiles { lfts: lfts.into(), sl2vl: None, path_sl: None, multicast: None }
+        TableFiles { lfts: lfts.into(), sl2vl: None, path_sl: None, multicast: None, adaptive: None }
     }
 
     /// Adds SL2VL tables. Without them, all traffic is on VL 0.

@@ -232,9 +232,9 @@ fn a_panic_is_logged_and_the_next_sweep_works() {
     let rig = Rig::dragonfly();
     let path = &rig.router.path;
     let good = std::fs::read(path).unwrap();
-    // No file could hold this bundle: it orders a host that its fabric lacks.
+    // No file could hold this bundle: it has SL2VL tables for no switch.
     let mut broken = rig.bundle.clone();
-    broken.routing.structure.host_order.push(crate::fabric::EndpointId(u32::MAX));
+    broken.routing.sl2vl = crate::routing::Sl2Vl::PerPort { switches: Vec::new(), endpoints: Vec::new() };
     rig.router.memory.lock().unwrap().bundle = Some((broken, 0));
     std::fs::remove_file(path).unwrap();
     let ports = discovered(&rig.bundle.fabric);

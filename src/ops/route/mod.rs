@@ -216,6 +216,7 @@ pub(crate) fn route(fabric: Fabric, options: &Options) -> Result<Plan> {
 
 /// Refuses a fabric whose hosts are not all joined, and leaves out switches that no cable leads to.
 pub(super) fn main_piece(whole: Fabric, options: &Options) -> Result<(Fabric, Option<String>)> {
+    whole.refuse_planes()?;
     if whole.host_count() == 0 && !options.is_live {
         return Err(Error::NoHosts);
     }

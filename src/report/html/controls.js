@@ -1,7 +1,8 @@
-// Finds hosts, traces paths through the embedded tables, and points out findings.
+// Finds hosts and switches, and points out paths, findings, links and jobs.
 
 const $ = id => document.getElementById(id);
-const NO_ROUTE = 255;
+// The rows of an answer. Its sentence counts them all.
+const LISTED = 200;
 
 function add(parent, tag, text) {
   const element = parent.appendChild(document.createElement(tag));
@@ -9,93 +10,110 @@ function add(parent, tag, text) {
   return element;
 }
 
-function tell(sentence, header, rows = []) {
-  $('details').replaceChildren();
-  add($('details'), 'p', sentence);
-  const table = add($('details'), 'table');
-  for (const cells of rows.length ? [header, ...rows] : []) {
-    const row = add(table, 'tr');
-    for (const cell of cells) add(row, cells === header ? 'th' : 'td', cell);
-  }
+function onAction(element, act) {
+  element.tabIndex = 0;
+  element.onclick = act;
+  element.onkeydown = event => {
+    if (event.key !== 'Enter' && event.key !== ' ') return;
+    event.preventDefault();
+    act();
+  };
 }
 
-function point(chosen, routes = []) {
-  Object.assign(view, { chosen, routes });
+// A row with an `act` can be chosen.
+function tell(sentence, header, rows = []) {
+  $('details').replaceChildren();
+  $('details').hidden = !sentence;
+  add($('details'), sentence.includes('\n') ? 'pre' : 'p', sentence + (rows.length > LISTED ? ` The first ${LISTED}:` : ''));
+  const table = add($('details'), 'table');
+  for (const cells of rows.length ? [header, ...rows.slice(0, LISTED)] : []) {
+    const row = add(table, 'tr');
+    for (const cell of cells) add(row, cells === header ? 'th' : 'td', cell);
+    if (cells.act) onAction(row, cells.act);
+  }
+  if (sentence) $('stage').scrollIntoView({ block: 'nearest' });
+}
+
+function point(chosen, routes = [], hot = []) {
+  Object.assign(view, { chosen, routes, hot });
   const opened = new Set(chosen.map(node => node.fold));
   if (data.layout.folded && opened.size <= 6) for (const fold of folds) fold.closed = !opened.has(fold);
-  draw();
+  lookAt(chosen);
 }
 
 const farEnd = end => end.host ? end.host.name : `${end.to.name} port ${end.port}`;
+const acting = (cells, act) => Object.assign(cells, { act });
 
 function choose(node) {
-  view.chosen = [node];
-  view.routes = [...node.ports.values()].filter(end => end.to).map(end => [node, end.to]);
+  Object.assign(view, { chosen: [node], hot: [], routes: [...node.ports.values()].filter(end => end.to).map(end => [node, end.to]) });
   const rows = [...node.ports].sort((a, b) => a[0] - b[0]).map(([port, end]) => [port, farEnd(end), end.rate, end.load]);
   tell(`${node.name}: GUID ${node.guid}, LID ${node.lid}`, ['Port', 'Leads to', 'Rate', 'Host pairs out'], rows);
+  draw();
 }
 
-// An exact name, GUID or LID first; then names that start with the text, then those that hold it.
+// `ends` are directions of cables. The busiest is listed first.
+function showLinks(ends, what, movesView = true) {
+  const sorted = ends.toSorted((a, b) => b.load - a.load), hot = sorted.slice(0, LISTED).map(end => [end.from, end.to]);
+  const row = end => acting([`${end.from.name} port ${end.out}`, farEnd(end), end.rate, end.load], () => showLinks([end], 'This link'));
+  tell(`${what}.`, ['From', 'To', 'Rate', 'Host pairs'], sorted.map(row));
+  if (movesView) return point([...new Set(hot.flat())], [], hot);
+  Object.assign(view, { chosen: [], routes: [], hot });
+  draw();
+}
+
+function showJob(job) {
+  const route = ([at, port]) => [switches[at], switches[at].ports.get(port).to];
+  tell(job.text);
+  point(job.leaves.map(at => switches[at]), job.links.map(route), job.links.filter(link => link[2] > 1).map(route));
+}
+
+// Exact names, GUIDs and LIDs if there are any. Otherwise names that start with the text, then those that hold it.
 function matches(nodes, text) {
-  const wanted = text.trim().toLowerCase();
+  const wanted = text.trim().toLowerCase(), digits = guid => guid.replace(/^(0x|[sh]-)?0*/, '');
   const rank = ({ name, guid, lid }) => {
     const own = name.toLowerCase();
-    const exact = own === wanted || guid === wanted || `${lid}` === wanted;
-    return exact ? 0 : own.startsWith(wanted + ' ') ? 1 : own.startsWith(wanted) ? 2 : own.includes(wanted) ? 3 : 4;
+    const isExact = own === wanted || `${lid}` === wanted || (wanted.length > 5 && digits(guid) === digits(wanted));
+    return isExact ? 0 : own.startsWith(wanted + ' ') ? 1 : own.startsWith(wanted) ? 2 : own.includes(wanted) ? 3 : 4;
   };
   const ranked = wanted ? nodes.map(node => [rank(node), node]).filter(([rank]) => rank < 4) : [];
-  return ranked.sort((a, b) => a[0] - b[0] || (a[1].name > b[1].name) - (a[1].name < b[1].name)).map(([, node]) => node);
+  ranked.sort((a, b) => a[0] - b[0] || (a[1].name > b[1].name) - (a[1].name < b[1].name));
+  return ranked.filter(([rank]) => rank === 0 || ranked[0][0] > 0).map(([, node]) => node);
 }
 
-async function portsTowards(host) {
-  const chunk = Math.floor(host.id / data.chunk), size = Math.min(data.chunk, hosts.length - chunk * data.chunk);
-  const packed = Uint8Array.from(atob(data.tables[chunk]), letter => letter.charCodeAt(0));
-  const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream('gzip'));
-  const rows = new Uint8Array(await new Response(stream).arrayBuffer());
-  return new Map(switches.map((node, id) => [node, rows[id * size + host.id % data.chunk]]));
-}
-
-async function trace(source, target) {
-  const ports = await portsTowards(target), path = [], rows = [];
-  let node = source.at, input = source.port, outcome;
-  while (!outcome) {
-    const port = ports.get(node), end = node.ports.get(port), again = path.includes(node);
-    path.push(node);
-    if (again) outcome = `a forwarding loop at ${node.name}`;
-    else rows.push([node.name, input, port === NO_ROUTE ? 'no route' : port, end ? farEnd(end) : '', end?.load]);
-    if (end?.to) [node, input] = [end.to, end.port];
-    else outcome ??= end?.host === target ? `delivered through ${plural(path.length, 'switch')}` : `lost at ${node.name}`;
-  }
-  point(path, [path]);
-  tell(`${source.name} → ${target.name}: ${outcome}.`, ['Switch', 'In', 'Out', 'Leads to', 'Host pairs'], rows);
+function showNode(node) {
+  point([node.at ?? node]);
+  if (!node.at) return choose(node);
+  tell(node.name, ['Switch', 'Port', 'Rate', 'LID', 'GUID'], [[node.at.name, node.port, node.rate, node.lid, node.guid]]);
 }
 
 async function search() {
   const texts = [$('from').value, $('to').value].filter(text => text.trim());
-  const found = texts.map(text => matches(hosts, text));
+  const isTrace = texts.length === 2 && data.tables;
+  const found = texts.map(text => matches(isTrace ? hosts : [...hosts, ...switches], text)), all = found.flat();
   const missing = texts.find((_, i) => !found[i].length);
-  const [node] = texts.length === 1 && missing ? matches(switches, missing) : [];
-  if (node) {
-    point([node]);
-    choose(node);
-    draw();
-  } else if (missing) {
+  if (missing || !texts.length) {
+    tell(missing ? `No ${isTrace ? 'host' : 'host or switch'} matches “${missing}”.` : '');
     point([]);
-    tell(`No host matches “${missing}”.`);
-  } else if (found.length === 2 && data.tables) {
-    await trace(found[0][0], found[1][0]);
+  } else if (isTrace) {
+    const [[source], [target]] = found, { path, rows, outcome } = await trace(source, target);
+    const further = texts.flatMap((text, i) => found[i].length > 1 ? [` “${text}” also matches ${found[i].slice(1, 9).map(host => host.name).join(', ')}${found[i].length > 9 ? ` and ${found[i].length - 9} more` : ''}.`] : []);
+    tell(`${source.name} → ${target.name}: ${outcome}.${further.join('')}`, ['Switch', 'In', 'Out', 'VL', 'Rate', 'Host pairs'], rows);
+    point(path, [path]);
+  } else if (all.length === 1) {
+    showNode(all[0]);
   } else {
-    const listed = found.flatMap(list => list.slice(0, 16));
-    point(listed.map(host => host.at));
-    const rows = listed.map(host => [host.name, host.at.name, host.port, host.lid, host.guid]);
-    tell(texts.length ? `${plural(found.flat().length, 'adapter')} found.` : '', ['Host', 'Switch', 'Port', 'LID', 'GUID'], rows);
+    const row = node => acting([node.name, node.at ? `${node.at.name} port ${node.port}` : 'a switch', node.lid], () => showNode(node));
+    tell(`${plural(all.length, 'match')}.`, ['Name', 'Place', 'LID'], all.map(row));
+    point([...new Set(all.slice(0, LISTED).map(node => node.at ?? node))]);
   }
 }
 
 function followAddress() {
   const address = new URLSearchParams(location.hash.slice(1));
+  const job = data.jobs.find(job => job.name === address.get('job')) ?? ('shown' in ($('jobs')?.dataset ?? {}) && !address.size && data.jobs[0]);
   for (const id of ['from', 'to']) $(id).value = address.get(id) ?? '';
-  if (address.size) search();
+  if (job) showJob(job);
+  else if (address.size) search();
 }
 
 $('search').onsubmit = event => {
@@ -106,14 +124,14 @@ $('search').onsubmit = event => {
 for (const id of ['from', 'to']) {
   $(id).oninput = () => {
     $('names').replaceChildren();
-    for (const host of matches(hosts, $(id).value).slice(0, 12)) add($('names'), 'option', host.name);
+    for (const node of matches([...hosts, ...switches], $(id).value).slice(0, 12)) add($('names'), 'option', node.name);
   };
 }
 for (const [id, closed] of [['fold', true], ['unfold', false]]) {
   $(id).hidden = !folds.length;
   $(id).onclick = () => {
     for (const fold of folds) fold.closed = closed;
-    draw();
+    look(null);
   };
 }
 $('closer').onclick = () => zoom(0.6);
@@ -121,20 +139,26 @@ $('further').onclick = () => zoom(1 / 0.6);
 $('reset').onclick = () => {
   $('from').value = $('to').value = '';
   for (const fold of folds) fold.closed = data.layout.folded;
-  view.box = null;
   search();
 };
 for (const item of document.querySelectorAll('li[data-at]')) {
   const nodes = item.dataset.at.split(' ').map(id => switches[id]);
   for (const node of nodes) node.severity = Math.max(node.severity ?? -1, SEVERITIES.indexOf(item.className));
   if (item.className === 'loop') view.loops.push(nodes);
-  item.onclick = () => {
-    point(nodes);
+  onAction(item, () => {
     tell(item.textContent);
-    $('search').scrollIntoView({ behavior: 'smooth' });
-  };
+    point(nodes);
+  });
+}
+for (const item of document.querySelectorAll('li[data-job]')) onAction(item, () => showJob(data.jobs[item.dataset.job]));
+const linksWith = (low, high) => cables.flatMap(cable => cable.ends).filter(end => end.load >= low && end.load <= high);
+for (const row of document.querySelectorAll('tr[data-loads]')) {
+  const [low, high] = row.dataset.loads.split(' ').map(Number);
+  onAction(row, () => showLinks(linksWith(low, high), `${plural(linksWith(low, high).length, 'link')} with ${row.cells[0].textContent} host pairs`));
 }
 if (maxLoad) {
+  const busiest = linksWith(maxLoad, maxLoad);
+  $('busiest').onclick = () => showLinks(busiest, busiest.length > 1 ? `The ${busiest.length} busiest links` : 'The busiest link');
   $('scale').style.background = `linear-gradient(to right, ${RAMP.map(part => `rgb(${part})`)})`;
   $('scale').after(fullLoad);
 }

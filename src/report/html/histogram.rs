@@ -1,39 +1,45 @@
-//! How load spreads over the links, by kind of link.
+//! How load spreads over the links, by kind of link. Every bin that has a link shows it, however few it has.
+
+use std::io::{self, Write};
 
 use itertools::Itertools;
 
 use crate::fabric::{Link, Links};
-use crate::study::{Chart, Panel, Point};
 use crate::topology::{Place, Shape};
 
 const BINS: u64 = 10;
 
-pub(super) fn of_loads(links: &Links, shape: &Shape, loads: &[u64]) -> Option<Chart> {
-    let width = (loads.iter().max()? + 1).div_ceil(BINS);
-    // Two significant digits keep the labels short.
-    let width = width.next_multiple_of(10u64.pow(width.ilog10().saturating_sub(1)));
-    let kinds = links.all().iter().map(|link| kind(shape, link)).zip(loads).into_group_map();
-    let (series, points) = kinds
-        .into_iter()
-        .sorted()
-        .map(|(kind, loads)| {
-            let bins = loads.into_iter().map(|load| load / width).sorted_unstable().dedup_with_count();
-            (
-                kind,
-                bins.map(|(count, bin)| Point { x: bin as f64, y: count as f64, error: 0.0 }).collect_vec(),
-            )
-        })
-        .unzip();
-    Some(Chart {
-        name: "load".into(),
-        title: "Load under all-to-all traffic".into(),
-        x_title: format!("host pairs on one direction of a cable, in steps of {width}"),
-        y_title: "links".into(),
-        categories: (0..BINS).map(|bin| (bin * width).to_string()).collect(),
-        series,
-        panels: vec![Panel { title: String::new(), points }],
-        ..Chart::default()
-    })
+/// A table whose rows the script can click, the busiest first.
+pub(super) fn write(links: &Links, shape: &Shape, loads: &[u64], out: &mut dyn Write) -> io::Result<()> {
+    let Some(&peak) = loads.iter().max() else { return Ok(()) };
+    let width: u64 = (peak + 1).div_ceil(BINS);
+    let bins = links
+        .all()
+        .iter()
+        .zip(loads)
+        .map(|(link, load)| ((peak - load) / width, kind(shape, link)))
+        .into_group_map();
+    let fullest: usize = bins.values().map(Vec::len).max().unwrap_or(1);
+    writeln!(
+        out,
+        r#"<section><h2>Load under all-to-all traffic</h2><table class="histogram"><tr><th>Host pairs<th>Links<th><th>Kinds"#
+    )?;
+    for (bin, kinds) in bins.into_iter().sorted() {
+        let (high, count) = (peak - bin * width, kinds.len());
+        let (low, length) = (high.saturating_sub(width - 1), 4 + 160 * count / fullest);
+        let kinds: String = kinds
+            .into_iter()
+            .sorted()
+            .dedup_with_count()
+            .map(|(count, kind)| format!("{kind}: {count}"))
+            .join(", ");
+        let range: String = if low == high { high.to_string() } else { format!("{low} to {high}") };
+        writeln!(
+            out,
+            r#"<tr data-loads="{low} {high}" tabindex="0"><td>{range}<td>{count}<td><span style="width: {length}px"></span><td>{kinds}"#
+        )?;
+    }
+    writeln!(out, "</table></section>")
 }
 
 fn kind(shape: &Shape, link: &Link) -> String {

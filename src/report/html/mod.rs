@@ -2,6 +2,7 @@
 
 mod data;
 mod histogram;
+mod labels;
 mod layout;
 
 use std::io::{self, Write};
@@ -10,7 +11,8 @@ use itertools::Itertools;
 
 use super::plot::{Escaped, Svg};
 use crate::fabric::{Fabric, Links, SwitchId};
-use crate::ops::audit::Audit;
+use crate::ops::audit::{Audit, FlawKind};
+use crate::ops::jobs::JobReport;
 use crate::ops::summary::Summary;
 use crate::study::Chart;
 use crate::topology::{Severity, Shape};
@@ -28,10 +30,11 @@ const CONTROLS: &str = r#"<form id="search" class="bar" autocomplete="off">
 <button type="button" id="closer" aria-label="Zoom in">+</button><button type="button" id="further" aria-label="Zoom out">−</button>
 <button type="button" id="reset">Reset</button></form>
 <noscript><p>The drawing needs JavaScript.</p></noscript>
-<svg id="drawing" role="img" aria-label="The switches and their cables"></svg>"#;
+<div id="stage"><div id="frame"><svg id="drawing" tabindex="0" role="group" aria-label="The switches and their cables"></svg></div>
+<div id="details" tabindex="0" aria-live="polite" hidden></div></div>"#;
 
 const KEY: &str = r#"<span class="key error"></span>error<span class="key warning"></span>warning
-<span class="key info"></span>information<span class="key loop"></span>credit loop<span class="gap"></span>Click a fold to open it, a switch for its ports"#;
+<span class="key info"></span>information<span class="key loop"></span>credit loop<span class="gap"></span>Click a fold, a switch or a cable. Keys: arrows, Enter, +, −, Escape"#;
 
 /// The findings that are listed; `inspect` has them all.
 const LISTED: usize = 2000;
@@ -43,6 +46,9 @@ pub(crate) struct Page<'a> {
     pub summary: &'a Summary,
     /// `None` for a fabric without tables.
     pub audit: Option<&'a Audit>,
+    pub jobs: &'a [JobReport],
+    /// Whether the page opens with its first job shown.
+    pub shows_job: bool,
     pub plots: &'a [Chart],
 }
 
@@ -68,21 +74,23 @@ impl Page<'_> {
         if self.audit.is_some_and(|audit| audit.analysis.load.max_load > 0) {
             writeln!(out, r#"Host pairs on the busiest cable of a line: 0<span id="scale"></span>"#)?;
         }
-        writeln!(out, r#"{KEY}</p><div id="details"></div></section>"#)?;
+        writeln!(out, r#"{KEY}</p></section>"#)?;
         self.findings(out)?;
+        self.jobs(out)?;
         if let Some(audit) = self.audit {
-            let chart = histogram::of_loads(&Links::new(self.fabric), self.shape, &audit.analysis.link_loads);
             let text = audit.to_string().lines().map(|line| Escaped(line).to_string()).join("\n");
             writeln!(out, r#"<div class="pair">"#)?;
-            plots(out, "Link load", chart.as_slice())?;
+            histogram::write(&Links::new(self.fabric), self.shape, &audit.analysis.link_loads, out)?;
             writeln!(out, "<section><h2>Verification</h2><pre>{text}</pre></section></div>")?;
         }
         plots(out, "Simulation", self.plots)?;
         writeln!(out, r#"<script type="application/json" id="data">{}</script>"#, data::json(self)?)?;
         writeln!(
             out,
-            "<script>\n{}\n{}</script></body></html>",
+            "<script>\n{}\n{}\n{}\n{}</script></body></html>",
             include_str!("drawing.js"),
+            include_str!("navigation.js"),
+            include_str!("trace.js"),
             include_str!("controls.js")
         )
     }
@@ -92,14 +100,24 @@ impl Page<'_> {
         let sizes = [(counts.switches, "switches"), (counts.hosts, "hosts"), (counts.cables, "cables")];
         let sizes = sizes.into_iter().chain([(self.summary.findings.len(), "cabling findings")]);
         let mut tiles = sizes.map(|(count, name)| (count.to_string(), name, "")).collect_vec();
-        if let Some(Audit { analysis, flaws, .. }) = self.audit {
+        if let Some(audit @ Audit { analysis, flaws, .. }) = self.audit {
             let (verdict, tone) = (&analysis.verdict, |good| if good { "good" } else { "bad" });
-            let deadlock = if verdict.deadlock_free { "none" } else { "found" };
+            let loops = [
+                (&verdict.cycle, "found"),
+                (&verdict.adaptive_cycle, "with adaptive routing"),
+                (&verdict.multicast_cycle, "with multicast"),
+            ];
+            let deadlock: Option<&str> =
+                loops.into_iter().find_map(|(cycle, what)| cycle.as_ref().map(|_| what));
+            tiles.insert(0, (audit.outcome().to_lowercase(), "verdict", tone(audit.passes)));
             tiles.extend(
-                flaws.iter().any(|flaw| flaw.is_fatal()).then(|| ("damaged".into(), "table files", "bad")),
+                flaws
+                    .iter()
+                    .any(|flaw| flaw.is_fatal() && flaw.kind != FlawKind::Unproved)
+                    .then(|| ("damaged".into(), "table files", "bad")),
             );
             tiles.extend([
-                (deadlock.into(), "credit loop", tone(verdict.deadlock_free)),
+                (deadlock.unwrap_or("none").into(), "credit loop", tone(deadlock.is_none())),
                 (
                     verdict.undelivered_pairs.to_string(),
                     "undelivered pairs",
@@ -110,22 +128,30 @@ impl Page<'_> {
                 (format!("{:.3}", analysis.load.bisection), "bisection", ""),
             ]);
         }
-        let tiles = tiles
-            .iter()
-            .map(|(value, name, tone)| format!(r#"<div class="tile {tone}"><b>{value}</b>{name}</div>"#));
+        let tiles = tiles.iter().map(|(value, name, tone)| match *name {
+            "max load" => {
+                format!(r#"<button class="tile" id="busiest"><b>{value}</b>{name}: show the link</button>"#)
+            }
+            _ => format!(r#"<div class="tile {tone}"><b>{value}</b>{name}</div>"#),
+        });
         writeln!(out, r#"<div class="tiles">{}</div>"#, tiles.format(""))
     }
 
     fn findings(&self, out: &mut dyn Write) -> io::Result<()> {
         let cabling = self.summary.findings.iter().map(|finding| {
             let switches = finding.positions.iter().map(|at| at.switch).unique().collect();
-            Item::new(finding.severity, finding.kind, &finding.message, switches)
+            Item::new(
+                finding.severity,
+                finding.kind,
+                format_args!("{}. To do: {}.", finding.message, finding.advice),
+                switches,
+            )
         });
         let items = self.audit.into_iter().flat_map(table_items).chain(cabling).collect_vec();
         writeln!(out, "<section><h2>Findings</h2><ul>")?;
         for Item { class, label, text, switches } in items.iter().take(LISTED) {
             let at = switches.iter().map(|switch| switch.0).join(" ");
-            let at = if at.is_empty() { at } else { format!(r#" data-at="{at}""#) };
+            let at = if at.is_empty() { at } else { format!(r#" data-at="{at}" tabindex="0""#) };
             writeln!(out, r#"<li class="{class}"{at}><b>{label}</b> {}</li>"#, Escaped(text))?;
         }
         match items.len() {
@@ -133,6 +159,26 @@ impl Page<'_> {
             1..=LISTED => writeln!(out, "</ul></section>"),
             count => writeln!(out, "</ul><p>And {} more.</p></section>", count - LISTED),
         }
+    }
+
+    fn jobs(&self, out: &mut dyn Write) -> io::Result<()> {
+        if self.jobs.is_empty() {
+            return Ok(());
+        }
+        writeln!(
+            out,
+            r#"<section><h2>Jobs</h2><ul id="jobs"{}>"#,
+            if self.shows_job { " data-shown" } else { "" }
+        )?;
+        for (number, job) in self.jobs.iter().enumerate() {
+            let (name, servers) = (Escaped(&job.name), job.servers);
+            writeln!(
+                out,
+                r#"<li class="info" data-job="{number}" tabindex="0"><b>{name}</b> {servers} servers, slowdown {}</li>"#,
+                Escaped(&job.slowdown.to_string())
+            )?;
+        }
+        writeln!(out, "</ul></section>")
     }
 }
 
@@ -152,8 +198,11 @@ fn table_items(audit: &Audit) -> Vec<Item> {
     ];
     let worst = loops.into_iter().find_map(|(cycle, class, label)| {
         let hops = cycle.as_ref()?;
-        let text =
-            hops.iter().map(|hop| format!("{} port {} (VL {})", hop.switch, hop.port, hop.vl.0)).join(" → ");
+        let text = hops
+            .iter()
+            .zip(1..)
+            .map(|(hop, step)| format!("{step}. {} port {} (VL {})", hop.switch, hop.port, hop.vl.0))
+            .join(" → ");
         Some(Item::new(class, label, text, hops.iter().map(|hop| hop.position.switch).collect()))
     });
     let severity = |is_fatal| if is_fatal { Severity::Error } else { Severity::Info };

@@ -3,19 +3,17 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::FindingKind;
 use super::collector::{Collector, FEW, listed, whole};
 use super::pairing::{Cable, Diagnosis, Gap, Surplus, Suspect, explain};
-use super::{FindingKind, Severity};
 use crate::fabric::{Link, Peer, Port, Position, SwitchId};
-use crate::topology::flaws::{Flaws, Missing, Stray};
-use crate::topology::graph::mode;
-use crate::topology::stage::TreeStage;
-use crate::topology::{Kns, Place, Shape, Tree, counted};
+use crate::topology::flaws::{Missing, Stray};
+use crate::topology::{Kns, Place, Shape};
 
 pub(super) fn against_shape(collector: &mut Collector) {
     hosts_on_spines(collector);
     let flaws = match collector.shape {
-        Shape::FatTree(tree) => tree_flaws(collector, tree),
+        Shape::FatTree(tree) => super::tree::flaws(collector, tree),
         shape => shape.flaws().cloned().unwrap_or_default(),
     };
     for neighbours in flaws.absent.iter().filter(|neighbours| !neighbours.is_empty()) {
@@ -142,7 +140,9 @@ fn hosts_on_spines(collector: &mut Collector) {
                 hosts.len()
             );
             let positions = hosts.iter().map(|&host| fabric[host].position).collect();
-            collector.add(FindingKind::HostOnSpine, collector.key(whole(switch)), positions, message);
+            collector
+                .add(FindingKind::HostOnSpine, collector.key(whole(switch)), positions, message)
+                .extent = hosts.len() as u64;
             continue;
         }
         for host in hosts {
@@ -153,60 +153,6 @@ fn hosts_on_spines(collector: &mut Collector) {
                 collector.port(at)
             );
             collector.add(FindingKind::HostOnSpine, collector.key(at), vec![at], message);
-        }
-    }
-}
-
-fn tree_flaws(collector: &mut Collector, tree: &Tree) -> Flaws {
-    let graph = collector.graph;
-    let mut flaws = Flaws::default();
-    for (index, link) in graph.links.all().iter().enumerate().filter(|(_, link)| link.from < link.to) {
-        if collector.level(link.from).abs_diff(collector.level(link.to)) != 1 {
-            flaws.stray.push(Stray { links: vec![index] });
-        }
-    }
-    for level in 1..tree.height() as u8 {
-        let stage = TreeStage::new(graph, |s| tree.levels[s] == level - 1, |s| tree.levels[s] == level);
-        let found = stage.flaws(graph).unwrap_or_default();
-        uneven_uplinks(collector, &stage, &found, level - 1);
-        flaws.append(found);
-    }
-    flaws
-}
-
-/// Reports the differences in uplinks that no missing or stray cable explains, once for each block.
-fn uneven_uplinks(collector: &mut Collector, stage: &TreeStage, flaws: &Flaws, level: u8) {
-    let graph = collector.graph;
-    let mut uplinks = vec![0; graph.len()];
-    for link in graph.links.all().iter().filter(|link| collector.level(link.to) == level + 1) {
-        uplinks[link.from.index()] += 1;
-    }
-    flaws.missing.iter().flat_map(|missing| &missing.ends[0]).for_each(|s| uplinks[s.index()] += 1);
-    flaws.stray.iter().for_each(|stray| uplinks[graph.links[stray.links[0]].from.index()] -= 1);
-    let Some(usual) = mode(stage.blocks.iter().flat_map(|block| &block.lower).map(|&s| uplinks[s])) else {
-        return;
-    };
-    for block in &stage.blocks {
-        let odd =
-            block.lower.iter().filter(|&&s| uplinks[s] != usual).map(|&s| (uplinks[s], SwitchId::new(s)));
-        for (count, switches) in odd.into_group_map() {
-            let names = listed(switches.iter().map(|&switch| collector.switch(switch)), "and");
-            let verb = if switches.len() == 1 { "has" } else { "each have" };
-            let mut message =
-                format!("{names} {verb} {}, where most on that level have {usual}", counted(count, "uplink"));
-            if count < usual && switches.len() > 1 && switches.len() == block.lower.len() {
-                message += "; a switch above them may be missing";
-            }
-            let key = format!("{}:{count}", collector.key(whole(switches[0])));
-            let finding = collector.add(
-                FindingKind::UnevenUplinks,
-                key,
-                switches.into_iter().map(whole).collect(),
-                message,
-            );
-            if count > usual {
-                finding.severity = Severity::Info;
-            }
         }
     }
 }

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
-use super::FindingKind;
 use super::collector::{Collector, FEW, listed, whole};
+use super::{Finding, FindingKind};
 use crate::fabric::{Node, Position, SwitchId};
 use crate::topology::cuts::Cuts;
 use crate::topology::{Pieces, counted};
@@ -12,8 +12,13 @@ use crate::topology::{Pieces, counted};
 pub(super) fn lids(collector: &mut Collector) {
     let fabric = collector.fabric;
     let owners = fabric.lid_owners();
+    let is_other = |a: Node, b: Node| {
+        a != b && (fabric.observed.planes == 0 || fabric.node_guid(a) != fabric.node_guid(b))
+    };
     let clash = |node: Node| {
-        fabric.lids(node).find_map(|lid| Some((owners[lid.index()].filter(|&o| o != node)?, lid, node)))
+        fabric
+            .lids(node)
+            .find_map(|lid| Some((owners[lid.index()].filter(|&o| is_other(o, node))?, lid, node)))
     };
     for (owner, clashes) in &fabric.nodes().filter_map(clash).sorted().chunk_by(|&(owner, ..)| owner) {
         let (lids, others): (Vec<_>, Vec<_>) = clashes.map(|(_, lid, node)| (lid, node)).unzip();
@@ -21,7 +26,8 @@ pub(super) fn lids(collector: &mut Collector) {
         let names = listed(nodes.iter().map(|&node| collector.node(node)), "and");
         let message = format!("{names} share LID {}; only one of them can be reached", lids[0]);
         let positions = nodes.iter().map(|&node| fabric.position(node)).collect();
-        collector.add(FindingKind::DuplicateLid, fabric.port_guid(owner), positions, message);
+        collector.add(FindingKind::DuplicateLid, fabric.port_guid(owner), positions, message).extent =
+            nodes.len() as u64;
     }
     // A fabric that no subnet manager has seen yet has no LIDs at all, and that is no fault.
     let lacking = fabric.nodes().filter(|&node| !fabric.lid(node).is_unicast()).collect_vec();
@@ -34,12 +40,14 @@ pub(super) fn lids(collector: &mut Collector) {
             "{} ports have no valid LID, so no subnet manager has brought them up: {names}",
             lacking.len()
         );
-        collector.add(
-            FindingKind::NoLid,
-            "many",
-            lacking.iter().map(|&node| fabric.position(node)).collect(),
-            message,
-        );
+        collector
+            .add(
+                FindingKind::NoLid,
+                "many",
+                lacking.iter().map(|&node| fabric.position(node)).collect(),
+                message,
+            )
+            .extent = lacking.len() as u64;
     } else {
         for node in lacking {
             let at = fabric.position(node);
@@ -78,46 +86,73 @@ pub(super) fn disconnected(collector: &mut Collector, pieces: &Pieces) {
             let names = listed(hosts.iter().map(|&host| collector.host(host)), "and");
             message += &format!(", so {} cannot be reached: {names}", counted(hosts.len(), "host"));
         }
-        collector.add(
-            FindingKind::Disconnected,
-            collector.key(whole(piece[0])),
-            piece.iter().copied().map(whole).collect(),
-            message,
+        let positions: Vec<Position> = piece.iter().copied().map(whole).collect();
+        cuts_off(
+            collector.add(FindingKind::Disconnected, collector.key(positions[0]), positions, message),
+            hosts.len(),
         );
     }
 }
 
+fn cuts_off(finding: &mut Finding, hosts: usize) {
+    (finding.hosts, finding.impact, finding.extent) = (hosts, hosts as f64, hosts as u64);
+}
+
+/// The hosts on some switches, in words.
+fn hosts_on(collector: &Collector, switches: &[usize]) -> String {
+    let hosts =
+        switches.iter().flat_map(|&switch| collector.fabric.hosts_of(SwitchId::new(switch))).collect_vec();
+    listed(hosts.iter().map(|&host| collector.host(host)), "and")
+}
+
 pub(super) fn single_points(collector: &mut Collector) {
-    let cuts = Cuts::new(collector.graph);
-    let mut told = FxHashSet::default();
+    let (graph, mut told) = (collector.graph, FxHashSet::default());
+    let cuts = Cuts::new(graph);
     for (link, hosts) in cuts.bridges.into_iter().filter(|&(_, hosts)| hosts > 0) {
-        let link = collector.graph.links[link];
+        let link = graph.links[link];
+        let behind: Vec<usize> = graph.search([link.to.index()], |_, to| to != link.from.index()).1;
         let message = format!(
-            "the cable from {} to {} is the only way to {}",
+            "the cable from {} to {} is the only way to {}: {}",
             collector.port(link.far()),
             collector.port(link.near()),
             counted(hosts as usize, "host"),
+            hosts_on(collector, &behind),
         );
-        collector.add(
-            FindingKind::SinglePointOfFailure,
-            collector.key(link.near().min(link.far())),
-            vec![link.far(), link.near()],
-            message,
+        let key: String = collector.key(link.near().min(link.far()));
+        cuts_off(
+            collector.add(FindingKind::SinglePointOfFailure, key, vec![link.far(), link.near()], message),
+            hosts as usize,
         );
-        told.extend([(link.from, hosts), (link.to, hosts - collector.graph.hosts[link.to.index()])]);
+        told.extend([(link.from, hosts), (link.to, hosts - graph.hosts[link.to.index()])]);
     }
     for (index, hosts) in cuts.by_switch.into_iter().enumerate() {
         let switch = SwitchId::new(index);
-        if hosts > 0 && !told.contains(&(switch, hosts)) {
-            let hosts = counted(hosts as usize, "host");
-            let message =
-                format!("if {} fails, it cuts off {hosts} on other switches", collector.switch(switch));
+        if hosts == 0 || told.contains(&(switch, hosts)) {
+            continue;
+        }
+        let (mut pieces, mut seen): (Vec<Vec<usize>>, FxHashSet<usize>) = Default::default();
+        for start in graph.around(index) {
+            pieces.extend(
+                (!seen.contains(&start))
+                    .then(|| graph.search([start], |_, to| to != index).1)
+                    .inspect(|piece| seen.extend(piece)),
+            );
+        }
+        pieces.sort_by_cached_key(|piece| piece.iter().map(|&own| graph.hosts[own]).sum::<u32>());
+        let message = format!(
+            "if {} fails, it cuts off {} on other switches: {}",
+            collector.switch(switch),
+            counted(hosts as usize, "host"),
+            hosts_on(collector, &pieces[..pieces.len() - 1].concat()),
+        );
+        cuts_off(
             collector.add(
                 FindingKind::SinglePointOfFailure,
                 collector.key(whole(switch)),
                 vec![whole(switch)],
                 message,
-            );
-        }
+            ),
+            hosts as usize,
+        );
     }
 }

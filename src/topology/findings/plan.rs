@@ -154,11 +154,7 @@ impl PlanComparison<'_> {
         let wrong = cables(fabric).filter(|cable| {
             !is_right[fabric.slot(cable[0])] && cable.iter().all(|at| self.is_planned(at.switch))
         });
-        // The lower end comes first, so that the advice is to exchange cables at the spines.
-        let upwards = |[a, b]: [Position; 2]| {
-            if collector.level(a.switch) <= collector.level(b.switch) { [a, b] } else { [b, a] }
-        };
-        let surplus = wrong.map(|cable| Surplus(vec![upwards(cable)])).collect();
+        let surplus = wrong.map(|cable| Surplus(vec![collector.upwards(cable)])).collect();
         cabling::report(collector, explain(gaps, surplus), true);
     }
 
@@ -231,39 +227,20 @@ impl PlanComparison<'_> {
     fn misplaced(&self, collector: &mut Collector, host: EndpointId, home: &[Option<Option<Position>>]) {
         let fabric = collector.fabric;
         let (at, guid) = (fabric[host].position, fabric[host].port_guid);
-        let (kind, key, own, remark) = match home[host.index()] {
-            None if self.is_planned(at.switch) => {
-                (FindingKind::NewHost, guid.to_string(), None, "where the plan has no such host".to_owned())
-            }
-            Some(None) => (
-                FindingKind::MovedHost,
-                guid.to_string(),
-                None,
-                "but belongs on a switch that is missing".to_owned(),
-            ),
-            Some(Some(own)) if own != at => match host_at(fabric, own)
-                .filter(|other| home[other.index()] == Some(Some(at)))
-            {
-                Some(other) if other < host => return,
-                Some(other) => {
-                    let remark = format!(
-                        "and {} on {}; exchange the two plugs",
-                        collector.host(other),
-                        collector.port(own)
-                    );
-                    (FindingKind::SwappedCables, collector.key(at.min(own)).to_string(), Some(own), remark)
+        let (kind, remark) = match home[host.index()] {
+            None if self.is_planned(at.switch) => (FindingKind::NewHost, "where the plan has no such host"),
+            Some(None) => (FindingKind::MovedHost, "but belongs on a switch that is missing"),
+            Some(Some(own)) if own != at => {
+                let other = host_at(fabric, own).filter(|other| home[other.index()] == Some(Some(at)));
+                if other.is_none_or(|other| host < other) {
+                    report_moved(collector, host, own, other);
                 }
-                None => (
-                    FindingKind::MovedHost,
-                    guid.to_string(),
-                    Some(own),
-                    format!("but belongs on {}", collector.port(own)),
-                ),
-            },
+                return;
+            }
             _ => return,
         };
         let message = format!("{} is on {}, {remark}", collector.host(host), collector.port(at));
-        collector.add(kind, key, [at].into_iter().chain(own).collect(), message);
+        collector.add(kind, guid, vec![at], message);
     }
 
     fn rates(&self, collector: &mut Collector) {
@@ -279,4 +256,26 @@ impl PlanComparison<'_> {
             }
         }
     }
+}
+
+/// `other` is the host that it has changed places with, if any.
+pub(super) fn report_moved(
+    collector: &mut Collector,
+    host: EndpointId,
+    home: Position,
+    other: Option<EndpointId>,
+) {
+    let (at, guid) = (collector.fabric[host].position, collector.fabric[host].port_guid);
+    let (kind, key, remark) = match other {
+        Some(other) => (
+            FindingKind::SwappedCables,
+            collector.key(at.min(home)),
+            format!("and {} on {}; exchange the two plugs", collector.host(other), collector.port(home)),
+        ),
+        None => {
+            (FindingKind::MovedHost, guid.to_string(), format!("but belongs on {}", collector.port(home)))
+        }
+    };
+    let message = format!("{} is on {}, {remark}", collector.host(host), collector.port(at));
+    collector.add(kind, key, vec![at, home], message);
 }

@@ -1,7 +1,9 @@
-//! Servers whose adapters sit on the wrong rails.
+//! Servers whose adapters sit on the wrong rails, or that lack a rail.
 //!
 //! A description is a server's name and then the adapter's, as in `gpu012 mlx5_3`. On a
 //! rail-optimised fabric a leaf serves the same adapter of many servers; that adapter is its rail.
+
+use std::cmp::Reverse;
 
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -43,6 +45,63 @@ pub(super) fn mismatches(collector: &mut Collector) {
             if !wrong.is_empty() {
                 report(collector, server, &wrong, &rails);
             }
+        }
+    }
+}
+
+/// Reports the servers that have only some of the adapters which most of their kind have.
+pub(super) fn missing(collector: &mut Collector) {
+    let fabric: &Fabric = collector.fabric;
+    let named = fabric.hosts().filter_map(|host| {
+        let (server, adapter) = server_and_device(&fabric[host].name)?;
+        Some((server, ((adapter, fabric[host].port), host)))
+    });
+    let all = named
+        .into_group_map()
+        .into_iter()
+        .map(|(name, adapters)| Server { name, adapters: adapters.into_iter().sorted().collect() });
+    for similar in all.into_group_map_by(|server| family(server.name)).into_values() {
+        let rails = |server: &Server| {
+            server.adapters.iter().map(|&(rail, _)| (rail.0.to_owned(), rail.1)).collect_vec()
+        };
+        let usual: usize =
+            crate::topology::graph::mode(similar.iter().map(|server| server.adapters.len())).unwrap_or(0);
+        let full: Vec<&Server> = similar.iter().filter(|server| server.adapters.len() == usual).collect();
+        if 2 * full.len() <= similar.len() || full.len() < 2 {
+            continue;
+        }
+        let sets = full
+            .iter()
+            .map(|server| rails(server))
+            .counts()
+            .into_iter()
+            .sorted_by_key(|(set, count)| (Reverse(*count), set.clone()))
+            .collect_vec();
+        for server in similar.iter().filter(|server| server.adapters.len() < usual) {
+            let own = rails(server);
+            let Some((set, _)) = sets.iter().find(|(set, _)| own.iter().all(|rail| set.contains(rail)))
+            else {
+                continue;
+            };
+            let has_ports: bool = !set.iter().map(|rail| &rail.0).all_unique();
+            let name = |(adapter, port): &(String, Port)| {
+                if has_ports { format!("{} port {port}", one_line(adapter)) } else { one_line(adapter) }
+            };
+            let lacking: Vec<String> = set.iter().filter(|rail| !own.contains(rail)).map(name).collect();
+            let first: EndpointId = server.adapters[0].1;
+            let message = format!(
+                "server {} has {} of the {usual} adapter ports that most of its kind have: it lacks {}; its {} is on {}",
+                one_line(server.name),
+                own.len(),
+                listed(lacking.iter().cloned(), "and"),
+                name(&own[0]),
+                collector.port(fabric[first].position),
+            );
+            let positions = server.adapters.iter().map(|&(_, host)| fabric[host].position).collect();
+            let finding =
+                collector.add(FindingKind::MissingRail, fabric[first].port_guid, positions, message);
+            (finding.hosts, finding.impact, finding.extent) =
+                (own.len(), lacking.len() as f64, lacking.len() as u64);
         }
     }
 }
@@ -130,5 +189,6 @@ fn report(
         message += "; exchange the two cables at the server";
     }
     let positions = wrong.iter().map(|&host| fabric[host].position).collect();
-    collector.add(FindingKind::RailMismatch, fabric[wrong[0]].port_guid, positions, message);
+    collector.add(FindingKind::RailMismatch, fabric[wrong[0]].port_guid, positions, message).extent =
+        wrong.len() as u64;
 }

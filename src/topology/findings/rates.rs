@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::collector::{Collector, family};
 use super::{FindingKind, Severity};
-use crate::fabric::{Link, LinkRate, Peer, Position};
+use crate::fabric::{Link, LinkRate, Position};
 use crate::topology::Shape;
 
 /// How many cables run at each rate, in each set of peers.
@@ -106,21 +106,20 @@ pub(super) fn report<'s>(
     but: &str,
     wanted: LinkRate,
 ) -> &'s mut super::Finding {
-    let (far, positions) = match collector.fabric.cable(at).map(|cable| cable.peer) {
-        Some(Peer::Switch(far)) => (collector.port(far), vec![at.min(far), at.max(far)]),
-        Some(Peer::Endpoint(host)) => (collector.host(host), vec![at]),
-        None => (String::new(), vec![at]),
-    };
+    let (far, positions) = (collector.far_end(at), collector.ports_of_cable(at));
+    let percent: f64 = (100.0 * rate.gbps().0 / wanted.gbps().0).round_ties_even();
     let how = if rate.width < wanted.width { "narrower" } else { "slower" };
     let message = format!(
         "the cable from {} to {far} runs at {rate}, but {but}: it is {how}, with {:.0}% of the bandwidth",
         collector.port(at),
-        100.0 * rate.gbps().0 / wanted.gbps().0,
+        percent,
     );
-    collector.add(FindingKind::SlowLink, collector.key(positions[0]), positions, message)
+    let finding = collector.add(FindingKind::SlowLink, collector.key(positions[0]), positions, message);
+    finding.extent = 100 - percent as u64;
+    finding
 }
 
-/// The percentage in a message of `report`. The JSON of earlier runs has it nowhere else.
+/// The percentage in a message of `report`. JSON without `extent` has it nowhere else.
 pub(crate) fn stated_bandwidth(message: &str) -> Option<u32> {
     message.strip_suffix("% of the bandwidth")?.rsplit(' ').next()?.parse().ok()
 }

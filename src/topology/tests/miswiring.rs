@@ -20,9 +20,17 @@ struct Planted {
     alone: Fabric,
 }
 
+use crate::topology::Knowledge;
+
 fn found(fabric: &Fabric, plan: Option<&Fabric>) -> Vec<Finding> {
     let plan = plan.map(|fabric| CablingPlan { fabric: fabric.clone(), has_rates: true, is_preset: false });
-    examine(fabric, &Links::new(fabric), &shape(fabric), &[], plan.as_ref()).0
+    examine(
+        fabric,
+        &Links::new(fabric),
+        &shape(fabric),
+        Knowledge { plan: plan.as_ref(), ..Knowledge::default() },
+    )
+    .0
 }
 
 /// One to three faults, each on cables of its own: swapped, moved to a free port, pulled, or added.

@@ -1,0 +1,3 @@
+#![no_main]
+
+lanewright_fuzz::target!(cables);
