@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use crate::engine::Preset;
 use crate::error::Error;
 use crate::fabric::{Fabric, LinkRate};
-use crate::format::simulation::{read_flow_sizes, read_goal, read_messages, read_rank_map};
+use crate::format::simulation::{read_flow_sizes, read_goal, read_rank_map, read_trace};
 use crate::format::{
     self, ConfText, Lines, MIB, guid2lid, ibnetdiscover, node_name_map, opensm_conf, partitions, qos_policy,
 };
@@ -20,7 +20,7 @@ use crate::ops::{generate, preset};
 use crate::progress::SILENT;
 use crate::study::Scenario;
 use crate::topology::{self, Spec};
-use crate::traffic::{Bytes, Directory, Hosts, JobPattern, Pattern, Picos, Size};
+use crate::traffic::{Bytes, Directory, Hosts, JobPattern, Pattern, Picos, Size, TraceFormat};
 
 /// A ring of six switches, routed into `out`, in a folder that also holds the input.
 struct Site {
@@ -103,7 +103,12 @@ pub fn bundle(data: &[u8]) -> bool {
 pub fn sheets(data: &[u8]) -> bool {
     let (path, hosts) = (saved(data), SITE.fabric.hosts().collect::<Vec<_>>());
     let directory = Directory::new(&SITE.fabric, &hosts);
-    read_messages(&path).and_then(|trace| trace.place(&directory, hosts.len(), Some)).is_ok()
+    let reads = |format: TraceFormat| {
+        read_trace(&path, format).and_then(|trace| trace.place(&directory, hosts.len(), Some)).is_ok()
+    };
+    reads(TraceFormat::Sheet)
+        | reads(TraceFormat::Htsim)
+        | reads(TraceFormat::Hpcc)
         | crate::ops::jobs::from_flows(&SITE.fabric, &path, None).is_ok()
         | read_rank_map(&path, &directory).is_ok()
         | read_flow_sizes(&path).map(|sizes| [0.0, 0.5, 0.999].map(|share| sizes.quantile(share))).is_ok()

@@ -40,12 +40,15 @@
 mod cli;
 mod engine;
 mod error;
+// This and the other modules with such an attribute also hold what only commands use. The build with `cli`
+// finds their dead code.
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod fabric;
 mod floor;
+#[cfg_attr(not(feature = "cli"), allow(dead_code))]
 mod format;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-// These four also hold what only commands use. The build with `cli` finds their dead code.
 #[cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 mod ops;
 mod progress;

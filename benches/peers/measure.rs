@@ -64,7 +64,7 @@ impl Bench {
         judged["load"]["max_load"].as_u64().unwrap()
     }
 
-    fn once(&self, program: &str, arguments: &str) -> (Cost, Run) {
+    pub fn once(&self, program: &str, arguments: &str) -> (Cost, Run) {
         let mut command = self.0.command("time", &format!("-o cost -f '%U %S %M' {program} {arguments}"));
         let start = Instant::now();
         let run = Run::of(&mut command);

@@ -1,6 +1,7 @@
 //! The simulator's rate and memory.
 
 use crate::measure::{Bench, Cost};
+use crate::support::{self, Run, Scratch};
 use crate::{Row, TREE_1024, TREE_11664, Target};
 
 const MECHANISMS: [&str; 13] = [
@@ -25,23 +26,73 @@ fn routed(fabric: &str) -> Bench {
     bench
 }
 
-/// With the millions of packet hops per CPU second.
-fn uniform(bench: &Bench, options: &str) -> (Cost, f64) {
-    let cost = bench.ours(&format!("simulate out --traffic uniform --load 0.5 --json {options}"));
-    let rate = cost.json()["packet_hops"].as_f64().unwrap() / cost.cpu_seconds / 1e6;
-    (cost, rate)
+fn uniform(bench: &Bench, options: &str) -> Cost {
+    bench.ours(&format!("simulate out --traffic uniform --load 0.5 --json {options}"))
+}
+
+/// The last release, which is built from the repository's history.
+const RELEASE: &str = "a377b71";
+
+fn build_release() -> String {
+    let folder = support::target_folder().join(format!("release-{RELEASE}"));
+    let (place, project) = (support::quoted(&folder), support::project(""));
+    let script = format!(
+        "mkdir -p {place} && git -C {project} archive {RELEASE} | tar -x -C {place} && cd {place} && \
+         cargo build --release --locked --target-dir target"
+    );
+    Run::of(Scratch::new().command("sh", "-c").arg(script)).exits(0);
+    folder.join("target/release/lanewright").display().to_string()
+}
+
+/// Ours and the release's in turn, since a shared machine's speed drifts. Each is the run with the median time.
+fn beside_release(release: &str, fabric: &str, duration: &str) -> [Cost; 2] {
+    let bench = Bench::new(fabric);
+    Run::of(&mut bench.0.command(release, "route fabric.topo -o out --emit bundle")).exits(0);
+    let line = format!("simulate out --traffic uniform --load 0.5 --json --duration {duration}");
+    let mut costs: [Vec<Cost>; 2] = Default::default();
+    for _ in 0..7 {
+        costs
+            .iter_mut()
+            .zip([support::BINARY, release])
+            .for_each(|(own, program)| own.push(bench.once(&support::quoted(program.as_ref()), &line).0));
+    }
+    costs.map(|mut own| {
+        own.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        own.swap_remove(3)
+    })
 }
 
 pub fn scaling() -> Vec<Row> {
-    let (small, small_rate) = uniform(&routed(TREE_1024), "--duration 1ms");
-    let (large, large_rate) = uniform(&routed(TREE_11664), "--duration 200us");
-    let row = |job, cost, result, target| Row::new(job, cost, String::new(), result, target);
-    let rate = (small_rate, " million packet hops per CPU second");
-    let share = (large_rate / small_rate, "× that rate");
+    let release: String = build_release();
+    let (small, large) =
+        (beside_release(&release, TREE_1024, "1ms"), beside_release(&release, TREE_11664, "500us"));
+    let hops = |cost: &Cost| cost.json()["packet_hops"].as_f64().unwrap() / 1e6;
+    let [per_cpu, old_per_cpu] = small.each_ref().map(|cost| hops(cost) / cost.cpu_seconds);
+    let [per_wall, old_per_wall] = large.each_ref().map(|cost| hops(cost) / cost.seconds);
+    let row = |job, [ours, old]: &[Cost; 2], result, target| {
+        Row::new(job, ours, format!("{RELEASE}: {old}"), result, target)
+    };
     vec![
-        row("Simulate a fat-tree, 1,024 hosts, for 1 ms", &small, rate, Target::AtLeast(3.0)),
-        row("The same", &small, (small.peak_bytes / 1e6, " MB"), Target::AtMost(32.0)),
-        row("Simulate a fat-tree, 11,664 hosts, for 0.2 ms", &large, share, Target::AtLeast(0.5)),
+        row(
+            "Simulate a fat-tree, 1,024 hosts, for 1 ms",
+            &small,
+            (per_cpu, " million packet hops per CPU second"),
+            Target::AtLeast(3.0),
+        ),
+        row("The same", &small, (per_cpu / old_per_cpu, "× the hops per CPU second"), Target::AtLeast(1.0)),
+        row("The same", &small, (small[0].peak_bytes / 1e6, " MB"), Target::AtMost(32.0)),
+        row(
+            "Simulate a fat-tree, 11,664 hosts, for 0.5 ms",
+            &large,
+            (per_wall / old_per_wall, "× the hops per second"),
+            Target::AtLeast(2.5),
+        ),
+        row(
+            "The same",
+            &large,
+            (large[0].peak_bytes / large[1].peak_bytes, "× the memory"),
+            Target::AtMost(2.0),
+        ),
     ]
 }
 
@@ -58,8 +109,8 @@ pub fn mechanisms() -> Vec<Row> {
     let bench = routed(TREE_1024);
     let row = |flags: &str| {
         // Anew for each, since a shared machine's speed drifts within minutes.
-        let plain = uniform(&bench, "--duration 300us").0;
-        let cost = uniform(&bench, &format!("--duration 300us {flags}")).0;
+        let plain = uniform(&bench, "--duration 300us");
+        let cost = uniform(&bench, &format!("--duration 300us {flags}"));
         // Not a rate of packet hops, which would count a mechanism's control packets as work done.
         let ratio = (cost.cpu_seconds / plain.cpu_seconds, "× the CPU time");
         Row::new(

@@ -12,7 +12,8 @@ use crate::ops::summary::SCHEMA;
 use crate::report::plot::Svg;
 use crate::report::simulation::ComparisonView;
 use crate::site::folder;
-use crate::study::{Chart, Comparison, Run, Runner, SCENARIOS, Scenario, read_charts};
+use crate::study::{Chart, Comparison, Raw, Run, Runner, SCENARIOS, Scenario, read_charts};
+use crate::traffic::Picos;
 
 /// The flags that pick one mechanism by name.
 const MECHANISMS: [&str; 4] = ["cc", "adaptive", "detector", "isolation"];
@@ -39,12 +40,27 @@ pub(super) struct Args {
     /// Write JSON, CSV tables and SVG plots into this folder
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
+    /// With -o: also write each message's times, or each rank's finish, as CSV
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', requires = "output")]
+    raw: Vec<RawSheet>,
+    /// With -o: also write the queue at SWITCH:PORT, or at all ports of SWITCH, over time; may be repeated
+    #[arg(long, value_name = "PORT", requires = "output")]
+    queue: Vec<String>,
+    /// How often to sample those queues
+    #[arg(long, value_name = "TIME", default_value = "1us", requires = "queue")]
+    queue_interval: Picos,
     /// Write the settings of `--cc ib` as OpenSM's cc_* options
     #[arg(long, value_name = "FILE")]
     opensm_cc: Option<PathBuf>,
     /// List the built-in scenarios, or print the one that is named
     #[arg(long)]
     list: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum RawSheet {
+    Messages,
+    Ranks,
 }
 
 /// The flags that stand for keys of a scenario.
@@ -61,8 +77,9 @@ pub(super) struct Keys {
     path_sl: Option<String>,
     /// uniform (default), shift:N, permutation, adversarial, bit-complement, bit-reverse, shuffle,
     /// transpose, tornado, next-group, hotspot:FRACTION[:DESTINATIONS], incast:SOURCES, all-to-all,
-    /// ring-allreduce, tree-allreduce, halo2d[:XxY], halo3d[:XxYxZ], trace:FILE, goal:FILE,
-    /// random-access, histogram, c1 to c5
+    /// concurrent-all-to-all, all-gather, reduce-scatter, ring-allreduce[:RINGS], tree-allreduce[:CHUNKS],
+    /// halo2d[:XxY], halo3d[:XxYxZ], a training job such as tp=8,dp=4,pp=2,ep=4, jobs[:DIR], trace:FILE,
+    /// htsim:FILE, hpcc:FILE, goal:FILE, random-access, histogram, c1 to c5
     #[arg(long, value_name = "PATTERN")]
     traffic: Option<String>,
     /// The share of line rate that each host offers, from 0 to 1 [default: 0.5]
@@ -89,7 +106,7 @@ pub(super) struct Keys {
     /// Congestion control: none, ib, dcqcn, timely, hpcc, recc, srp, smsrp, lhrp or hybrid
     #[arg(long, value_name = "NAME")]
     cc: Option<String>,
-    /// Routing among the ports that lead to a destination: none, free, restricted or oblivious
+    /// Routing among several ports: none, free, restricted, oblivious, minimal, valiant or ugal
     #[arg(long, value_name = "MODE")]
     adaptive: Option<String>,
     /// How switches find the packets that cause congestion: none, fecn, red, threshold or ecp
@@ -171,6 +188,20 @@ fn is_toml(path: &Path) -> bool {
 }
 
 impl Args {
+    fn raw(&self) -> Result<Option<Raw>> {
+        Error::check_range("--queue-interval", self.queue_interval, Picos::ns(1)..=Picos::LIMIT)?;
+        let [messages, ranks] = [RawSheet::Messages, RawSheet::Ranks].map(|sheet| self.raw.contains(&sheet));
+        let folder: Option<PathBuf> =
+            self.output.clone().filter(|_| messages || ranks || !self.queue.is_empty());
+        Ok(folder.map(|folder| Raw {
+            folder,
+            messages,
+            ranks,
+            queues: self.queue.clone(),
+            interval: self.queue_interval,
+        }))
+    }
+
     pub fn run(self, console: &Console) -> Result<Answer> {
         let Some(input) = self.input.as_deref().filter(|_| !self.list) else {
             return built_in::list(&SCENARIOS, self.input.as_deref(), console);
@@ -184,7 +215,11 @@ impl Args {
             ));
         }
         self.output.iter().for_each(|folder| destination::beside_routing(folder, console));
-        let runner = Runner::new(&study, &study.trials(), &progress)?;
+        let mut runner = Runner::new(&study, &study.trials(), &progress)?;
+        runner.raw = self.raw()?;
+        for file in runner.raw.iter().flat_map(Raw::files) {
+            destination::file(Some(&file), study.runs.iter().flat_map(Run::inputs), console)?;
+        }
         let options = options_file.map(|_| runner.opensm_options()).transpose()?;
         self.output.as_deref().map(format::make_folder).transpose()?;
         let comparison = runner.compare(&progress)?;

@@ -16,6 +16,7 @@ mod detour;
 mod dragonfly;
 mod fat_tree;
 mod general;
+mod hop_choices;
 mod hyperx;
 mod interface;
 mod jobs;
@@ -36,6 +37,7 @@ mod traffic_matrix;
 mod tuning;
 mod up_down;
 
+pub(crate) use hop_choices::hop_choices;
 pub(crate) use jobs::fit_jobs;
 pub use preset::Preset;
 pub(crate) use preset::{Ceiling, Scheme};

@@ -88,6 +88,11 @@ impl Endpoint {
     pub fn is_host(&self) -> bool {
         self.kind == EndpointKind::Host
     }
+
+    /// What tells it from the other adapter ports of its server.
+    pub fn rail(&self) -> (Option<&str>, Port) {
+        (server_and_device(&self.name).map(|(_, device)| device), self.port)
+    }
 }
 
 /// A cable, seen from a switch port.

@@ -43,7 +43,6 @@ pub(crate) use guid_index::GuidIndex;
 pub(crate) use input::{Lines, MIB, Spooled, read_text};
 use names::quoted_name;
 pub(crate) use names::{host_name, plain_name};
-#[cfg(feature = "cli")]
 pub(crate) use output::save;
 pub(crate) use output::{make_folder, save_bytes};
 pub(crate) use unfinished::Unfinished;

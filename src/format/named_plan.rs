@@ -12,6 +12,8 @@ use crate::fabric::{NamedCable, NamedEnd, Speed};
 const LIMIT: u64 = 64 * MIB;
 /// A plan shows its kind within this many lines, comments included.
 const LOOKAHEAD: usize = 200;
+/// Parts of the link types that are no cables of the fabric. A row of any other type is taken for one.
+const OTHER_CABLES: [&str; 6] = ["power", "manage", "mgmt", "eth", "console", "serial"];
 const NDT_COLUMNS: [&str; 4] = ["startdevice", "startport", "enddevice", "endport"];
 
 /// `None` if the file is of neither kind.
@@ -101,8 +103,10 @@ fn read_ndt(path: &Path) -> Result<Vec<NamedCable>> {
             continue;
         }
         let Some((places, kind)) = columns else { continue };
-        // Plans also list power and management cables.
-        if kind.and_then(|kind| row.get(kind)).is_some_and(|kind| !"data".starts_with(&kind.to_lowercase())) {
+        if kind
+            .and_then(|kind| row.get(kind))
+            .is_some_and(|kind| OTHER_CABLES.iter().any(|other| kind.to_lowercase().contains(other)))
+        {
             continue;
         }
         let [device, port, far_device, far_port] = places.map(|place| row.get(place).unwrap_or_default());

@@ -38,8 +38,17 @@ pub(crate) struct Step {
 pub(crate) fn trace(routed: &RoutedFabric, source: &str, destination: &str) -> Result<Trace> {
     let (RoutedFabric { fabric, routing }, mut notes) = (routed, Vec::<String>::new());
     let labels = Labels::new(fabric);
-    let ((source, _), (target, lid)) =
-        (find(fabric, source, &mut notes)?, find(fabric, destination, &mut notes)?);
+    let mut present = |text: &str| {
+        find(fabric, text, &mut notes).map_err(|error| {
+            match find(&routed.baseline().fabric, text, &mut Vec::new()) {
+                Ok(_) => Error::Unmatched {
+                    message: format!("{text:?} is in the baseline, but absent from the fabric now"),
+                },
+                Err(_) => error,
+            }
+        })
+    };
+    let ((source, _), (target, lid)) = (present(source)?, present(destination)?);
     let route = Routes::new(routed).trace(fabric.port_guid(source), lid).ok_or(Error::NoHosts)?;
     let rate = |at: Position| fabric.cable(at).and_then(|cable| cable.rate);
     let step = |node: Node, in_port: Option<Port>, out_port: Port, vl: u8, at: Position| Step {

@@ -79,6 +79,7 @@ fn details(f: &mut Formatter<'_>, run: &Outcome) -> fmt::Result {
         "counters",
         counters.map(|(name, _)| vec![name.clone(), number(&format!("counters.{name}"))]).collect(),
     )?;
+    entries(&summary["events"]).try_for_each(|own| event(f, own))?;
     entries(&summary["congestion_trees"]).take(SHOWN).try_for_each(|tree| congestion_tree(f, tree))?;
     let link = |link: &Value| {
         let name = format!("{} port {} -> {}", text(&link["from"]), link["port"], text(&link["to"]));
@@ -93,10 +94,11 @@ fn details(f: &mut Formatter<'_>, run: &Outcome) -> fmt::Result {
 
 /// A column for each class, and a row for each figure that any of them has.
 fn classes(f: &mut Formatter<'_>, run: &Outcome, summary: &Value) -> fmt::Result {
-    const FIGURES: [(&str, &str); 18] = [
+    const FIGURES: [(&str, &str); 20] = [
         ("offered", "offered"),
         ("throughput", "throughput"),
         ("Gb/s per source", "throughput_gbps"),
+        ("goodput per source (Gb/s)", "goodput_gbps"),
         ("fairness (Jain)", "fairness"),
         ("packet latency, mean (ns)", "latency_ns.mean"),
         ("packet latency, p99 (ns)", "latency_ns.p99"),
@@ -108,6 +110,7 @@ fn classes(f: &mut Formatter<'_>, run: &Outcome, summary: &Value) -> fmt::Result
         ("slowdown, p99", "slowdown.p99"),
         ("elapsed (ns)", "elapsed_ns"),
         ("iteration (ns)", "iteration_ns"),
+        ("share spent waiting", "waiting_share"),
         ("injection groups", "groups"),
         ("operations per us and rank", "operations.per_us"),
         ("operation latency, mean (ns)", "operations.latency_ns.mean"),
@@ -127,6 +130,20 @@ fn classes(f: &mut Formatter<'_>, run: &Outcome, summary: &Value) -> fmt::Result
             .then(|| [(*title).to_owned()].into_iter().chain(cells.into_iter().map(estimate)).collect())
     });
     columns(f, "", [header].into_iter().chain(rows).collect())
+}
+
+fn event(f: &mut Formatter<'_>, event: &Value) -> fmt::Result {
+    let time = |field: &str| event[field].as_f64().map(duration);
+    let after = |field: &str| time(field).map_or("not within the run".into(), |time| format!("after {time}"));
+    writeln!(f, "\nat {}: {}", time("at_ns").unwrap_or_default(), text(&event["what"]))?;
+    writeln!(
+        f,
+        "  repaired {}, in {} stage(s); recovered {}",
+        after("repair_ns"),
+        event["stages"],
+        after("recovery_ns")
+    )?;
+    writeln!(f, "  packets: {} lost, {} in a loop", event["lost_packets"], event["looped_packets"])
 }
 
 fn congestion_tree(f: &mut Formatter<'_>, tree: &Value) -> fmt::Result {

@@ -3,6 +3,7 @@
 mod adaptive;
 mod by_guid;
 mod derivation;
+mod hop_choices;
 mod jobs;
 mod lanes;
 mod lft;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 pub(crate) use adaptive::AdaptiveTable;
 pub(crate) use derivation::{Derivation, Part, State};
+pub(crate) use hop_choices::{Detours, HopChoices};
 pub(crate) use jobs::{Entry, Flow, Job, JobFlows, Phase, Ranks};
 pub(crate) use lanes::{Arbitration, Lanes, ReservedLane};
 pub(crate) use lft::{Lft, arrivals};

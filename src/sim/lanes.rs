@@ -60,6 +60,33 @@ impl LanePlan {
         Ok(Lane(first))
     }
 
+    /// Gives each of the routing's lanes so many further VLs, with its weights. Returns the first of all.
+    pub fn add_own_vls(&mut self, count: u8) -> Result<Vl> {
+        let (first, lanes) = (self.vls, self.vls.div_ceil(self.width));
+        if usize::from(first) + usize::from(lanes) * usize::from(count) > Vl::DROP.0.into() {
+            return Err(Error::Refused(format!(
+                "adaptive routes need {count} VLs for each of {lanes} lane(s), beside the routing's {first}, but data VLs \
+                 end at 14; route with fewer queues or VLs"
+            )));
+        }
+        for table in [&mut self.tables.high, &mut self.tables.low] {
+            let leading = table.iter().filter(|entry| entry.0.0 < first && entry.0.0 % self.width == 0);
+            let copies = leading.flat_map(|&(vl, weight)| {
+                let own: u8 = first + vl.0 / self.width * count;
+                (own..own + count).map(move |vl| (Vl(vl), weight))
+            });
+            let copies: Vec<(Vl, u8)> = copies.collect();
+            table.extend(copies);
+        }
+        self.vls += lanes * count;
+        Ok(Vl(first))
+    }
+
+    /// The number of the routing's lane that holds one of its VLs.
+    pub fn lane_of(&self, routed: Vl) -> u8 {
+        routed.0 / self.width
+    }
+
     /// `VL 2`, or `VLs 2 to 3`.
     pub fn describe(&self, lane: Lane) -> String {
         match self.width {

@@ -70,6 +70,15 @@ pub(super) enum End {
     Bridge,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    Fabric,
+    /// In the fabric, between the two partitions of a run.
+    Border,
+    /// Inside a node, where the fabric's mechanisms do not act.
+    Node,
+}
+
 /// All that a hop touches of a link, in one cache line.
 #[derive(Clone, Copy, Debug)]
 #[repr(align(64))]
@@ -99,8 +108,7 @@ pub(super) struct Link {
     pub slowness: u8,
     /// Whether sending uses up credits. PFC replaces them in the fabric, but not in a node or towards it.
     pub spends: bool,
-    /// Whether it lies inside a node, where the fabric's mechanisms do not act.
-    pub in_node: bool,
+    pub place: Place,
 }
 
 const _: () = assert!(size_of::<Link>() == 64);
@@ -123,13 +131,18 @@ impl Link {
             far_ports: 0,
             slowness: 0,
             spends: true,
-            in_node: false,
+            place: Place::Fabric,
         }
     }
 
     #[inline]
     pub fn delay(&self) -> Picos {
         Picos(self.delay.into())
+    }
+
+    #[inline]
+    pub fn in_node(&self) -> bool {
+        self.place == Place::Node
     }
 
     /// Whether a link of the fabric leads to an adapter.
@@ -243,7 +256,7 @@ impl Wiring {
             }
         }
         wiring.plug_hosts(fabric, settings);
-        wiring.rank_paces();
+        wiring.rank_paces([]);
         wiring
     }
 
@@ -274,15 +287,20 @@ impl Wiring {
     pub fn use_pauses(&mut self) {
         for id in (0..self.links.len()).map(LinkId::new) {
             let link = &mut self.links[id];
-            link.spends = link.in_node || link.end == End::Bridge;
+            link.spends = link.in_node() || link.end == End::Bridge;
         }
     }
 
-    pub fn rank_paces(&mut self) {
-        self.paces = self.links.iter().map(|(_, link)| link.pace).unique().sorted().collect();
+    /// `later` has those that links may take during the run.
+    pub fn rank_paces(&mut self, later: impl IntoIterator<Item = Pace>) {
+        self.paces = self.links.iter().map(|(_, link)| link.pace).chain(later).unique().sorted().collect();
         for id in (0..self.links.len()).map(LinkId::new) {
-            self.links[id].slowness = self.paces.partition_point(|&pace| pace < self.links[id].pace) as u8;
+            self.links[id].slowness = self.slowness(self.links[id].pace);
         }
+    }
+
+    pub fn slowness(&self, pace: Pace) -> u8 {
+        self.paces.partition_point(|&own| own < pace) as u8
     }
 
     /// The links that are one direction of a cable.

@@ -4,11 +4,11 @@
 //!
 //! | Part | Modules |
 //! |---|---|
-//! | Ids, units and limits | `table`, `units`, `limits`, `source` |
+//! | Ids, units and limits | `table`, `units`, `limits`, `source`, `record`, `timeline` |
 //! | What the fabric is made of | `packet`, `link`, `arbiter`, `lanes`, `node` |
 //! | What a mechanism is told, and what it may decide | `slots` |
 //! | The mechanisms | `mechanisms` |
-//! | The configuration of a run | `settings`, `selection`, `model` |
+//! | The configuration of a run | `settings`, `selection`, `split`, `model` |
 //! | The state of a run | `network` |
 //! | Measuring | `results` |
 //! | The event loop and the devices | `kernel` |
@@ -24,19 +24,23 @@ mod model;
 mod network;
 mod node;
 mod packet;
+pub(crate) mod record;
 pub(crate) mod results;
 mod selection;
 pub(crate) mod settings;
 pub(crate) mod slots;
 mod source;
+mod split;
 mod table;
 #[cfg(test)]
 mod tests;
+pub(crate) mod timeline;
 mod units;
 pub(crate) mod workload;
 
+pub(crate) use kernel::Options;
 pub(crate) use mechanisms::custom::Custom;
-pub(crate) use model::Model;
+pub(crate) use model::{Inputs, Model};
 pub(crate) use results::Results;
 pub(crate) use settings::Settings;
 pub(crate) use source::{Class, Message, Outbox, Rank, Terminals, Workload, WorkloadOutline};

@@ -5,18 +5,20 @@ use itertools::Itertools;
 use super::arbiter::Arbiter;
 use super::lanes::LanePlan;
 use super::limits::MAX_BUFFER;
-use super::link::{End, Wiring};
+use super::link::{End, Pace, Wiring};
 use super::mechanisms::{credits::Credits, pfc::Pfc};
 use super::node::Nodes;
 use super::packet::{BLOCK, CONTROL_BYTES, blocks};
 use super::selection::Selection;
 use super::settings::{FlowControl, NONE, Paths, Queues};
 use super::slots::{self, Rng, Scale, Setup, Slots};
+use super::split::{self, Split};
 use super::table::{Id, LinkId};
+use super::timeline::Incident;
 use super::{Bytes, Class, Picos, Rank, Settings, Terminals, WorkloadOutline};
 use crate::error::{Error, Result};
 use crate::fabric::{EndpointId, Fabric, Gbps, Lid, Node, Position};
-use crate::routing::{PortSets, Routing, Sl, Sl2Vl, Vl};
+use crate::routing::{HopChoices, PortSets, Routing, Sl, Sl2Vl, Vl};
 
 const DEFAULT_BUFFER: u64 = 128 << 10;
 
@@ -24,8 +26,10 @@ const DEFAULT_BUFFER: u64 = 128 << 10;
 pub(crate) struct Model<'a> {
     pub(super) fabric: &'a Fabric,
     pub(super) routing: &'a Routing,
-    /// The adapters of each server that has several, in the server's own order.
     pub(super) servers: &'a [Vec<EndpointId>],
+    pub(super) incidents: &'a [Incident],
+    choices: Option<&'a HopChoices>,
+    pub(super) split: Option<Split>,
     pub(super) settings: Settings,
     /// What each data packet in the fabric carries besides its payload.
     pub(super) header: Bytes,
@@ -44,6 +48,25 @@ pub(crate) struct Model<'a> {
     served: u16,
 }
 
+/// The network of a run.
+#[derive(Clone, Copy)]
+pub(crate) struct Inputs<'a> {
+    pub fabric: &'a Fabric,
+    pub routing: &'a Routing,
+    /// The adapters of each server that has several, in the server's own order.
+    pub servers: &'a [Vec<EndpointId>],
+    /// What `Settings::detours` asks for. The verifier must have proved them.
+    pub choices: Option<&'a HopChoices>,
+    /// What becomes of `Settings::events`.
+    pub incidents: &'a [Incident],
+}
+
+impl<'a> Inputs<'a> {
+    pub fn new(fabric: &'a Fabric, routing: &'a Routing, servers: &'a [Vec<EndpointId>]) -> Inputs<'a> {
+        Inputs { fabric, routing, servers, choices: None, incidents: &[] }
+    }
+}
+
 /// When measuring starts and ends.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Window {
@@ -54,19 +77,15 @@ pub(super) struct Window {
 
 impl<'a> Model<'a> {
     /// Refuses impossible settings by name.
-    pub fn new(
-        fabric: &'a Fabric,
-        routing: &'a Routing,
-        servers: &'a [Vec<EndpointId>],
-        settings: &Settings,
-    ) -> Result<Model<'a>> {
+    pub fn new(inputs: Inputs<'a>, settings: &Settings) -> Result<Model<'a>> {
+        let Inputs { fabric, routing, servers, choices, incidents } = inputs;
         settings.check()?;
         if routing.structure.host_order.is_empty() {
             return Err(Error::Refused("the fabric has no host, so there is nothing to simulate".into()));
         }
         let mut notes = Vec::new();
         let mut lanes = LanePlan::new(routing, settings.arbitration.as_ref());
-        let selection = Selection::new(fabric, routing, settings, &mut lanes, &mut notes)?;
+        let selection = Selection::new(fabric, routing, choices, settings, &mut lanes, &mut notes)?;
         let mut wiring = Wiring::new(fabric, routing, &settings.link);
         let header = Bytes(settings.link.header.0 + selection.header().0);
         let nodes = settings.node.as_ref().map(|node| {
@@ -74,6 +93,11 @@ impl<'a> Model<'a> {
             Nodes::new(node, &adapters, (settings.link.mtu, header), &mut wiring, &mut notes)
         });
         let nodes = nodes.transpose()?;
+        if !incidents.is_empty() {
+            wiring.rank_paces(
+                incidents.iter().flat_map(|incident| &incident.slow).map(|slow| Pace::of(slow.1)),
+            );
+        }
         if selection.flow_control == FlowControl::Pfc {
             wiring.use_pauses();
         }
@@ -108,6 +132,9 @@ impl<'a> Model<'a> {
             fabric,
             routing,
             servers,
+            incidents,
+            choices,
+            split: None,
             header,
             settings: settings.clone(),
             lids: terminals.hosts.iter().map(|&host| fabric[host].lid).collect(),
@@ -122,13 +149,23 @@ impl<'a> Model<'a> {
             arbiter,
             notes,
         };
-        let ranks = (0..model.terminals.count() as u32).map(Rank);
+        let ranks = model.ranks();
         model.line_rates =
             ranks.map(|rank| model.wiring.links[model.adapter_link(rank)].pace.rate()).collect();
         model.scale = model.measure()?;
         settings.ecn.check_on(&model.scale)?;
         settings.pfc.check(&model.setup())?;
+        if routing.structure.host_order.len() >= split::LEAST_HOSTS {
+            model.split_in_two();
+        }
         Ok(model)
+    }
+
+    /// It depends on the fabric and the settings alone, so that the number of threads changes no result.
+    pub(super) fn split_in_two(&mut self) {
+        if self.selection.can_split() && self.nodes.is_none() && self.incidents.is_empty() {
+            self.split = Split::new(self.fabric, self.routing, &mut self.wiring);
+        }
     }
 
     /// The settings of InfiniBand congestion control as names and values for OpenSM's options file.
@@ -155,6 +192,7 @@ impl<'a> Model<'a> {
             served: self.served,
             scale: self.scale,
             port_sets: self.port_sets(),
+            hop_choices: self.choices.zip(self.selection.choice_vl),
             is_adaptive: self.selection.adaptive.name != NONE,
             isolation_lane: self.selection.isolation_lane,
             speculative_lane: self.selection.speculative_lane,
@@ -249,7 +287,10 @@ impl<'a> Model<'a> {
             round_trip: self.longest_round_trip(packet),
             hosts: paces.len(),
             crossbar_share: (65_536.0 / speedup) as u64,
-            sparsest_block: if self.nodes.is_none() && self.selection.credits_only_gate() {
+            sparsest_block: if self.nodes.is_none()
+                && self.incidents.is_empty()
+                && self.selection.credits_only_gate()
+            {
                 link.header.0.min(32) as u32
             } else {
                 0
@@ -281,7 +322,7 @@ impl<'a> Model<'a> {
 
     /// The bytes per VL at a link's far end.
     pub(super) fn buffer(&self, link: LinkId) -> u32 {
-        let nodes = self.nodes.as_ref().filter(|_| self.wiring.links[link].in_node);
+        let nodes = self.nodes.as_ref().filter(|_| self.wiring.links[link].in_node());
         nodes.map_or(self.scale.buffer, |nodes| nodes.buffer.0 as u32)
     }
 
@@ -355,7 +396,11 @@ impl<'a> Model<'a> {
         if self.nodes.is_some() { Vl(0) } else { self.host_vl(rank, sl) }
     }
 
-    pub(super) fn rank_label(&self, rank: Rank) -> String {
+    pub fn ranks(&self) -> impl Iterator<Item = Rank> + use<> {
+        (0..self.terminals.count() as u32).map(Rank)
+    }
+
+    pub fn rank_label(&self, rank: Rank) -> String {
         let host = self.wiring.label(self.fabric, Node::Endpoint(self.terminals.hosts[rank.index()]));
         match &self.nodes {
             Some(nodes) => format!("{host} accelerator {}", rank.0 % nodes.accelerators),

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::limits::{MAX_BUFFER, MAX_DELAY, RATES, choice, within};
-use super::link::{End, Link, Wiring};
+use super::link::{End, Link, Place, Wiring};
 use super::packet::blocks;
 use super::table::LinkId;
 use super::{Bytes, Picos, Rank};
@@ -172,7 +172,7 @@ impl Nodes {
         for (node, adapters) in adapters_by_node.iter().enumerate() {
             nodes.wire(node, adapters, (rate, settings.adapter_rate), wiring);
         }
-        wiring.rank_paces();
+        wiring.rank_paces([]);
         Ok(nodes)
     }
 
@@ -187,7 +187,7 @@ impl Nodes {
         let accelerators = self.accelerators as usize;
         let add = |wiring: &mut Wiring, link| {
             wiring.reverse.insert(LinkId::NONE);
-            wiring.links.insert(Link { in_node: true, ..link })
+            wiring.links.insert(Link { place: Place::Node, ..link })
         };
         let onward = add(wiring, Link::new(End::Nothing, 0, rate, LINK_DELAY));
         for place in 0..accelerators {

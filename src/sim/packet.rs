@@ -56,6 +56,10 @@ pub(super) enum Payload {
         packet: PacketId,
         granted: Option<Picos>,
     },
+    /// The destination has discarded a packet, because it still waits for the one with this sequence number.
+    SequenceError {
+        expected: u32,
+    },
 }
 
 impl Payload {
@@ -74,6 +78,7 @@ pub(crate) struct Packets {
     pub injected: u64,
     pub delivered: u64,
     pub in_flight: u64,
+    /// Dropped by a switch, lost in a failure, or discarded for being out of order. Each is sent again.
     pub dropped: u64,
     /// Delivered after a later packet of the same flow.
     pub out_of_order: u64,

@@ -3,11 +3,11 @@
 use super::Bytes;
 use super::lanes::{LanePlan, Service};
 use super::packet::Lane;
-use super::settings::{FlowControl, NONE, Paths, Settings};
+use super::settings::{FlowControl, NONE, Paths, Reordering, Settings};
 use super::slots::{Mechanism, Needs, Offer, Role};
 use crate::error::{Error, Result};
 use crate::fabric::Fabric;
-use crate::routing::{PortSets, Restriction, Routing};
+use crate::routing::{HopChoices, PortSets, Restriction, Routing, Vl};
 
 /// For each role, the offer that is in use. Where there is none, it is called `none` and needs nothing.
 pub(super) struct Selection {
@@ -21,6 +21,8 @@ pub(super) struct Selection {
     pub isolation_lane: Option<Lane>,
     pub speculative_lane: Option<Lane>,
     pub port_sets: Option<PortSets>,
+    /// The first VL of the routes that `HopChoices` allow.
+    pub choice_vl: Option<Vl>,
 }
 
 impl Selection {
@@ -28,6 +30,7 @@ impl Selection {
     pub fn new(
         fabric: &Fabric,
         routing: &Routing,
+        choices: Option<&HopChoices>,
         settings: &Settings,
         lanes: &mut LanePlan,
         notes: &mut Vec<String>,
@@ -47,6 +50,7 @@ impl Selection {
             isolation_lane: None,
             speculative_lane: None,
             port_sets: None,
+            choice_vl: None,
         };
         if let Some(reason) = selection.conflict(settings) {
             return Err(Error::Refused(reason));
@@ -60,6 +64,13 @@ impl Selection {
         }
         if settings.flow_control.is_none() && cc.needs.pfc {
             notes.push(format!("cc {name} turns on PFC in the place of credits"));
+        }
+        if let Some(HopChoices { vls, .. }) = choices {
+            selection.choice_vl = Some(lanes.add_own_vls(*vls)?);
+            let name: &str = selection.adaptive.name;
+            notes.push(format!(
+                "adaptive {name} has routes of its own on {vls} VL(s), which stock OpenSM cannot deploy"
+            ));
         }
         selection.add_lanes(settings, lanes, notes)?;
         selection.add_port_sets(fabric, routing, settings, notes)?;
@@ -80,6 +91,11 @@ impl Selection {
         let (needs, [cc, detector, isolation]) =
             (self.cc.needs, [self.cc.name, self.detector.name, self.isolation.name]);
         let sprays = self.adaptive.name != NONE || settings.adapter.paths == Paths::Packet;
+        let (adaptive, has_events) = (self.adaptive.name, !settings.events.is_empty());
+        let resends: Option<&str> = match settings.adapter.reordering {
+            Some(Reordering::GoBackN) => Some("adapter.reordering go-back-n"),
+            _ => has_events.then_some("an event"),
+        };
         Some(match () {
             _ if needs.detector.is_some() && detector == NONE => {
                 format!("cc {cc} acts on marks, so it needs a detector")
@@ -99,6 +115,18 @@ impl Selection {
             }
             _ if needs.speculative_lane && isolation != NONE => {
                 format!("cc {cc} and isolation {isolation} would both decide a packet's lane; choose one")
+            }
+            _ if self.adaptive.needs.hop_choices.is_some() && (needs.speculative_lane || isolation != NONE) => {
+                format!("adaptive {adaptive} sets each packet's VL, as isolation and reservations do; choose one")
+            }
+            _ if has_events && (adaptive != NONE || isolation != NONE) => {
+                "events do not work with adaptive routing or isolation: a repair's stages are proved for the tables alone".into()
+            }
+            _ if resends.is_some() && needs.speculative_lane => {
+                format!("{} and cc {cc} would both have packets sent again; choose one", resends?)
+            }
+            _ if resends.is_some() && settings.node.is_some() => {
+                format!("{} does not work with [node], whose adapters keep no packet to send again", resends?)
             }
             _ => return None,
         })
@@ -167,12 +195,19 @@ impl Selection {
 
     /// Whether links use credits, and nothing reads how many are left but to send.
     pub fn credits_only_gate(&self) -> bool {
-        self.flow_control == FlowControl::Credits && self.port_sets.is_none()
+        self.flow_control == FlowControl::Credits && self.port_sets.is_none() && self.choice_vl.is_none()
     }
 
     /// Whether packets follow the tables over links with credits, and nothing else acts on them.
     pub fn is_plain(&self) -> bool {
         self.cc.name == NONE && self.isolation.name == NONE && self.credits_only_gate()
+    }
+
+    /// Whether switches keep nothing by packet or by flow, and so can run apart from the adapters.
+    pub fn can_split(&self) -> bool {
+        [self.detector.name, self.isolation.name] == [NONE; 2]
+            && self.flow_control == FlowControl::Credits
+            && (self.speculative_lane, self.choice_vl, self.cc.needs.telemetry) == (None, None, None)
     }
 
     /// What the mechanisms add to each data packet's headers.

@@ -4,14 +4,15 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use super::limits::{MAX_BUFFER, MAX_DELAY, RATES, choice, within};
+use super::limits::{MAX_BUFFER, MAX_DELAY, PERIODS, RATES, choice, within};
 use super::link::LinkSettings;
 use super::mechanisms::{self, custom::Custom, pfc::PfcSettings};
 use super::node::NodeSettings;
 use super::slots::{Mechanism, Offer, Role};
+use super::timeline::{EventSettings, ManagerSettings};
 use super::{Bytes, Picos};
 use crate::error::Result;
-use crate::routing::Arbitration;
+use crate::routing::{Arbitration, Detours};
 
 /// Declares `Settings` with one table for each mechanism.
 macro_rules! settings {
@@ -43,6 +44,9 @@ macro_rules! settings {
             /// Puts accelerators and a switch of their own behind the hosts.
             pub node: Option<NodeSettings>,
             pub pfc: PfcSettings,
+            /// What fails, slows down or returns during the run.
+            pub events: Vec<EventSettings>,
+            pub manager: ManagerSettings,
             /// A rate control of a library user, for a run that names no `cc`.
             #[serde(skip)]
             pub custom: Custom,
@@ -68,6 +72,7 @@ settings! {
     ecn: red::EcnSettings,
     ecp: ecp::EcpSettings,
     multipath: multipath::MultipathSettings,
+    ugal: ugal::UgalSettings,
     arn: arn::ArnSettings,
 }
 
@@ -94,6 +99,8 @@ impl<'de, const ROLE: u8> Deserialize<'de> for Name<ROLE> {
     }
 }
 
+/// Each takes a repair and its proof.
+const MAX_EVENTS: usize = 1000;
 const DEFAULT_DURATION: Picos = Picos::us(1_000);
 
 impl Settings {
@@ -118,7 +125,12 @@ impl Settings {
         self.cc.map(|name| name.0).or_else(custom).or_else(of_detector).unwrap_or(NONE)
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    /// For a run whose switches choose among all paths: which those are.
+    pub fn detours(&self) -> Option<Detours> {
+        self.offer(Role::Adaptive, self.adaptive?.0)?.needs.hop_choices
+    }
+
+    pub fn check(&self) -> Result<()> {
         let (link, switch) = (&self.link, &self.switch);
         within("duration", self.duration, Picos::ns(1)..=Picos::LIMIT)?;
         within("link.rate", link.rate.map(|rate| rate.0), RATES)?;
@@ -131,6 +143,8 @@ impl Settings {
         within("switch.speedup", switch.speedup, 1.0..=256.0)?;
         within("switch.delay", switch.delay, Picos::ZERO..=MAX_DELAY)?;
         within("adapter.backlog", self.adapter.backlog, 1..=65_536)?;
+        within("adapter.timeout", self.adapter.timeout, PERIODS)?;
+        within("the number of events", self.events.len(), 0..=MAX_EVENTS)?;
         within("measure.interval", self.measure.interval, Picos::ns(10)..=Picos::LIMIT)?;
         within("the length of measure.sizes", self.measure.sizes.len(), 0..=64)?;
         for table in self.arbitration.iter().flat_map(|tables| [&tables.high, &tables.low]) {
@@ -164,6 +178,14 @@ choice!(
     }
 );
 
+choice!(
+    /// What an adapter does with a packet that has overtaken another of its flow.
+    Reordering {
+        Accept = "accept",
+        GoBackN = "go-back-n",
+    }
+);
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct SwitchSettings {
@@ -190,11 +212,21 @@ pub(crate) struct AdapterSettings {
     pub paths: Paths,
     /// Destinations acknowledge each message, as they do under the reservation protocols.
     pub acknowledge: bool,
+    /// By default `accept`, and a run in which that matters says so.
+    pub reordering: Option<Reordering>,
+    /// How long a source waits before it sends a packet again of which it has heard nothing.
+    pub timeout: Picos,
 }
 
 impl Default for AdapterSettings {
     fn default() -> AdapterSettings {
-        AdapterSettings { backlog: 64, paths: Paths::Flow, acknowledge: false }
+        AdapterSettings {
+            backlog: 64,
+            paths: Paths::Flow,
+            acknowledge: false,
+            reordering: None,
+            timeout: Picos::us(50),
+        }
     }
 }
 

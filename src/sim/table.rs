@@ -51,11 +51,22 @@ macro_rules! none {
 
 none!(LinkId, PacketId, FlowId, MessageId);
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) struct Table<I, T> {
     items: Vec<T>,
     free: Vec<u32>,
     id: PhantomData<I>,
+}
+
+impl<I, T: Clone> Clone for Table<I, T> {
+    fn clone(&self) -> Self {
+        Table { items: self.items.clone(), free: self.free.clone(), id: PhantomData }
+    }
+
+    fn clone_from(&mut self, source: &Self) {
+        self.items.clone_from(&source.items);
+        self.free.clone_from(&source.free);
+    }
 }
 
 impl<I, T> Default for Table<I, T> {
@@ -114,6 +125,18 @@ impl<I: Id, T> Table<I, T> {
     /// The places in use.
     pub fn len(&self) -> usize {
         self.items.len() - self.free.len()
+    }
+
+    /// The places, freed ones included.
+    pub fn places(&self) -> usize {
+        self.items.len()
+    }
+
+    /// Adds all places of another table behind its own.
+    pub fn append(&mut self, other: &Self, change: impl FnMut(&T) -> T) {
+        let offset: u32 = self.items.len() as u32;
+        self.free.extend(other.free.iter().map(|place| place + offset));
+        self.items.extend(other.items.iter().map(change));
     }
 
     /// Every place, freed ones included.

@@ -2,9 +2,11 @@
 
 mod chart;
 mod comparison;
+mod events;
 mod layers;
 mod network;
 pub(crate) mod plots;
+mod raw;
 mod run;
 mod runner;
 pub(crate) mod schedule;
@@ -28,6 +30,7 @@ use wildmatch::WildMatch;
 pub(crate) use chart::{Chart, Panel, Point, read_charts};
 pub use comparison::Comparison;
 pub(crate) use comparison::Outcome;
+pub(crate) use raw::Raw;
 pub(crate) use run::Run;
 pub(crate) use runner::{Runner, Trial};
 pub(crate) use seeds::{PointCache, SavedPoint, Seeds};

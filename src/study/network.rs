@@ -4,6 +4,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use itertools::Itertools;
+use rand::SeedableRng;
+use rand_pcg::Pcg64Mcg;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
@@ -15,17 +18,19 @@ use crate::error::{Error, Result};
 use crate::fabric::{EndpointId, Fabric};
 use crate::format;
 use crate::ops::input::Input;
-use crate::ops::{audit, generate, route};
+use crate::ops::{audit, controller, generate, jobs, route};
 use crate::progress::Progress;
-use crate::routing::RoutedFabric;
-use crate::routing::{Sl2Vl, Vl, VlMap};
+use crate::routing::{Job, RoutedFabric, Sl2Vl, Vl, VlMap};
 use crate::topology::{self, Spec};
+use crate::traffic::{Class, Directory, Hosts, JobPattern, Pattern, Placement, assign_hosts};
 
 #[derive(Debug)]
 pub(crate) struct NetworkSpec {
     origin: Origin,
     /// False to keep every packet on the first VL of its lane, which can deadlock.
     vc_shifting: bool,
+    /// The training jobs to which the routes are fitted.
+    jobs: Vec<(String, Class)>,
 }
 
 #[derive(Debug)]
@@ -63,16 +68,23 @@ pub(super) struct Network {
 
 impl NetworkSpec {
     pub(super) fn of_plan(plan: &Planned) -> NetworkSpec {
-        NetworkSpec { origin: Origin::Memory(plan.clone()), vc_shifting: true }
+        NetworkSpec { origin: Origin::Memory(plan.clone()), vc_shifting: true, jobs: Vec::new() }
     }
 
-    pub(super) fn read(source: &Source, fabric: Option<Item>, routing: Option<Item>) -> Result<NetworkSpec> {
+    pub(super) fn read(
+        source: &Source,
+        fabric: Option<Item>,
+        routing: Option<Item>,
+        classes: &[(String, Class)],
+    ) -> Result<NetworkSpec> {
         let missing =
             || Error::in_file(&source.path, "it names no `fabric`: a preset, a dump, or a folder of `route`");
         let fabric = fabric.ok_or_else(missing)?;
         let (offset, mut fabric) = (fabric.span().start, layers::named(fabric));
         let mut routing = routing.map(layers::named).unwrap_or_default();
         let vc_shifting = source.take(&mut routing, "vc_shifting")?.unwrap_or(true);
+        let fits_jobs: bool = source.take(&mut routing, "fit_jobs")?.unwrap_or(false);
+        let jobs: Vec<(String, Class)> = if fits_jobs { training_jobs(classes)? } else { Vec::new() };
         let from = take_path(source, &mut fabric, "from")?;
         let cabling = match from.map(|path| (Input::of(&path), path)) {
             Some((input, path)) if input != Input::Preset && !fabric.is_empty() => {
@@ -88,7 +100,7 @@ impl NetworkSpec {
                         format!("{} holds its own tables, so `routing` cannot apply", path.display()),
                     ));
                 }
-                return Ok(NetworkSpec { origin: Origin::Folder(path), vc_shifting });
+                return Ok(NetworkSpec { origin: Origin::Folder(path), vc_shifting, jobs });
             }
             Some((Input::File, path)) => Cabling::Dump(path),
             from => {
@@ -96,7 +108,7 @@ impl NetworkSpec {
                 Cabling::Generated(amended(source, base, fabric, offset)?)
             }
         };
-        Ok(NetworkSpec { origin: Origin::read(source, cabling, routing)?, vc_shifting })
+        Ok(NetworkSpec { origin: Origin::read(source, cabling, routing)?, vc_shifting, jobs })
     }
 
     pub(super) fn inputs(&self) -> Vec<&Path> {
@@ -131,6 +143,9 @@ impl NetworkSpec {
                 audit::Loaded { routed, evidence: audit::Evidence::default() }
             }
         };
+        if !self.jobs.is_empty() {
+            routed = fitted(&routed, &self.jobs, progress)?;
+        }
         if !self.vc_shifting {
             stop_shifting(&mut routed);
         }
@@ -200,6 +215,55 @@ fn amended<T: Serialize + DeserializeOwned>(
     let mut table = source.parse(&text)?;
     layers::merge(&mut table, keys);
     source.read(Spanned::new(offset..offset, DeValue::Table(table)))
+}
+
+/// The training classes, with nothing but their patterns and hosts.
+fn training_jobs(classes: &[(String, Class)]) -> Result<Vec<(String, Class)>> {
+    let jobs =
+        classes.iter().filter(|(_, class)| matches!(class.pattern, Pattern::Training(_))).collect_vec();
+    let is_fixed = |class: &Class| {
+        matches!(class.sources, Hosts::All | Hosts::Listed(_)) && class.placement == Placement::Ordered
+    };
+    if jobs.is_empty() || !jobs.iter().all(|(_, class)| is_fixed(class)) {
+        return Err(Error::Refused(
+            "`routing.fit_jobs` needs training classes whose `sources` are listed, with no `placement`"
+                .into(),
+        ));
+    }
+    let essence = |class: &Class| Class {
+        pattern: class.pattern.clone(),
+        sources: class.sources.clone(),
+        ..Class::default()
+    };
+    Ok(jobs.into_iter().map(|(name, class)| (name.clone(), essence(class))).collect())
+}
+
+/// The tables after `job add` for all these jobs at once.
+fn fitted(routed: &RoutedFabric, classes: &[(String, Class)], progress: Progress) -> Result<RoutedFabric> {
+    let (RoutedFabric { fabric, routing }, mut state) = (routed, routed.state());
+    if routing.provenance.preset.is_empty() {
+        return Err(Error::Refused("`routing.fit_jobs` needs tables that `route` made".into()));
+    }
+    let directory = Directory::new(fabric, &routing.structure.host_order);
+    for ((name, class), [hosts, _]) in
+        classes.iter().zip(assign_hosts(classes, &directory, &mut Pcg64Mcg::seed_from_u64(0))?)
+    {
+        let Pattern::Training(sizes) = class.pattern else { continue };
+        let nodes: String = hosts.iter().map(|&host| fabric[host].port_guid).join(",");
+        let traffic = jobs::Traffic::Pattern { nodes, pattern: JobPattern::Parallel(sizes) };
+        let mut job: Job = traffic.job(routed.baseline(), name)?;
+        // The class runs its ranks as they are listed.
+        job.phases.retain(|phase| !phase.follows_host_file);
+        jobs::put(&mut state.jobs, vec![job])?;
+    }
+    let preset = Preset::from_toml(&routing.provenance.preset)?;
+    let plan = controller::derive(
+        routed.baseline(),
+        fabric.clone(),
+        state,
+        &route::Options { progress, ..route::Options::new(&preset) },
+    )?;
+    if plan.passes() { Ok(plan.routed) } else { Err(Error::Unverified) }
 }
 
 fn stop_shifting(routed: &mut RoutedFabric) {

@@ -63,7 +63,7 @@ impl Run {
                 source.error(error.span().map_or(usize::MAX, |span| span.start), with_suggestion(&message))
             })?;
         let network = plan.map_or_else(
-            || NetworkSpec::read(source, fabric, routing),
+            || NetworkSpec::read(source, fabric, routing, &classes),
             |plan| Ok(NetworkSpec::of_plan(plan)),
         )?;
         Ok(Run { name: name(&labels), labels, seeds: first..end, published, network, classes, settings })
@@ -133,7 +133,8 @@ fn read_classes(source: &Source, table: &mut Table) -> Result<Vec<(String, Class
         class.check().map_err(|fault| source.error(offset, format!("{place}: {fault}")))?;
         let resolve =
             |path: &Path, key| source.resolve(path, offset_of(name.as_deref(), key).unwrap_or(offset));
-        if let Pattern::Trace(path) | Pattern::Goal(path) | Pattern::Jobs(Some(path)) = &mut class.pattern {
+        if let Pattern::Trace(path, _) | Pattern::Goal(path) | Pattern::Jobs(Some(path)) = &mut class.pattern
+        {
             *path = resolve(path, "pattern");
         }
         if let Some(Size::File(path)) = &mut class.size {

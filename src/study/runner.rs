@@ -9,17 +9,19 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use super::network::Network;
-use super::{Comparison, Run, Seeds, Study};
+use super::{Comparison, Raw, Run, Seeds, Study, events};
 use crate::error::{Error, Result};
-use crate::format::simulation::{read_flow_sizes, read_goal, read_messages};
+use crate::format::simulation::{read_flow_sizes, read_goal, read_trace};
 use crate::ops::jobs;
 use crate::progress::{Progress, SILENT};
-use crate::routing::Job;
-use crate::sim::Model;
+use crate::routing::{Detours, HopChoices, Job, RoutedFabric};
+use crate::sim::record::Recording;
+use crate::sim::timeline::Incident;
 use crate::sim::workload::{Environment, Mix};
+use crate::sim::{Inputs, Model, Options, Results, Settings, Workload};
 use crate::site::folder;
 use crate::traffic::{Files, Pattern, Picos, Size};
-use crate::verify;
+use crate::{engine, verify};
 
 /// One run with one seed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,13 +36,48 @@ pub(crate) struct Runner<'a> {
     networks: Vec<Network>,
     network_of: FxHashMap<usize, usize>,
     files: Files,
+    additions: Vec<Additions>,
+    additions_of: FxHashMap<usize, usize>,
+    pub raw: Option<Raw>,
+}
+
+/// What the engines and the verifier work out for a run's settings, beyond its tables.
+struct Additions {
+    choices: Option<HopChoices>,
+    incidents: Vec<Incident>,
+    /// After the last event.
+    has_lost_hosts: bool,
+}
+
+impl Additions {
+    fn new(routed: &RoutedFabric, settings: &Settings) -> Result<Additions> {
+        settings.check()?;
+        let proved = |detours: Detours| {
+            let mut choices: HopChoices = engine::hop_choices(&routed.fabric, detours)?;
+            choices.vls =
+                verify::vls_of_choices(&routed.fabric, &choices).min(settings.ugal.vls.unwrap_or(u8::MAX));
+            let refused =
+                |why: String| Error::Refused(format!("the verifier refuses the adaptive routes: {why}"));
+            verify::prove_choices(&routed.fabric, &choices).map(|()| choices).map_err(refused)
+        };
+        let (incidents, has_lost_hosts) =
+            events::incidents(routed, &settings.events, settings.manager.staged)?;
+        Ok(Additions { choices: settings.detours().map(proved).transpose()?, incidents, has_lost_hosts })
+    }
 }
 
 impl<'a> Runner<'a> {
     pub fn new(study: &'a Study, trials: &[Trial], progress: Progress) -> Result<Runner<'a>> {
-        let mut runner =
-            Runner { study, networks: Vec::new(), network_of: FxHashMap::default(), files: Files::default() };
-        let mut known = FxHashMap::default();
+        let mut runner = Runner {
+            study,
+            networks: Vec::new(),
+            network_of: FxHashMap::default(),
+            files: Files::default(),
+            additions: Vec::new(),
+            additions_of: FxHashMap::default(),
+            raw: None,
+        };
+        let (mut known, mut known_additions) = (FxHashMap::default(), FxHashMap::default());
         let firsts = trials.iter().copied().unique_by(|trial| trial.run).collect_vec();
         for trial in &firsts {
             let run = &study.runs[trial.run];
@@ -50,6 +87,17 @@ impl<'a> Runner<'a> {
             }
             runner.read_files(run, network)?;
             runner.network_of.insert(trial.run, network);
+            let own: &Settings = &run.settings;
+            let key: String =
+                format!("{:?}", (network, own.detours(), own.ugal.vls, &own.events, own.manager.staged));
+            let additions: usize = *known_additions.entry(key).or_insert(runner.additions.len());
+            if additions == runner.additions.len() {
+                runner.additions.push(
+                    Additions::new(&runner.networks[network].routed, own)
+                        .map_err(|error| run.name_in(error))?,
+                );
+            }
+            runner.additions_of.insert(trial.run, additions);
         }
         progress("checking the runs", 0, 0);
         let checked: Vec<_> = firsts.par_iter().map(|&trial| runner.check(trial)).collect();
@@ -61,8 +109,8 @@ impl<'a> Runner<'a> {
         let files = &mut self.files;
         for (_, class) in &run.classes {
             match &class.pattern {
-                Pattern::Trace(path) if !files.traces.contains_key(path) => {
-                    files.traces.insert(path.clone(), read_messages(path)?);
+                Pattern::Trace(path, format) if !files.traces.contains_key(&(path.clone(), *format)) => {
+                    files.traces.insert((path.clone(), *format), read_trace(path, *format)?);
                 }
                 Pattern::Goal(path) if !files.programs.contains_key(path) => {
                     files.programs.insert(path.clone(), read_goal(path)?);
@@ -83,6 +131,17 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
+    fn model(&self, run: usize) -> Result<Model<'_>> {
+        let Network { routed, servers, .. } = &self.networks[self.network_of[&run]];
+        let Additions { choices, incidents, .. } = &self.additions[self.additions_of[&run]];
+        let inputs = Inputs {
+            choices: choices.as_ref(),
+            incidents,
+            ..Inputs::new(&routed.fabric, &routed.routing, servers)
+        };
+        Model::new(inputs, &self.study.runs[run].settings)
+    }
+
     /// Sets a trial up, and hands it to `then`.
     fn set_up<T>(
         &self,
@@ -90,8 +149,7 @@ impl<'a> Runner<'a> {
         then: impl FnOnce(Environment, &Model, &mut Mix) -> Result<T>,
     ) -> Result<T> {
         let run = &self.study.runs[trial.run];
-        let Network { routed, servers, .. } = &self.networks[self.network_of[&trial.run]];
-        let staged = Model::new(&routed.fabric, &routed.routing, servers, &run.settings).and_then(|model| {
+        let staged = self.model(trial.run).and_then(|model| {
             let set_up = Environment::new(&model, &self.files);
             then(set_up, &model, &mut Mix::new(set_up, &run.classes, trial.seed)?)
         });
@@ -101,7 +159,13 @@ impl<'a> Runner<'a> {
     /// Refuses a trial in which a mechanism would add a deadlock. Tables that can deadlock by themselves
     /// may be run.
     fn check(&self, trial: Trial) -> Result<()> {
-        self.set_up(trial, |Environment { fabric, routing, .. }, model, _| {
+        self.set_up(trial, |Environment { fabric, routing, settings, .. }, model, mix| {
+            let is_open_ended: bool = settings.duration.is_none() && mix.outline().finite;
+            if is_open_ended && self.additions[self.additions_of[&trial.run]].has_lost_hosts {
+                return Err(Error::Refused(
+                    "its events leave hosts cut off, so it may never end; set a duration".into(),
+                ));
+            }
             let sets = model.port_sets();
             let own = sets.map(|_| ("the choice of ports".to_owned(), Cow::Borrowed(routing)));
             let added =
@@ -143,10 +207,8 @@ impl<'a> Runner<'a> {
     /// The settings of InfiniBand congestion control, as lines for `opensm.conf`.
     pub fn opensm_options(&self) -> Result<String> {
         let runs = self.study.runs.iter().enumerate().filter(|(_, run)| run.settings.cc_in_effect() == "ib");
-        let texts = runs.map(|(index, run)| {
-            let Network { routed, servers, .. } = &self.networks[self.network_of[&index]];
-            let options =
-                Model::new(&routed.fabric, &routed.routing, servers, &run.settings)?.opensm_options()?;
+        let texts = runs.map(|(index, _)| {
+            let options = self.model(index)?.opensm_options()?;
             Ok(options.iter().map(|(name, value)| format!("{name} {value}\n")).join(""))
         });
         match &texts.collect::<Result<Vec<_>>>()?.into_iter().unique().collect_vec()[..] {
@@ -171,7 +233,7 @@ impl<'a> Runner<'a> {
             |done: usize| progress(&format!("{done} of {} simulations,", trials.len()), done, trials.len());
         report(0);
         let outcomes = trials.par_iter().with_max_len(1).map(|&trial| {
-            let kept = keep(trial, self.simulate(trial, within)?);
+            let kept = keep(trial, self.simulate(trial, trials.len(), within)?);
             report(done.fetch_add(1, Ordering::Relaxed) + 1);
             kept
         });
@@ -180,9 +242,34 @@ impl<'a> Runner<'a> {
         outcomes.collect::<Vec<_>>().into_iter().collect()
     }
 
-    fn simulate(&self, trial: Trial, progress: Progress) -> Result<Value> {
-        self.set_up(trial, |_, model, mix| {
-            let mut results = model.run(mix, trial.seed, progress)?;
+    /// It is one of so many trials.
+    fn simulate(&self, trial: Trial, trials: usize, progress: Progress) -> Result<Value> {
+        self.set_up(trial, |Environment { fabric, .. }, model, mix| {
+            let has_spare_core: bool = 2 * trials <= rayon::current_num_threads();
+            let run = |mix: &mut Mix, recording: Option<Recording>| {
+                // Built anew, since a borrowed recorder cannot be passed on for a shorter time as it is.
+                let recording = recording.map(|Recording { recorder, ports, interval }| Recording {
+                    recorder,
+                    ports,
+                    interval,
+                });
+                model.run(mix, trial.seed, Options { progress, has_spare_core, recording })
+            };
+            let mut results: Results = match &self.raw {
+                Some(raw) => {
+                    let suffix: String = if trials == 1 {
+                        String::new()
+                    } else {
+                        format!("-run{}-seed{}", trial.run + 1, trial.seed)
+                    };
+                    let classes =
+                        self.study.runs[trial.run].classes.iter().map(|class| class.0.as_str()).collect_vec();
+                    raw.record(&suffix, (fabric, model, mix), &classes, |mix, recording| {
+                        run(mix, Some(recording))
+                    })?
+                }
+                None => run(mix, None)?,
+            };
             if results.deadlock.is_none() {
                 results.notes.extend(mix.notes());
             }

@@ -9,9 +9,11 @@ use rand::seq::SliceRandom;
 use rustc_hash::FxHashSet;
 use serde::Deserialize;
 
-use super::{Directory, Distribution, Hosts, Pattern, Picos, Program, Shmem, Size, Trace};
+use super::{
+    Bytes, Directory, Distribution, Hosts, Pattern, Picos, Program, Shmem, Size, Trace, TraceFormat,
+};
 use crate::error::{Error, Result};
-use crate::fabric::EndpointId;
+use crate::fabric::{EndpointId, Gbps};
 use crate::routing::Job;
 
 /// Traffic that is made alike and measured together.
@@ -44,6 +46,26 @@ pub(crate) struct Class {
     /// What a barrier between two injection groups costs.
     pub sync: Option<Picos>,
     pub shmem: Option<Shmem>,
+    pub training: Option<Training>,
+}
+
+/// What a training job does in one iteration, besides `compute` and the gradients of `size`.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Training {
+    pub microbatches: u8,
+    /// Those of one pipeline stage.
+    pub layers: u8,
+    /// What a rank holds of one microbatch.
+    pub activations: Bytes,
+    /// Between the ranks of one server.
+    pub server_rate: Gbps,
+}
+
+impl Default for Training {
+    fn default() -> Training {
+        Training { microbatches: 4, layers: 1, activations: Bytes(1 << 20), server_rate: Gbps(3_600.0) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -79,7 +101,7 @@ pub(crate) enum Schedule {
 #[derive(Debug, Default)]
 pub(crate) struct Files {
     pub distributions: BTreeMap<PathBuf, Distribution>,
-    pub traces: BTreeMap<PathBuf, Trace>,
+    pub traces: BTreeMap<(PathBuf, TraceFormat), Trace>,
     pub programs: BTreeMap<PathBuf, Program>,
     pub jobs: BTreeMap<PathBuf, Vec<Job>>,
 }
@@ -125,6 +147,14 @@ impl Class {
             (self.stop.is_some_and(|stop| stop <= self.start), "`stop` must come after `start`"),
             (self.sl.is_some_and(|sl| sl > 15), "`sl` runs from 0 to 15"),
             (self.sl.is_some() && self.lane.is_some(), "give `sl` or `lane`, not both"),
+            (
+                self.training.is_some_and(|own| own.microbatches == 0 || own.layers == 0),
+                "`microbatches` and `layers` run from 1 to 255",
+            ),
+            (
+                self.training.is_some_and(|own| !(0.1..=1e5).contains(&own.server_rate.0)),
+                "`server_rate` runs from 0.1 to 100,000 Gb/s",
+            ),
             (self.sync.is_some() && !self.may_be_batch(), "`sync` applies to a batch alone"),
         ];
         if let Some((_, fault)) = faults.iter().find(|fault| fault.0) {
@@ -142,22 +172,25 @@ impl Class {
             self.pattern,
             Pattern::Collective(_)
                 | Pattern::Shmem(_)
-                | Pattern::Trace(_)
+                | Pattern::Trace(..)
                 | Pattern::Goal(_)
                 | Pattern::Jobs(_)
+                | Pattern::Training(_)
         )
     }
 
     fn may_be_batch(&self) -> bool {
-        matches!(self.pattern, Pattern::Collective(_) | Pattern::Trace(_))
+        matches!(self.pattern, Pattern::Collective(_) | Pattern::Trace(..))
     }
 
     fn idle_keys(&self) -> Vec<&'static str> {
         let (collective, shmem) =
             (matches!(self.pattern, Pattern::Collective(_)), matches!(self.pattern, Pattern::Shmem(_)));
-        let from_file = matches!(self.pattern, Pattern::Trace(_) | Pattern::Goal(_));
+        let from_file = matches!(self.pattern, Pattern::Trace(..) | Pattern::Goal(_));
         let (open, jobs) = (self.is_open_loop(), matches!(self.pattern, Pattern::Jobs(_)));
+        let training: bool = matches!(self.pattern, Pattern::Training(_));
         let among_sources = collective
+            || training
             || from_file
             || jobs
             || matches!(self.pattern, Pattern::Permutation(_) | Pattern::OffNode(_));
@@ -169,7 +202,8 @@ impl Class {
             ("destinations", self.destinations != Hosts::All, !among_sources),
             ("stop", self.stop.is_some(), open || shmem),
             ("on", self.on.is_some(), open),
-            ("compute", self.compute.is_some(), collective || jobs),
+            ("compute", self.compute.is_some(), collective || jobs || training),
+            ("training", self.training.is_some(), training),
             ("sources", self.sources != Hosts::All, !jobs),
             ("placement", self.placement != Placement::Ordered, !jobs),
             ("schedule", self.schedule != Schedule::None, self.may_be_batch()),

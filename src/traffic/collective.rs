@@ -7,10 +7,16 @@ use super::Bytes;
 pub(crate) enum Algorithm {
     /// In step k, each rank sends one message to the rank k + 1 places on.
     AllToAll,
-    /// A reduce-scatter and an all-gather around a ring, in pieces of size / ranks.
-    RingAllreduce,
+    /// All those messages in one step.
+    ConcurrentAllToAll,
+    /// A reduce-scatter or an all-gather, which send alike: ranks − 1 steps around a ring, in pieces of size / ranks.
+    RingPass,
+    /// Both, one after the other. So many rings run at once, each with its share of the size.
+    RingAllreduce(usize),
     /// A reduction up a binary tree, then a broadcast down it.
     TreeAllreduce,
+    /// The same in so many chunks, each of which moves on by one level in each step.
+    PipelinedTree(usize),
     /// One message to each neighbour on a periodic grid with these sides; zeros are to be chosen.
     Halo(Vec<usize>),
 }
@@ -20,6 +26,8 @@ pub(crate) struct Collective {
     algorithm: Algorithm,
     ranks: usize,
     size: Bytes,
+    /// For each ring, how many places on a rank's successor is.
+    strides: Vec<usize>,
 }
 
 impl Collective {
@@ -38,7 +46,13 @@ impl Collective {
         if ranks < 2 {
             return Err("a collective needs at least two ranks".into());
         }
-        Ok(Collective { algorithm, ranks, size })
+        let rings: usize = if let Algorithm::RingAllreduce(rings) = algorithm { rings } else { 1 };
+        // A stride that shares no divisor with the ranks visits them all. Each is followed by its reverse.
+        let visits_all = |&stride: &usize| {
+            (2..=stride).all(|own| !(stride.is_multiple_of(own) && ranks.is_multiple_of(own)))
+        };
+        let strides = (1..=ranks / 2).filter(visits_all).flat_map(|stride| [stride, ranks - stride]);
+        Ok(Collective { algorithm, ranks, size, strides: strides.cycle().take(rings).collect() })
     }
 
     pub fn ranks(&self) -> usize {
@@ -47,30 +61,44 @@ impl Collective {
 
     pub fn steps(&self) -> usize {
         match self.algorithm {
-            Algorithm::AllToAll => self.ranks - 1,
-            Algorithm::RingAllreduce => 2 * (self.ranks - 1),
+            Algorithm::AllToAll | Algorithm::RingPass => self.ranks - 1,
+            Algorithm::RingAllreduce(_) => 2 * (self.ranks - 1),
             Algorithm::TreeAllreduce => 4,
-            Algorithm::Halo(_) => 1,
+            Algorithm::PipelinedTree(chunks) => chunks + 2 * depth(self.ranks - 1) - 1,
+            Algorithm::Halo(_) | Algorithm::ConcurrentAllToAll => 1,
         }
     }
 
     pub fn message_size(&self) -> Bytes {
         match self.algorithm {
-            Algorithm::RingAllreduce => Bytes(self.size.0.div_ceil(self.ranks as u64)),
+            Algorithm::RingPass | Algorithm::RingAllreduce(_) => {
+                Bytes(self.size.0.div_ceil((self.ranks * self.strides.len()) as u64))
+            }
+            Algorithm::PipelinedTree(chunks) => Bytes(self.size.0.div_ceil(chunks as u64)),
             _ => self.size,
         }
     }
 
     /// Whether all data is there from the start, so that the messages may go in any order.
     pub fn is_batch(&self) -> bool {
-        matches!(self.algorithm, Algorithm::AllToAll | Algorithm::Halo(_))
+        matches!(self.algorithm, Algorithm::AllToAll | Algorithm::ConcurrentAllToAll | Algorithm::Halo(_))
     }
 
     /// Calls `send` with each rank that `rank` sends to in `step`, and the step that awaits the message.
     pub fn sends(&self, rank: usize, step: usize, mut send: impl FnMut(usize, usize)) {
         match (&self.algorithm, step) {
             (Algorithm::AllToAll, _) => send((rank + step + 1) % self.ranks, step),
-            (Algorithm::RingAllreduce, _) => send((rank + 1) % self.ranks, step),
+            (Algorithm::ConcurrentAllToAll, _) => {
+                (1..self.ranks).for_each(|by| send((rank + by) % self.ranks, step))
+            }
+            (Algorithm::RingPass | Algorithm::RingAllreduce(_), _) => {
+                self.strides.iter().for_each(|stride| send((rank + stride) % self.ranks, step))
+            }
+            (&Algorithm::PipelinedTree(chunks), _) => {
+                let [up, down] = self.passes_chunk(depth(rank), step, chunks);
+                let parent = rank.checked_sub(1).filter(|_| up).map(|before| before / 2);
+                parent.into_iter().chain(self.children(rank).filter(|_| down)).for_each(|to| send(to, step));
+            }
             (Algorithm::TreeAllreduce, 1) if rank > 0 => send((rank - 1) / 2, 0),
             (Algorithm::TreeAllreduce, 3) => self.children(rank).for_each(|child| send(child, 2)),
             (Algorithm::TreeAllreduce, _) => {}
@@ -90,7 +118,16 @@ impl Collective {
     /// The number of messages that `rank` awaits in `step`.
     pub fn receives(&self, rank: usize, step: usize) -> usize {
         match (&self.algorithm, step) {
-            (Algorithm::AllToAll | Algorithm::RingAllreduce, _) => 1,
+            (Algorithm::AllToAll | Algorithm::RingPass | Algorithm::RingAllreduce(_), _) => {
+                self.strides.len()
+            }
+            (Algorithm::ConcurrentAllToAll, _) => self.ranks - 1,
+            (&Algorithm::PipelinedTree(chunks), _) => {
+                let from_below =
+                    self.children(rank).filter(|&child| self.passes_chunk(depth(child), step, chunks)[0]);
+                from_below.count()
+                    + usize::from(rank > 0 && self.passes_chunk(depth(rank) - 1, step, chunks)[1])
+            }
             (Algorithm::TreeAllreduce, 0) => self.children(rank).count(),
             (Algorithm::TreeAllreduce, _) => usize::from(step == 2 && rank > 0),
             (Algorithm::Halo(sides), _) => 2 * sides.iter().filter(|&&side| side > 1).count(),
@@ -106,9 +143,25 @@ impl Collective {
         pairs
     }
 
+    /// Whether the ranks of one depth send a chunk up in a step, and whether down. The deepest begin.
+    fn passes_chunk(&self, own: usize, step: usize, chunks: usize) -> [bool; 2] {
+        let deepest: usize = depth(self.ranks - 1);
+        [deepest - own, deepest + own].map(|first| (first..first + chunks).contains(&step))
+    }
+
+    /// How many messages all ranks send in the fullest step.
+    pub fn most_at_once(&self) -> usize {
+        self.ranks * self.receives(0, 0).max(1)
+    }
+
     fn children(&self, rank: usize) -> std::ops::Range<usize> {
         2 * rank + 1..(2 * rank + 3).min(self.ranks)
     }
+}
+
+/// In a binary tree whose root is rank 0.
+fn depth(rank: usize) -> usize {
+    (rank + 1).ilog2() as usize
 }
 
 /// Sides with the product `ranks`, as close to each other as its divisors allow.
@@ -127,10 +180,20 @@ mod tests {
 
     use super::*;
 
-    fn all(ranks: usize) -> [Collective; 5] {
+    fn all(ranks: usize) -> [Collective; 9] {
         use Algorithm::*;
-        [AllToAll, RingAllreduce, TreeAllreduce, Halo(vec![0; 2]), Halo(vec![0; 3])]
-            .map(|algorithm| Collective::new(algorithm, ranks, Bytes(1000)).unwrap())
+        [
+            AllToAll,
+            RingAllreduce(1),
+            TreeAllreduce,
+            Halo(vec![0; 2]),
+            Halo(vec![0; 3]),
+            ConcurrentAllToAll,
+            RingPass,
+            RingAllreduce(3),
+            PipelinedTree(5),
+        ]
+        .map(|algorithm| Collective::new(algorithm, ranks, Bytes(1000)).unwrap())
     }
 
     #[test]
@@ -152,7 +215,10 @@ mod tests {
 
     #[test]
     fn message_counts_match_the_textbook() {
-        assert_eq!(all(27).map(|c| c.pairs().len()), [27 * 26, 2 * 26 * 27, 2 * 26, 4 * 27, 6 * 27]);
+        assert_eq!(
+            all(27).map(|c| c.pairs().len()),
+            [27 * 26, 2 * 26 * 27, 2 * 26, 4 * 27, 6 * 27, 27 * 26, 26 * 27, 6 * 26 * 27, 10 * 26]
+        );
         assert!(all(27)[0].pairs().iter().all_unique());
         assert_eq!((squarest(648, 2), squarest(1024, 3)), (vec![27, 24], vec![16, 8, 8]));
     }

@@ -59,6 +59,33 @@ impl Slot {
     }
 }
 
+/// Gives a server that lacks some rails a stand-in for each: its own next adapter. Its other adapters then
+/// keep their places, and so their partners. `rail` names an adapter within its server.
+pub(crate) fn with_all_rails<T: Copy, K: PartialEq>(
+    servers: &[Vec<T>],
+    rail: impl Fn(T) -> K,
+) -> Vec<Vec<T>> {
+    let fullest = servers.iter().rev().max_by_key(|own| own.len());
+    let all: Vec<K> = fullest.into_iter().flatten().map(|&adapter| rail(adapter)).collect();
+    let filled = |own: &Vec<T>| {
+        let places: Vec<usize> = own
+            .iter()
+            .map(|&adapter| all.iter().position(|known| *known == rail(adapter)))
+            .collect::<Option<_>>()?;
+        let next = |place: usize| own[places.iter().position(|&own| own >= place).unwrap_or(0)];
+        places.iter().all_unique().then(|| (0..all.len()).map(next).collect())
+    };
+    servers.iter().map(|own| filled(own).unwrap_or_else(|| own.clone())).collect()
+}
+
+/// Each adapter with its partner of the same rank. The side that has fewer uses its own again.
+pub(crate) fn rail_by_rail<'a, T: Copy>(
+    from: &'a [T],
+    to: &'a [T],
+) -> impl ExactSizeIterator<Item = (T, T)> + 'a {
+    (0..from.len().max(to.len())).map(|rail| (from[rail % from.len()], to[rail % to.len()]))
+}
+
 const FORMS: &str =
     "ring, butterfly, all-to-all, halo[:XxYxZ], collectives, or sizes such as tp=8,dp=4,pp=2,ep=4";
 /// Above any job's ranks. It keeps products of sizes from overflowing.
@@ -257,6 +284,13 @@ mod tests {
         ] {
             assert_eq!(counts(pattern, servers, rails).unwrap(), expected);
         }
+    }
+
+    #[test]
+    fn a_missing_rail_shifts_no_other() {
+        let servers = ["abcd", "bcd", "abd", "xy"].map(|rails| rails.chars().collect_vec());
+        let filled = with_all_rails(&servers, |rail| rail);
+        assert_eq!(filled.iter().map(String::from_iter).collect_vec(), ["abcd", "bbcd", "abdd", "xy"]);
     }
 
     #[test]

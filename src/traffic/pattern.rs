@@ -6,8 +6,10 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer};
 
 use super::collective::Algorithm;
+use super::job_pattern::{JobPattern, Parallelism};
 use super::permutation::Permutation;
 use super::shmem::Kernel;
+use super::trace::TraceFormat;
 use super::units::from_text;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -30,14 +32,15 @@ pub(crate) enum Pattern {
     /// Bursts in which this many sources send one message each to one destination.
     Incast(usize),
     Collective(Algorithm),
-    Trace(PathBuf),
+    Training(Parallelism),
+    Trace(PathBuf, TraceFormat),
     Goal(PathBuf),
     Shmem(Kernel),
     /// The jobs of the routing, or those of another folder or of a sheet of flows.
     Jobs(Option<PathBuf>),
 }
 
-const FORMS: [&str; 29] = [
+const FORMS: [&str; 35] = [
     "uniform",
     "shift:N",
     "permutation",
@@ -52,11 +55,17 @@ const FORMS: [&str; 29] = [
     "hotspot:FRACTION[:DESTINATIONS]",
     "incast:SOURCES",
     "all-to-all",
-    "ring-allreduce",
-    "tree-allreduce",
+    "concurrent-all-to-all",
+    "all-gather",
+    "reduce-scatter",
+    "ring-allreduce[:RINGS]",
+    "tree-allreduce[:CHUNKS]",
+    "training:tp=8,dp=4,pp=2,ep=4",
     "halo2d[:XxY]",
     "halo3d[:XxYxZ]",
     "trace:FILE",
+    "htsim:FILE",
+    "hpcc:FILE",
     "goal:FILE",
     "jobs[:DIR|FLOWS.csv]",
     "random-access",
@@ -74,6 +83,14 @@ impl FromStr for Pattern {
 
     fn from_str(text: &str) -> Result<Pattern, String> {
         let (name, argument) = text.split_once(':').map_or((text, None), |(name, rest)| (name, Some(rest)));
+        if name == "training" && argument.is_some() || name.contains('=') {
+            let is_no_training =
+                || format!("{text:?} is no training job; write sizes such as tp=8,dp=4,pp=2,ep=4");
+            let JobPattern::Parallel(sizes) = text.parse().map_err(|_| is_no_training())? else {
+                return Err(is_no_training());
+            };
+            return Ok(Pattern::Training(sizes));
+        }
         let pattern = match argument {
             None => Pattern::plain(name),
             Some(argument) => Pattern::with_argument(name, argument),
@@ -84,6 +101,16 @@ impl FromStr for Pattern {
             match FORMS.iter().find(|form| Some(stem(form)) == meant) {
                 Some(form) if name == "hotspot" || name == "off-node" => {
                     format!("{text:?} is no traffic pattern; write {form}, with a fraction between 0 and 1")
+                }
+                Some(form)
+                    if stem(form) == name
+                        && !form.contains("FILE")
+                        && argument.is_some()
+                        && form.contains(':') =>
+                {
+                    format!(
+                        "{text:?} is no traffic pattern; write {form}, with whole numbers from 1 to 65535"
+                    )
                 }
                 Some(form) => {
                     format!("{text:?} is no traffic pattern; did you mean {form}?")
@@ -98,7 +125,7 @@ impl Pattern {
     /// The file or folder that it names.
     pub fn file(&self) -> Option<&PathBuf> {
         match self {
-            Pattern::Trace(path) | Pattern::Goal(path) | Pattern::Jobs(Some(path)) => Some(path),
+            Pattern::Trace(path, _) | Pattern::Goal(path) | Pattern::Jobs(Some(path)) => Some(path),
             _ => None,
         }
     }
@@ -117,7 +144,9 @@ impl Pattern {
             "transpose" => Pattern::Permutation(Permutation::Transpose),
             "tornado" => Pattern::Permutation(Permutation::Tornado),
             "all-to-all" => Pattern::Collective(Algorithm::AllToAll),
-            "ring-allreduce" => Pattern::Collective(Algorithm::RingAllreduce),
+            "ring-allreduce" => Pattern::Collective(Algorithm::RingAllreduce(1)),
+            "all-gather" | "reduce-scatter" => Pattern::Collective(Algorithm::RingPass),
+            "concurrent-all-to-all" => Pattern::Collective(Algorithm::ConcurrentAllToAll),
             "tree-allreduce" => Pattern::Collective(Algorithm::TreeAllreduce),
             "halo2d" => Pattern::Collective(Algorithm::Halo(vec![0; 2])),
             "halo3d" => Pattern::Collective(Algorithm::Halo(vec![0; 3])),
@@ -149,7 +178,11 @@ impl Pattern {
             "incast" => count(argument).map(Pattern::Incast),
             "halo2d" => grid(2),
             "halo3d" => grid(3),
-            "trace" if !argument.is_empty() => Some(Pattern::Trace(argument.into())),
+            "ring-allreduce" => count(argument).map(Algorithm::RingAllreduce).map(Pattern::Collective),
+            "tree-allreduce" => count(argument).map(Algorithm::PipelinedTree).map(Pattern::Collective),
+            "trace" if !argument.is_empty() => Some(Pattern::Trace(argument.into(), TraceFormat::Sheet)),
+            "htsim" if !argument.is_empty() => Some(Pattern::Trace(argument.into(), TraceFormat::Htsim)),
+            "hpcc" if !argument.is_empty() => Some(Pattern::Trace(argument.into(), TraceFormat::Hpcc)),
             "jobs" if !argument.is_empty() => Some(Pattern::Jobs(Some(argument.into()))),
             "goal" if !argument.is_empty() => Some(Pattern::Goal(argument.into())),
             _ => None,
@@ -170,7 +203,14 @@ mod tests {
     #[test]
     fn every_listed_form_parses() {
         for form in FORMS {
-            let examples = [("FRACTION", "0.1"), ("DESTINATIONS", "4"), ("SOURCES", "8"), (":N", ":-3")];
+            let examples = [
+                ("FRACTION", "0.1"),
+                ("DESTINATIONS", "4"),
+                ("SOURCES", "8"),
+                ("RINGS", "2"),
+                ("CHUNKS", "9"),
+                (":N", ":-3"),
+            ];
             let sides = [("X", "2"), ("Y", "3"), ("Z", "4"), ("[", ""), ("]", "")];
             let text = examples.iter().chain(&sides).fold(form.to_owned(), |text, (a, b)| text.replace(a, b));
             assert!(text.parse::<Pattern>().is_ok(), "{text}");

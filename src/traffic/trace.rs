@@ -1,8 +1,10 @@
 //! A list of messages, with or without times.
 
+use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use super::{Bytes, Directory, Picos};
 use crate::error::{Error, Result};
@@ -15,6 +17,54 @@ pub(crate) struct Trace {
     pub parties: Vec<(String, usize)>,
     /// In the order of the file.
     pub records: Vec<Record>,
+    pub triggers: Triggers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum TraceFormat {
+    Sheet,
+    Htsim,
+    Hpcc,
+}
+
+/// Starts messages when others have arrived. Messages go by their place in `Trace::records`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Triggers {
+    pub all: Vec<Trigger>,
+    /// By message, the triggers that its arrival signals. Empty if there is no trigger.
+    pub signalled: Vec<Vec<usize>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Trigger {
+    /// The messages that wait for it.
+    pub waiting: VecDeque<usize>,
+    /// The signals that are missing until it starts them all. `None` starts one at each signal.
+    pub missing: Option<u64>,
+}
+
+impl Triggers {
+    /// The messages that start because one has arrived.
+    pub fn signal(&mut self, arrived: usize) -> Vec<usize> {
+        let mut started: Vec<usize> = Vec::new();
+        for &trigger in self.signalled.get(arrived).into_iter().flatten() {
+            let Trigger { waiting, missing } = &mut self.all[trigger];
+            *missing = missing.map(|missing| missing.saturating_sub(1));
+            match missing {
+                None => started.extend(waiting.pop_front()),
+                Some(0) => started.extend(waiting.drain(..)),
+                Some(_) => {}
+            }
+        }
+        started
+    }
+
+    /// Of so many messages, those that wait for no trigger.
+    pub fn timed(&self, count: usize) -> Vec<usize> {
+        let waiting: FxHashSet<usize> =
+            self.all.iter().flat_map(|trigger| &trigger.waiting).copied().collect();
+        (0..count).filter(|message| !waiting.contains(message)).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,8 +85,8 @@ pub(crate) enum Party {
 impl Trace {
     /// The time that all messages share, as those of a batch do.
     pub fn start_of_batch(&self) -> Result<Picos> {
-        let time = self.records.iter().map(|record| record.time).all_equal_value();
-        time.map_err(|_| {
+        let time = self.records.iter().map(|record| record.time).all_equal_value().ok();
+        time.filter(|_| self.triggers.all.is_empty()).ok_or_else(|| {
             Error::in_file(&self.path, "its messages start at different times, so it is no batch to group")
         })
     }

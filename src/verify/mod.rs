@@ -8,7 +8,7 @@
 //! |---|---|
 //! | The pass over all LIDs | `sweep`, `route_tree`, `senders`, `sl_classes` |
 //! | Its fast path for trees | `column_batch`, `invariant_leaves` |
-//! | Proofs | `cdg`, `delivery`, `choices`, `adaptive`, `multicast`, `transition`, `stages`, `witness` |
+//! | Proofs | `cdg`, `delivery`, `choices`, `adaptive`, `hop_choices`, `multicast`, `transition`, `stages`, `witness` |
 //! | Measurements | `bisection`, `separation`, `sharing`, `congestion` |
 
 mod adaptive;
@@ -18,6 +18,7 @@ mod choices;
 mod column_batch;
 mod congestion;
 mod delivery;
+mod hop_choices;
 mod invariant_leaves;
 mod multicast;
 mod route_tree;
@@ -36,6 +37,7 @@ mod witness;
 pub(crate) use adaptive::add_adaptive;
 pub(crate) use cdg::{Cdg, Channel};
 pub(crate) use congestion::{Root, has_waits, roots};
+pub(crate) use hop_choices::{prove_choices, vls_of_choices};
 pub(crate) use multicast::multicast_loops_by_sl;
 pub(crate) use separation::{Separation, separation};
 pub(crate) use sharing::{SharedLink, Sharing};

@@ -124,8 +124,8 @@ fn an_opened_group_has_its_labels() {
     let scratch = generated("dragonfly -p 1 -a 8 -g 4");
     let Some(mut browser) = page(&scratch, "f.topo", "") else { return };
     browser.click(".node.fold");
-    assert_eq!(browser.texts("#drawing text").iter().filter(|text| text.contains("switch")).count(), 8);
     browser.screenshot("group");
+    assert_eq!(browser.texts("#drawing text").iter().filter(|text| text.contains("switch")).count(), 8);
 }
 
 #[test]
@@ -147,9 +147,10 @@ fn labels_keep_what_differs_and_search_finds_every_form() {
         );
         assert_in_sight(&mut browser);
     }
-    let count = browser.ask("hosts.filter(host => host.name.startsWith('node0')).length").as_u64().unwrap();
-    assert!(count > 50 && browser.search("node0", "").starts_with(&format!("{count} matches")));
-    assert_eq!(browser.count("#details tr") as u64, count + 1);
+    let count = browser.ask("hosts.filter(host => host.name.includes('node0')).length").as_u64().unwrap();
+    let found = browser.search("node0", "");
+    assert!(count > 50 && found.starts_with(&format!("{count} matches")), "{count} {found:.99}");
+    assert_eq!(browser.count("#details tr"), count + 1);
 }
 
 #[test]

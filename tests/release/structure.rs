@@ -67,8 +67,8 @@ fn the_check_sees_an_offence() {
 }
 
 /// The parts of the simulator, each of which may use only those before it.
-const SIMULATOR: &str = "table units limits source packet link arbiter lanes node slots mechanisms settings \
-    selection model network results kernel workload";
+const SIMULATOR: &str = "table units limits source record timeline packet link arbiter lanes node slots mechanisms settings \
+    selection split model network results kernel workload";
 
 #[test]
 fn the_simulator_has_no_circle_and_its_mechanisms_see_no_state() {

@@ -247,3 +247,20 @@ fn the_judge_finds_no_loop_between_two_stages() {
     let Some(counts) = counts.into_iter().collect::<Option<Vec<_>>>() else { return };
     assert!(counts.iter().all(|count| count.0 > 0) && counts.iter().any(|count| count.1 > 0), "{counts:?}");
 }
+
+#[test]
+fn routing_anew_beside_a_drain_leaves_later_drains_small() {
+    let scratch = Scratch::new();
+    for line in [
+        "generate fat-tree --radix 8 --levels 3 -o f.topo",
+        "route f.topo -o a",
+        "drain a core3",
+        "route f.topo --from a -o a --rebalance 100",
+    ] {
+        scratch.lanewright(line).exits(0);
+    }
+    let changed = |line: &str| {
+        scratch.lanewright(&format!("{line} --json")).exits(0).json()["changes"]["entries"].as_u64().unwrap()
+    };
+    assert!(changed("drain a leaf3:5") < 500 && changed("route f.topo --from a -o a") == 0);
+}

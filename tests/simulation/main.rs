@@ -1,6 +1,8 @@
 //! `simulate`, `sweep` and `schedule`, as their users run them.
 
 mod accounting;
+mod adaptive;
+mod events;
 mod figures;
 mod matrix;
 mod mechanisms;
@@ -11,6 +13,7 @@ mod simulate;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweep;
+mod training;
 
 use serde_json::Value;
 use support::Scratch;

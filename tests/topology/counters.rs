@@ -93,3 +93,24 @@ fn a_bad_cable_names_its_jobs_and_its_drain_and_comes_back_when_it_gets_worse() 
             .exits(status);
     }
 }
+
+#[test]
+fn cleared_counters_and_many_link_downs_hide_no_bad_cable() {
+    let scratch = super::generated("fat-tree --radix 4 --levels 2");
+    let reading = |name: &str, port: u8, errors: u32, downs: u32| {
+        scratch.write(name, format!("# Port counters: Lid 1 port {port}\nSymbolErrorCounter:..{errors}\nLinkDownedCounter:..{downs}\n"));
+    };
+    [("a", 5000), ("b", 5020), ("c", 1), ("d", 4000)]
+        .into_iter()
+        .for_each(|(name, errors)| reading(name, 3, errors, 0));
+    scratch.write("known", scratch.lanewright("inspect f.topo --counters a --counters b --json").stdout);
+    let check = |flags: &str| scratch.lanewright(&format!("inspect f.topo --fail-on warning {flags}"));
+    check("--counters a --counters b --accept known").exits(0);
+    check("--counters c --counters d --accept known").exits(1);
+    for (downs, status) in [(20, 0), (200, 1)] {
+        reading("host", 1, 300 * downs, downs);
+        check("--counters host").exits(status);
+    }
+    scratch.write("list", "link-errors 50\n");
+    check("--accept list").exits(2).says("list:1");
+}

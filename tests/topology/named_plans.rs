@@ -43,6 +43,20 @@ fn a_small_plan_finds_nothing_but_what_was_changed() {
 }
 
 #[test]
+fn an_absent_spine_is_no_host_and_a_row_of_unknown_type_is_a_cable() {
+    let Some(dump) = text("cases/tiny.topo") else { return };
+    let [ibdm, ndt] = ["cases/plan.topo", "cases/plan.ndt"].map(|name| text(name).unwrap());
+    let further = [
+        format!("{ibdm}   P5 -4x-> MQM8700 spine2 P1\n"),
+        format!("{ndt}leaf1,Port 5,spine2,Port 1,IB\nleaf1,Port 9,pdu,Port 1,Power\n"),
+    ];
+    for plan in further {
+        let found = against(&dump, &[&plan]);
+        assert!(found.len() == 1 && found[0].contains("missing-switch: spine2"), "{found:?}");
+    }
+}
+
+#[test]
 fn the_director_fabric_is_as_its_ndt_plans_say() {
     let Some(dump) = text("fabrics/director-putty.topo.xz") else { return };
     let [hosts, trunks] = ["host_topo1", "switch_topo2"]

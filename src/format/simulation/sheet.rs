@@ -78,20 +78,35 @@ pub(crate) fn stream_csv(
     header: &[String],
     rows: impl IntoIterator<Item = Vec<Cell>>,
 ) -> std::io::Result<()> {
-    // A spreadsheet would run text that starts like a formula.
-    let inert = |text: &str| {
-        let text = crate::format::one_line(text);
-        if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
-    };
-    let shown = |cell: Cell| match cell {
-        Cell::Text(text) => inert(&text),
-        Cell::Number(number) => number.to_string(),
-        Cell::Empty => String::new(),
-    };
-    let mut writer = csv::WriterBuilder::new().flexible(true).from_writer(out);
-    let header = header.iter().map(|title| Cell::Text(title.clone())).collect();
-    for row in std::iter::once(header).chain(rows) {
-        writer.write_record(row.into_iter().map(shown))?;
-    }
+    let mut writer = CsvWriter::new(out, header)?;
+    rows.into_iter().try_for_each(|row| writer.row(row))?;
     writer.flush()
+}
+
+pub(crate) struct CsvWriter<'a>(csv::Writer<&'a mut dyn std::io::Write>);
+
+impl<'a> CsvWriter<'a> {
+    pub fn new(out: &'a mut dyn std::io::Write, header: &[impl ToString]) -> std::io::Result<CsvWriter<'a>> {
+        let mut writer = CsvWriter(csv::WriterBuilder::new().flexible(true).from_writer(out));
+        writer.row(header.iter().map(|title| Cell::Text(title.to_string())))?;
+        Ok(writer)
+    }
+
+    pub fn row(&mut self, cells: impl IntoIterator<Item = Cell>) -> std::io::Result<()> {
+        // A spreadsheet would run text that starts like a formula.
+        let inert = |text: &str| {
+            let text = crate::format::one_line(text);
+            if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+        };
+        let shown = |cell: Cell| match cell {
+            Cell::Text(text) => inert(&text),
+            Cell::Number(number) => number.to_string(),
+            Cell::Empty => String::new(),
+        };
+        Ok(self.0.write_record(cells.into_iter().map(shown))?)
+    }
+
+    pub fn flush(&mut self) -> std::io::Result<()> {
+        self.0.flush()
+    }
 }

@@ -102,6 +102,10 @@ fn from_baseline(
 ) -> Result<Plan> {
     let baseline::Adopted { mut baseline, fabric, reason, mut notes } =
         baseline::adopt(old, fabric, &mut state, renewal, options)?;
+    if state.rebalance == 100.0 && fabric.cable_count() == baseline.fabric.cable_count() {
+        // The baseline is new already, and a drain must go on costing only what it touches.
+        state.rebalance = 0.0;
+    }
     let (mut routes, set_aside) = usable::best_routes(&baseline, &fabric, &state, options)?;
     if state.rebalance > 0.0
         && routes.site.fabric.cable_count() == baseline.fabric.cable_count()

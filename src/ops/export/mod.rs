@@ -52,6 +52,9 @@ pub(crate) fn hierarchy(
     adapters: Option<&str>,
     notes: &mut Vec<String>,
 ) -> Result<Vec<Vec<Entry>>> {
+    if planes.iter().any(Fabric::has_timeouts) {
+        notes.push("some nodes did not answer in the dump, so servers behind them are left out; take it again before you install this".into());
+    }
     let fabrics: Vec<Vec<Entry>> = slurm::entries(planes, adapters, notes);
     match (fabrics.is_empty(), adapters) {
         (false, _) => Ok(fabrics),

@@ -67,7 +67,24 @@ impl Accepted {
             let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
             if let Some(id) = words.next().map(str::to_lowercase) {
                 accepted.add(&id).map_err(|message| Error::at_line(path, number + 1, message))?;
-                accepted.extents.extend(words.next().and_then(|extent| Some((id, extent.parse().ok()?))));
+                if let Some(extent) =
+                    words.next().filter(|word| word.starts_with(|c: char| c.is_ascii_digit()))
+                {
+                    let misfit = || {
+                        Error::at_line(
+                            path,
+                            number + 1,
+                            "an extent is a whole number after a whole id; start a remark with #",
+                        )
+                    };
+                    let extent: u64 = extent
+                        .trim_end_matches('%')
+                        .parse()
+                        .ok()
+                        .filter(|_| accepted.ids.contains(&id))
+                        .ok_or_else(misfit)?;
+                    accepted.extents.insert(id, extent);
+                }
             }
         }
         Ok(accepted)

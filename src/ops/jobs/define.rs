@@ -11,7 +11,7 @@ use crate::fabric::{EndpointId, Fabric, Guid, Links, Node, Selector, server_and_
 use crate::format::host_name;
 use crate::format::simulation::read_flows;
 use crate::routing::{Job, Phase, RoutedFabric};
-use crate::traffic::JobPattern;
+use crate::traffic::{JobPattern, rail_by_rail, with_all_rails};
 
 /// What each flow of a pattern sends.
 const BYTES: u64 = 1 << 20;
@@ -59,11 +59,6 @@ fn by_server(fabric: &Fabric, hosts: &[EndpointId]) -> Vec<Vec<EndpointId>> {
     servers
 }
 
-/// Each adapter with its partner of the same rank. The side that has fewer uses its own again.
-fn rail_by_rail<'a, T: Copy>(from: &'a [T], to: &'a [T]) -> impl ExactSizeIterator<Item = (T, T)> + 'a {
-    (0..from.len().max(to.len())).map(|rail| (from[rail % from.len()], to[rail % to.len()]))
-}
-
 fn from_pattern(routed: &RoutedFabric, name: &str, nodes: &str, pattern: &JobPattern) -> Result<Job> {
     let fabric: &Fabric = &routed.fabric;
     let found = Selector::of_hosts(fabric, fabric.hosts())
@@ -82,7 +77,9 @@ fn from_pattern(routed: &RoutedFabric, name: &str, nodes: &str, pattern: &JobPat
     let numbered = |servers: &[Vec<EndpointId>]| -> Vec<Vec<u32>> {
         servers.iter().map(|own| own.iter().map(|host| places[host]).collect()).collect()
     };
-    let mut phases: Vec<Phase> = phases_of(pattern, &numbered(&listed), false)?;
+    let by_rail =
+        |servers: &[Vec<EndpointId>]| numbered(&with_all_rails(servers, |host| fabric[host].rail()));
+    let mut phases: Vec<Phase> = phases_of(pattern, &by_rail(&listed), false)?;
 
     let mut place_in_fabric: Vec<usize> = vec![0; fabric.endpoints().len()];
     routed
@@ -93,7 +90,7 @@ fn from_pattern(routed: &RoutedFabric, name: &str, nodes: &str, pattern: &JobPat
         .enumerate()
         .for_each(|(place, host)| place_in_fabric[host.index()] = place);
     let nearby = listed.iter().cloned().sorted_by_key(|own| place_in_fabric[own[0].index()]).collect_vec();
-    let other: Vec<Phase> = phases_of(pattern, &numbered(&nearby), true)?;
+    let other: Vec<Phase> = phases_of(pattern, &by_rail(&nearby), true)?;
     let [as_listed, as_nearby] = hops(fabric, &hosts, [&phases, &other]);
     let best: &[Vec<EndpointId>] = if as_nearby < as_listed { &nearby } else { &listed };
     phases.extend(other.into_iter().filter(|_| as_nearby < as_listed));

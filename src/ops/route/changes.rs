@@ -1,5 +1,6 @@
 //! What a new routing changes in the switches, and whether old and new tables can mix.
 
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use super::Plan;
@@ -67,6 +68,8 @@ fn count(old: &RoutedFabric, installed: &Lft, plan: &Plan) -> Result<Changes> {
     let has_lid = |other: &Fabric, node: Node| {
         other.by_port_guid(fabric.port_guid(node)).is_some_and(|same| other.lid(same) == fabric.lid(node))
     };
+    let of_jobs: FxHashSet<u64> =
+        old.jobs().iter().chain(routing.jobs()).flat_map(|job| &job.adapters).copied().collect();
     let mut changes = Changes::default();
     // By switch: the last block in which it had a change.
     let mut last_block = vec![None; fabric.switch_count()];
@@ -78,13 +81,14 @@ fn count(old: &RoutedFabric, installed: &Lft, plan: &Plan) -> Result<Changes> {
         if is_settled && former == now {
             continue;
         }
+        let is_fitted: bool = of_jobs.contains(&fabric.port_guid(node).0);
         let works = arrivals(&links, former, fabric.position(node));
         for (switch, (&before, &after)) in former.iter().zip(now).enumerate() {
             match () {
                 _ if !is_settled || before == Port::NO_ROUTE.0 => changes.added += 1,
                 _ if before == after => continue,
                 _ if !works[switch] => changes.broken += 1,
-                _ if after == baseline.column(lid)[switch] => changes.rebalanced += 1,
+                _ if is_fitted || after == baseline.column(lid)[switch] => changes.rebalanced += 1,
                 _ => changes.forced += 1,
             }
             changes.entries += 1;

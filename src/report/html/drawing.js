@@ -166,7 +166,7 @@ function drawName(layer, mark) {
   } else if (!data.layout.rows) {
     const reach = width / 2 + 8 * scale, text = clipped(mark.short, 24), aside = reach + text.length * 3 * scale;
     const around = [[x, y - reach], [x, y + reach], [x + aside, y], [x - aside, y]];
-    if (isPointedOut(mark) || room / scale >= 16) labelIfFree(layer, text, isPointedOut(mark) ? around : around.slice(0, 2), 10 * scale);
+    if (isPointedOut(mark) || room / scale >= 16) labelIfFree(layer, text, isPointedOut(mark) || room / scale >= 32 ? around : around.slice(0, 2), 10 * scale);
   } else if (room / scale >= 66) {
     label(layer, clipped(mark.short, Math.floor(room / scale / 6.4)), x, y + side * (8 + 10 * scale), 11 * scale);
   } else if (room / scale >= 6 || isPointedOut(mark) && view.chosen.length < 12) {

@@ -20,7 +20,7 @@ function lookAt(nodes) {
   const marks = nodes.map(shown), [, , wide, high] = view.whole;
   const span = axis => marks.reduce(([low, top], mark) => [Math.min(low, mark[axis]), Math.max(top, mark[axis])], [Infinity, -Infinity]);
   const [[left, right], [top, bottom]] = [span('x'), span('y')];
-  const least = Math.min(1, Math.max(0.12, (marks[0]?.room ?? wide) / 40));
+  const least = Math.min(1, Math.max(0.12, (marks[0]?.room ?? wide) / (data.layout.rows ? 40 : 72)));
   const scale = Math.max((right - left) * 1.5 / wide, (bottom - top) * 1.5 / high, least);
   look(marks.length ? [(left + right - wide * scale) / 2, (top + bottom - high * scale) / 2, wide * scale, high * scale] : null);
 }

@@ -3,15 +3,13 @@
 //! A flow exists only while it has messages, packets on their way or state worth keeping, so
 //! nothing is held per pair of hosts.
 
-use std::collections::hash_map::Entry;
-
 use rand::RngExt;
 
 use super::Kernel;
 use super::switch::Offer;
 use crate::fabric::Lid;
 use crate::routing::Vl;
-use crate::sim::network::{Event, Flow, Sending, flow_key};
+use crate::sim::network::{Event, Flow, Sending};
 use crate::sim::packet::{Lane, Packet, PacketKind, Payload, blocks};
 use crate::sim::settings::Paths;
 use crate::sim::table::{FlowId, LinkId, MessageId, PacketId};
@@ -22,11 +20,11 @@ impl Kernel<'_> {
     pub fn accept(&mut self, id: MessageId) {
         let Message { source, destination, class, .. } = self.net.messages[id].message;
         let net = &mut self.net;
-        let flow_id = match self.flow_ids.entry(flow_key(source, destination, class)) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(unknown) => {
+        let flow_id = match self.flow_ids.get(source, destination, class) {
+            Some(known) => known,
+            None => {
                 let (own_sl, per_node) = (self.classes[usize::from(class)].sl, net.model.terminals.per_node);
-                let flow = *unknown.insert(net.flows.insert(Flow {
+                let flow = net.flows.insert(Flow {
                     not_before: Picos::ZERO,
                     closed: false,
                     lane: Lane::ROUTED,
@@ -43,11 +41,13 @@ impl Kernel<'_> {
                     wake_at: Picos::NEVER,
                     sent: 0,
                     expected: 0,
+                    again: 0,
                     routed_vl: Vl(0),
                     in_turn: false,
-                    local: source.0 / per_node == destination.0 / per_node,
+                    local: per_node > 1 && source.0 / per_node == destination.0 / per_node,
                     gathering: false,
-                }));
+                });
+                self.flow_ids.insert(source, destination, class, flow);
                 self.open(flow);
                 flow
             }
@@ -64,13 +64,14 @@ impl Kernel<'_> {
     fn open(&mut self, id: FlowId) {
         self.address(id);
         self.open_rate_control(id);
+        self.open_connection(id);
         if let Some(transport) = &mut self.slots.transport {
             transport.on_open(id);
         }
     }
 
     /// Picks one of the destination's LIDs, and with it the SL.
-    fn address(&mut self, id: FlowId) {
+    pub(super) fn address(&mut self, id: FlowId) {
         let net = &mut self.net;
         let (model, flow) = (net.model, &mut net.flows[id]);
         let paths = 1u16 << model.fabric.lmc();
@@ -78,7 +79,10 @@ impl Kernel<'_> {
             _ if paths == 1 => 0,
             Paths::First => 0,
             Paths::Flow => {
-                let pair = flow_key(flow.source, flow.destination, flow.class) ^ self.salt;
+                let pair = (u64::from(flow.class) << 48
+                    | u64::from(flow.source.0) << 24
+                    | u64::from(flow.destination.0))
+                    ^ self.salt;
                 let mixed = pair.wrapping_mul(0x9E37_79B9_7F4A_7C15);
                 ((mixed ^ mixed >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as u16 % paths
             }
@@ -100,12 +104,12 @@ impl Kernel<'_> {
 
     /// Queues a flow in its VL's round robin, sets a timer for it, or removes it if it has nothing left to
     /// do.
-    fn place(&mut self, id: FlowId) {
+    pub(super) fn place(&mut self, id: FlowId) {
         let net = &mut self.net;
         if net.flows[id].in_turn {
             return;
         }
-        if net.flows[id].first == MessageId::NONE {
+        if !net.flows[id].has_data() {
             return self.retire(id);
         }
         let flow = &mut net.flows[id];
@@ -154,7 +158,7 @@ impl Kernel<'_> {
         if rests_at.max(flow.not_before) > self.net.now {
             return self.wake_flow_at(id, rests_at.max(flow.not_before));
         }
-        self.flow_ids.remove(&flow_key(flow.source, flow.destination, flow.class));
+        self.flow_ids.remove(flow.source, flow.destination, flow.class);
         self.net.flows[id].wake_at = Picos::NEVER;
         self.net.flows.remove(id);
     }
@@ -170,7 +174,7 @@ impl Kernel<'_> {
             }
             let flow = &net.flows[id];
             if flow.allowed_at() <= net.now && net.model.lanes.vl(flow.routed_vl, flow.lane) == vl {
-                let blocks = blocks(self.next_packet(flow).1);
+                let blocks = blocks(if flow.again != 0 { flow.again } else { self.next_packet(flow).1 });
                 return if channel.credits < blocks.into() {
                     Offer::NoRoom
                 } else {
@@ -205,24 +209,17 @@ impl Kernel<'_> {
     /// Sends the next packet of the flow whose turn it is.
     pub fn inject(&mut self, link: LinkId, vl: Vl, flow_id: FlowId) {
         self.leave_turn(link, vl);
+        if self.net.flows[flow_id].again != 0 {
+            return self.inject_again(link, vl, flow_id);
+        }
         let (payload, bytes) = self.next_packet(&self.net.flows[flow_id]);
+        let Flow { first: message, sent, .. } = self.net.flows[flow_id];
+        let id: PacketId = self.make_packet((flow_id, sent), message, bytes, vl);
+        self.keep_for_resending(flow_id, message, bytes);
         let net = &mut self.net;
         let flow = &mut net.flows[flow_id];
-        let message = flow.first;
-        let id = net.packets.insert(Packet {
-            flow: flow_id,
-            message,
-            sequence: flow.sent,
-            dlid: flow.dlid,
-            bytes,
-            sl: flow.sl,
-            lane: flow.lane,
-            out_vl: vl,
-            ..Packet::new(PacketKind::Data, net.model.wiring.nowhere, net.now)
-        });
-        flow.sent = flow.sent.wrapping_add(1);
-        flow.alive += 1;
-        net.counts.injected += 1;
+        flow.sent = sent.wrapping_add(1);
+        self.records.iter_mut().for_each(|records| records.start(message, net.now));
         let sending = &mut net.messages[message];
         sending.unsent -= payload;
         let (rest, is_last, stream, local) =
@@ -248,6 +245,23 @@ impl Kernel<'_> {
         if is_last && stream != Sending::POSTED {
             self.stream_sent(stream);
         }
+    }
+
+    /// The packet of a flow with this sequence number.
+    #[inline]
+    pub(super) fn make_packet(
+        &mut self,
+        (flow, sequence): (FlowId, u32),
+        message: MessageId,
+        bytes: u16,
+        out_vl: Vl,
+    ) -> PacketId {
+        let net = &mut self.net;
+        let Flow { dlid, sl, lane, .. } = net.flows[flow];
+        net.flows[flow].alive += 1;
+        net.counts.injected += 1;
+        let blank = Packet::new(PacketKind::Data, net.model.wiring.nowhere, net.now);
+        net.packets.insert(Packet { flow, message, sequence, dlid, bytes, sl, lane, out_vl, ..blank })
     }
 
     /// Tells the mechanisms of a new fabric packet, after which `rest` of its message is left.
@@ -284,6 +298,9 @@ impl Kernel<'_> {
             return self.receive_control(id);
         }
         net.release(id, net.now);
+        if self.connections.is_some() && !self.accept_in_order(id) {
+            return;
+        }
         let completed = self.deliver(id);
         self.net.discard(id);
         if self.net.flows[flow].first == MessageId::NONE {
@@ -302,10 +319,12 @@ impl Kernel<'_> {
             return self.take_notification(id);
         }
         net.release(id, net.now);
-        if kind == PacketKind::Feedback {
-            self.take_feedback(id)
-        } else {
-            self.take_signal(id)
+        match net.payloads[id] {
+            Payload::Feedback { .. } => self.take_feedback(id),
+            Payload::SequenceError { expected } => {
+                self.take_sequence_error(self.net.packets[id].flow, Some(expected))
+            }
+            _ => self.take_signal(id),
         }
         let flow = self.net.discard(id);
         self.place(flow);

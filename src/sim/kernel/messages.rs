@@ -4,6 +4,7 @@ use prefetch_index::prefetch_index;
 
 use super::Kernel;
 use crate::sim::network::{Event, Sending};
+use crate::sim::results::Meter;
 use crate::sim::table::MessageId;
 use crate::sim::{Bytes, Message, Outbox, Picos, Workload};
 
@@ -80,6 +81,8 @@ impl Kernel<'_> {
         let Sending { message, stream, .. } = self.net.messages[id];
         self.net.messages[id].stream = Sending::COMPLETE;
         self.net.messages.remove(id);
+        self.records.iter_mut().for_each(|records| records.end(id, &message, Some(self.net.now)));
+        self.course.iter_mut().for_each(|course| course.complete(id, self.net.now));
         if stream == Sending::POSTED {
             self.call(|workload, out| workload.delivered(&message, out));
         } else {
@@ -127,20 +130,26 @@ impl Kernel<'_> {
         let end = now.min(self.window.duration);
         let travels = |message: &Message| message.source != message.destination && message.created < end;
         self.workload.replay_streams(end, &mut |message| meter.generated(&message));
-        for (_, sending) in self.net.messages.iter() {
+        let records = &mut self.records;
+        for (id, sending) in self.net.messages.iter() {
             if sending.stream != Sending::COMPLETE && travels(&sending.message) {
+                records.iter_mut().for_each(|records| records.end(id, &sending.message, None));
                 meter.unfinished(&sending.message, now, Bytes(sending.unsent));
             }
         }
+        let mut never_sent = |meter: &mut Meter, message: &Message| {
+            meter.unfinished(message, now, message.bytes);
+            records.iter_mut().for_each(|records| records.recorder.message(message, None, None));
+        };
         for stream in 0..self.streams.len() {
             while let Some(message) = self.workload.next(stream).filter(travels) {
-                meter.unfinished(&message, now, message.bytes);
+                never_sent(meter, &message);
             }
         }
         self.workload.overdue(end, &mut |message| {
             if travels(&message) {
                 meter.generated(&message);
-                meter.unfinished(&message, now, message.bytes);
+                never_sent(meter, &message);
             }
         });
     }

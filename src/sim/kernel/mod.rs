@@ -1,33 +1,46 @@
-//! The event loop. The devices are in `adapter`, `switch` and `bridge`. `rate_control`, `admission`
-//! and `transport` call those slots and carry out their decisions, and `messages` calls the workload.
+//! The event loop.
+//!
+//! | Part | Modules |
+//! |---|---|
+//! | A run, and its second partition | `run`, `partner` |
+//! | The devices | `adapter`, `resend`, `switch`, `bridge` |
+//! | Calling the slots and the workload | `rate_control`, `admission`, `transport`, `messages` |
+//! | Failures, raw results and speed | `incidents`, `records`, `prefetch` |
 
 mod adapter;
 mod admission;
 mod bridge;
-mod lookahead;
+mod incidents;
 mod messages;
+mod partner;
+mod prefetch;
 mod rate_control;
+mod records;
+mod resend;
+pub(super) mod run;
 mod switch;
 mod transport;
 
+pub(crate) use run::Options;
+
 use rand::{RngExt, SeedableRng};
-use rustc_hash::FxHashMap;
 
 use super::arbiter::Turn;
 use super::link::End;
 use super::model::{Model, Window};
-use super::network::{Event, Net};
-use super::packet::{Packet, PacketKind};
-use super::results::{self, FullBuffer, Meter, Observer, Score};
+use super::network::{Event, FlowIndex, Net};
+use super::packet::Packet;
+use super::results::{Meter, Score};
+use super::settings::Reordering;
 use super::slots::{Action, Counters, Notification, Rng, Slots};
-use super::table::{ChannelId, FlowId, LinkId, PacketId, Table};
-use super::{Class, Outbox, Picos, Rank, Results, Workload, WorkloadOutline};
-use crate::error::Result;
-use crate::progress::{Progress, SILENT};
-use crate::routing::Vl;
+use super::table::{ChannelId, LinkId, PacketId, Table};
+use super::{Class, Outbox, Picos, Rank, Workload, WorkloadOutline};
 use bridge::Bridges;
-use lookahead::Lookahead;
+use incidents::Course;
+use prefetch::Prefetcher;
 use rate_control::Telemetry;
+use records::{Probes, Records};
+use resend::Connections;
 
 #[derive(Clone, Copy, Default)]
 struct Stream {
@@ -53,7 +66,7 @@ pub(in crate::sim) struct Kernel<'a> {
     score: Option<Score>,
     pub meter: Meter<'a>,
     pub turns: Table<LinkId, Turn>,
-    pub flow_ids: FxHashMap<u64, FlowId>,
+    pub flow_ids: FlowIndex,
     pub classes: Vec<Class>,
     /// Makes the hash of flows onto paths depend on the seed.
     pub salt: u64,
@@ -66,25 +79,14 @@ pub(in crate::sim) struct Kernel<'a> {
     /// A stream had a message that was due only after the duration.
     is_stream_cut: bool,
     window: Window,
-    observer: Observer,
     finished: Option<Picos>,
-    deadlock: Option<Vec<FullBuffer>>,
-}
-
-impl Model<'_> {
-    pub fn run(&self, workload: &mut dyn Workload, seed: u64, progress: Progress) -> Result<Results> {
-        let outline = workload.outline();
-        let window = self.window(&outline)?;
-        outline.classes.iter().try_for_each(|class| self.check_class(class))?;
-        Kernel::new(self, workload, outline, window, seed).run(progress)
-    }
-
-    /// How long a finite workload takes, whatever the run's duration. `None` if it cannot end.
-    pub(in crate::sim) fn time_of(&self, workload: &mut dyn Workload) -> Option<Picos> {
-        let (outline, window) = (workload.outline(), Window { warmup: Picos::ZERO, duration: Picos::LIMIT });
-        let results = Kernel::new(self, workload, outline, window, 0).run(SILENT).ok()?;
-        results.finished_ns.map(|ns| Picos((ns * 1e3) as u64))
-    }
+    /// With go-back-N.
+    connections: Option<Connections>,
+    /// With events.
+    course: Option<Course<'a>>,
+    records: Option<Records<'a>>,
+    probes: Probes,
+    prefetcher: Prefetcher,
 }
 
 impl<'a> Kernel<'a> {
@@ -96,7 +98,7 @@ impl<'a> Kernel<'a> {
         seed: u64,
     ) -> Kernel<'a> {
         // The kernel's random stream must differ from the workload's, which gets the same seed.
-        let (net, mut rng) = (Net::new(model), Rng::seed_from_u64(!seed));
+        let (mut net, mut rng) = (Net::new(model), Rng::seed_from_u64(!seed));
         let slots = model.slots(&mut rng);
         Kernel {
             score: slots.detector.is_some().then(|| Score::new(&net)),
@@ -109,8 +111,9 @@ impl<'a> Kernel<'a> {
             bridges: Bridges::default(),
             meter: Meter::new(model, &outline.classes, window),
             turns: Table::filled(net.links.len(), Turn::default()),
-            flow_ids: FxHashMap::default(),
+            flow_ids: FlowIndex::new(model.terminals.count()),
             salt: rng.random(),
+            course: (!model.incidents.is_empty()).then(|| Course::new(&mut net, &mut rng)),
             rng,
             workload,
             outbox: Outbox::default(),
@@ -120,45 +123,47 @@ impl<'a> Kernel<'a> {
             is_stream_cut: false,
             classes: outline.classes,
             window,
-            observer: Observer::new(&net),
             finished: None,
-            deadlock: None,
+            connections: (model.settings.adapter.reordering == Some(Reordering::GoBackN))
+                .then(Connections::default),
+            records: None,
+            probes: Probes::default(),
+            prefetcher: Prefetcher::IDLE,
             net,
         }
     }
 
-    pub fn run(&mut self, progress: Progress) -> Result<Results> {
-        let Window { warmup, duration } = self.window;
-        self.net.wheel.push(warmup, Event::WarmedUp);
-        self.net.wheel.push(self.meter.step(), Event::Sample);
-        self.net.wheel.push(duration, Event::TimeUp);
+    fn start(&mut self) {
         (0..self.streams.len()).for_each(|stream| self.pull(stream as u32));
         self.call(|workload, out| workload.start(out));
-        self.run_until_stop(progress);
-        self.end_measuring();
-        match self.net.fault.take() {
-            Some(fault) => Err(fault),
-            None => Ok(self.results()),
-        }
+        self.probe();
     }
 
-    fn run_until_stop(&mut self, progress: Progress) {
-        let mut lookahead = Lookahead::IDLE;
+    /// False if the run has ended before.
+    fn run_until(&mut self, time: Picos) -> bool {
+        self.net.wheel.push(time, Event::Pause);
+        let mut prefetcher: Prefetcher = std::mem::replace(&mut self.prefetcher, Prefetcher::IDLE);
+        let goes_on: bool = self.run_until_pause(&mut prefetcher);
+        self.prefetcher = prefetcher;
+        goes_on
+    }
+
+    fn run_until_pause(&mut self, prefetcher: &mut Prefetcher) -> bool {
         loop {
             let Some((time, event)) = self.net.wheel.pop() else {
                 if !self.net.wheel.advance() {
-                    return;
+                    return false;
                 }
-                lookahead.open(&self.net);
+                prefetcher.open(&self.net);
                 continue;
             };
             self.net.now = time;
-            if time >= lookahead.due {
-                lookahead.step(self);
+            if time >= prefetcher.due {
+                prefetcher.step(self);
             }
             match event {
                 Event::Arrive(packet, link) => self.arrive(packet, link),
-                Event::Credits(vl, link, change) => self.change_credits(link, vl, change),
+                Event::Credits(channel, change) => self.change_credits(channel, change),
                 Event::Serve(link) if self.net.links[link].wake_at == time => {
                     self.net.links[link].wake_at = Picos::NEVER;
                     self.poll(link);
@@ -167,8 +172,9 @@ impl<'a> Kernel<'a> {
                 Event::Request(packet) => self.net.request(packet),
                 Event::Flow(flow) => self.wake_flow(flow),
                 Event::Due(message) => self.due(message),
-                Event::Stop => return,
-                _ => self.rare(event, progress),
+                Event::Pause => return true,
+                Event::Stop => return false,
+                _ => self.rare(event),
             }
         }
     }
@@ -181,6 +187,7 @@ impl<'a> Kernel<'a> {
         match link.end {
             End::Switch => self.enter_switch(input, id),
             End::Terminal => self.receive(Rank(link.device), id),
+            End::Nothing => self.lose_in_failure(id),
             _ => {
                 if let Some(nodes) = &self.model.nodes {
                     self.enter_node(nodes, input, id);
@@ -190,14 +197,13 @@ impl<'a> Kernel<'a> {
     }
 
     #[inline]
-    fn change_credits(&mut self, link: LinkId, vl: Vl, change: i32) {
-        let id = self.net.channel_id(link, vl);
+    fn change_credits(&mut self, id: ChannelId, change: i32) {
         let channel = &mut self.net.channels[id];
         let was_short = channel.credits < self.net.model.scale.packet_blocks;
         channel.credits += change;
         if was_short && channel.is_wanted() {
             self.net.starved[id] = self.net.now;
-            self.net.wake(link, self.net.now);
+            self.net.wake(self.net.link_and_vl(id).0, self.net.now);
         }
     }
 
@@ -211,7 +217,7 @@ impl<'a> Kernel<'a> {
     }
 
     #[inline(never)]
-    fn rare(&mut self, event: Event, progress: Progress) {
+    fn rare(&mut self, event: Event) {
         let net = &mut self.net;
         match event {
             Event::Sent(id) => {
@@ -226,74 +232,22 @@ impl<'a> Kernel<'a> {
             Event::Watch(link) => self.watch(link),
             Event::Resend(packet) => self.resend(packet),
             Event::Expire(channel) => self.expire(channel),
-            Event::Sample => self.sample(progress),
-            Event::WarmedUp => {
-                net.measuring = true;
-                self.observer.start(net);
-            }
-            Event::TimeUp => {
-                net.wheel.push(net.now + net.model.settings.drain, Event::Stop);
-                self.end_measuring();
-                self.stop_when_done();
-            }
+            Event::Timeout(flow) => self.time_out(flow),
+            Event::Change(step) => self.course.iter_mut().for_each(|course| course.take_step(step, net)),
+            Event::Probe => self.probe(),
             _ => {}
         }
     }
 
-    fn sample(&mut self, progress: Progress) {
-        let (net, step) = (&mut self.net, self.meter.step());
-        let total = if self.window.duration == Picos::LIMIT { 0 } else { self.window.duration.0 };
-        progress(
-            "simulating",
-            (net.now.0 / 1_000).min(if total > 0 { total / 1_000 } else { u64::MAX }) as usize,
-            (total / 1_000) as usize,
-        );
-        self.meter.close_step(net.now);
-        self.observer.sample(net);
-        self.deadlock = (net.packets.len() > 0).then(|| results::deadlock(net, step)).flatten();
-        let next = if self.deadlock.is_some() {
-            (net.now, Event::Stop)
-        } else {
-            (net.now + self.meter.step(), Event::Sample)
-        };
-        net.wheel.push(next.0, next.1);
-    }
-
-    fn end_measuring(&mut self) {
-        if std::mem::take(&mut self.net.measuring) {
-            self.observer.stop(&self.net);
-        }
-    }
-
-    fn results(&mut self) -> Results {
-        self.account_for_unfinished();
-        let (net, slots) = (&self.net, &self.slots);
-        let mut counters = Counters::new();
+    fn counters(&self) -> Counters {
+        let (slots, mut counters) = (&self.slots, Counters::new());
         self.score.iter().for_each(|score| score.report(&mut counters));
+        self.connections.iter().for_each(|all| all.report(&mut counters));
         slots.detector.iter().for_each(|slot| slot.report(&mut counters));
         slots.forwarding.iter().for_each(|slot| slot.report(&mut counters));
         slots.admission.iter().for_each(|slot| slot.report(&mut counters));
         slots.rate.iter().for_each(|slot| slot.report(&mut counters));
         slots.transport.iter().for_each(|slot| slot.report(&mut counters));
-        let mut results = Results {
-            packets: net.counts,
-            packet_hops: net.hops,
-            deadlock: self.deadlock.take().or_else(|| results::deadlock(net, Picos::ZERO)),
-            simulated_ns: net.now.as_ns(),
-            warmup_ns: self.window.warmup.as_ns(),
-            finished_ns: self.finished.map(Picos::as_ns),
-            settled: true,
-            notes: net.model.notes.clone(),
-            counters,
-            ..Results::default()
-        };
-        let data = net.packets.iter().filter(|(_, packet)| packet.kind == PacketKind::Data);
-        results.packets.in_flight = data.count() as u64 + self.bridges.absorbed;
-        self.meter.report(net, &self.classes, &mut results);
-        if results.deadlock.is_none() {
-            self.meter.judge(&self.classes, !self.finite, &mut results);
-        }
-        self.observer.report(net, &mut results);
-        results
+        counters
     }
 }

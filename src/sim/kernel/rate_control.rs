@@ -58,6 +58,11 @@ impl Kernel<'_> {
         let (not_before, is_full) = rate.sent(flow, &context(&self.net, flow), bytes);
         let flow = &mut self.net.flows[flow];
         (flow.not_before, flow.closed) = (not_before, is_full.unwrap_or(false));
+        self.clear_telemetry(id);
+    }
+
+    #[inline]
+    pub(super) fn clear_telemetry(&mut self, id: PacketId) {
         self.telemetry.iter_mut().for_each(|telemetry| telemetry.by_packet.entry(id).clear());
     }
 
@@ -71,6 +76,14 @@ impl Kernel<'_> {
         if let Some(Telemetry { by_packet, .. }) = &mut self.telemetry {
             let hops = std::mem::take(&mut by_packet[id]);
             by_packet[id] = std::mem::replace(by_packet.entry(answer), hops);
+        }
+    }
+
+    /// So many of a flow's bytes will never be answered.
+    pub(super) fn reopen_window(&mut self, flow: FlowId, bytes: u16) {
+        if let Some(rate) = &mut self.slots.rate {
+            rate.lost(flow, bytes);
+            self.net.flows[flow].closed = false;
         }
     }
 

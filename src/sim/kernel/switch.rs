@@ -32,9 +32,11 @@ pub(in crate::sim) enum Offer {
 }
 
 #[inline]
-fn request_of(net: &Net, packet: &Packet, table: Port) -> Request {
-    let Packet { input: link, dlid, sl, lane, .. } = *packet;
+fn request_of(net: &Net, packet: PacketId, table: Port) -> Request {
+    let Packet { input: link, dlid, sl, vl, lane, .. } = net.packets[packet];
     Request {
+        packet,
+        vl,
         switch: SwitchId(net.links[link].device),
         input: net.links[link].far_port,
         link,
@@ -62,7 +64,8 @@ impl Kernel<'_> {
         if kind == PacketKind::Notification {
             return self.take_notification(id);
         }
-        let table = net.model.routing.lft.get(switch, packet.dlid);
+        self.course.iter_mut().for_each(|course| course.follow(id, packet, switch));
+        let table = net.lft.get(switch, packet.dlid);
         let link = &net.links[input];
         if table.0.wrapping_sub(1) >= link.far_ports
             || net.links[link.output(table)].end == End::Nothing
@@ -70,25 +73,24 @@ impl Kernel<'_> {
         {
             return self.lose(switch, id, table);
         }
-        let port = if kind == PacketKind::Data { self.choose_port(id, table) } else { table };
-        let vl = self.net.vl_towards(switch, &self.net.packets[id], port);
+        let (port, vl) = self.choose_port(id, kind, table);
+        let vl = vl.unwrap_or_else(|| self.net.vl_towards(switch, &self.net.packets[id], port));
         self.cross(id, port, vl);
     }
 
     #[inline]
-    fn choose_port(&mut self, id: PacketId, table: Port) -> Port {
-        if self.slots.admission.is_none() && self.slots.forwarding.is_none() {
-            return table;
+    fn choose_port(&mut self, id: PacketId, kind: PacketKind, table: Port) -> (Port, Option<Vl>) {
+        if (self.slots.admission.is_none() && self.slots.forwarding.is_none()) || kind != PacketKind::Data {
+            return (table, None);
         }
-        let mut request = request_of(&self.net, &self.net.packets[id], table);
+        let mut request = request_of(&self.net, id, table);
         match (self.admit(id, &mut request), self.slots.forwarding.as_deref_mut()) {
-            (Some(port), _) => port,
             (None, Some(forwarding)) => {
-                let Choice { port, sl } = ask(forwarding, &self.net, &request);
+                let Choice { port, sl, vl } = ask(forwarding, &self.net, &request);
                 self.net.packets[id].sl = sl;
-                port
+                (port, vl)
             }
-            (None, None) => table,
+            (pinned, _) => (pinned.unwrap_or(table), None),
         }
     }
 
@@ -103,7 +105,7 @@ impl Kernel<'_> {
         if !net.model.serves(vl) {
             return net.fail(net.model.unserved(output, net.packets[id].sl, vl));
         }
-        let in_fabric = !net.links[output].in_node;
+        let in_fabric = !net.links[output].in_node();
         if in_fabric && self.intercepts(output, id) {
             return;
         }
@@ -148,7 +150,7 @@ impl Kernel<'_> {
             Offer::Packet { before, head, .. } => {
                 self.net.dequeue(link, before, head);
                 self.forward(link, head);
-                if self.slots.detector.is_some() && !self.net.links[link].in_node {
+                if self.slots.detector.is_some() && !self.net.links[link].in_node() {
                     self.reject(link, vl);
                 }
             }
@@ -214,7 +216,7 @@ impl Kernel<'_> {
     #[inline]
     fn forward(&mut self, link: LinkId, id: PacketId) {
         let packet = &self.net.packets[id];
-        if packet.crossing && packet.kind == PacketKind::Data && !self.net.links[link].in_node {
+        if packet.crossing && packet.kind == PacketKind::Data && !self.net.links[link].in_node() {
             if let (Some(detector), Some(score)) = (&mut self.slots.detector, &mut self.score) {
                 let (output, blocks) = (self.net.output_state(link, packet), blocks(packet.bytes));
                 score.granted(&mut self.net, link, id);
@@ -239,13 +241,17 @@ impl Kernel<'_> {
         {
             return;
         }
-        let Some(forwarding) = self.slots.forwarding.as_deref_mut() else { return };
+        // A route of its own is settled hop by hop, and is not taken back.
+        let has_own_route: bool = self.model.selection.choice_vl.is_some();
+        let Some(forwarding) = self.slots.forwarding.as_deref_mut().filter(|_| !has_own_route) else {
+            return;
+        };
         let switch = SwitchId(net.links[packet.input].device);
-        let request = request_of(net, &packet, net.model.routing.lft.get(switch, packet.dlid));
+        let request = request_of(net, id, net.lft.get(switch, packet.dlid));
         if self.slots.admission.as_ref().is_some_and(|admission| admission.pins(&request, net.now)) {
             return;
         }
-        let Choice { port, sl } = ask(forwarding, net, &request);
+        let Choice { port, sl, .. } = ask(forwarding, net, &request);
         let out_vl = net.vl_towards(switch, &Packet { sl, ..packet }, port);
         if port == packet.out_port || !net.model.serves(out_vl) {
             return;
@@ -260,6 +266,9 @@ impl Kernel<'_> {
 
     #[cold]
     fn lose(&mut self, switch: SwitchId, id: PacketId, port: Port) {
+        if self.expects_losses() {
+            return self.lose_in_failure(id);
+        }
         let (net, fabric) = (&self.net, self.net.model.fabric);
         let packet = &net.packets[id];
         let name = fabric.label(Node::Switch(switch));
@@ -268,10 +277,14 @@ impl Kernel<'_> {
             Port::NO_ROUTE => format!("{name} has no route to it"),
             _ => format!("{} leads to no host or switch", fabric.port_label(Position { switch, port })),
         };
-        let flow = &net.flows[packet.flow];
-        let (label, lid) = (net.flow_label(flow.source, flow.destination), packet.dlid);
+        // Only the first partition of a run knows the flows.
+        let flow = (net.flows.places() > 0).then(|| &net.flows[packet.flow]);
+        let of: String = flow
+            .map(|flow| format!(" of {}", net.flow_label(flow.source, flow.destination)))
+            .unwrap_or_default();
         self.net.fail(format!(
-            "a packet of {label} cannot reach LID {lid}: {fault}; `verify` lists all such pairs"
+            "a packet{of} cannot reach LID {}: {fault}; `verify` lists all such pairs",
+            packet.dlid
         ));
     }
 }

@@ -140,6 +140,7 @@ impl Kernel<'_> {
         let source = net.flows[packet.flow].source;
         net.send_from(source, id);
         net.counts.injected += 1;
+        self.clear_telemetry(id);
         self.slots.transport.iter_mut().for_each(|slot| slot.on_resend());
     }
 

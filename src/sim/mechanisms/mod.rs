@@ -14,6 +14,7 @@ pub(super) mod recc;
 pub(super) mod red;
 pub(super) mod reservation;
 pub(super) mod timely;
+pub(super) mod ugal;
 
 /// No rate control goes below this share of the line rate, or a flow would never hear that it may speed up.
 const FLOOR: f64 = 0.001;

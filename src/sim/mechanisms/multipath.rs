@@ -209,13 +209,13 @@ impl Forwarding for Multipath<'_> {
     fn choose(&mut self, request: &Request, outputs: &Outputs) -> Choice {
         let Request { switch, dlid, sl, table, .. } = *request;
         let port = match self.sets.choices(switch, dlid, table) {
-            [] => return Choice { port: table, sl },
+            [] => return Choice { port: table, sl, vl: None },
             ports if self.oblivious => ports[self.rng.random_range(0..ports.len())],
             ports => self.least_loaded(request, outputs, ports),
         };
         self.choices += 1;
         self.diverted += u64::from(port != table);
-        Choice { port, sl }
+        Choice { port, sl, vl: None }
     }
 
     fn report(&self, counters: &mut Counters) {

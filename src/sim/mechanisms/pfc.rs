@@ -50,7 +50,7 @@ impl PfcSettings {
         let needed = setup
             .wiring
             .cabled()
-            .filter(|(_, link)| !link.in_node)
+            .filter(|(_, link)| !link.in_node())
             .map(|(_, link)| overshoot(setup, link))
             .max()
             .unwrap_or(packet);

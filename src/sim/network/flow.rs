@@ -32,6 +32,8 @@ pub(in crate::sim) struct Flow {
     pub sent: u32,
     /// One more than the highest sequence number delivered.
     pub expected: u32,
+    /// While it has gone back: the size of the packet that it sends again next. Otherwise 0.
+    pub again: u16,
     pub routed_vl: Vl,
     pub in_turn: bool,
     /// Both ends are in one node, so the fabric's mechanisms never see it.
@@ -41,6 +43,11 @@ pub(in crate::sim) struct Flow {
 }
 
 impl Flow {
+    #[inline]
+    pub fn has_data(&self) -> bool {
+        self.first != MessageId::NONE || self.again != 0
+    }
+
     /// When the mechanisms let its next packet start.
     #[inline]
     pub fn allowed_at(&self) -> Picos {
@@ -79,8 +86,4 @@ impl Sending {
             stream,
         }
     }
-}
-
-pub(in crate::sim) fn flow_key(source: Rank, destination: Rank, class: u16) -> u64 {
-    u64::from(class) << 48 | u64::from(source.0) << 24 | u64::from(destination.0)
 }

@@ -1,32 +1,40 @@
 //! The state of a run, and the operations on it that the devices share.
 
+mod border;
 mod flow;
+mod flow_index;
 mod probe;
 mod queues;
 pub(super) mod wheel;
 
-pub(super) use flow::{Flow, Sending, flow_key};
+pub(super) use border::{Parcel, Snapshot};
+pub(super) use flow::{Flow, Sending};
+pub(super) use flow_index::FlowIndex;
 
-use super::link::{Channel, End, Link};
+use rustc_hash::FxHashMap;
+
+use super::link::{Channel, End, Link, Pace, Place};
 use super::model::Model;
 use super::packet::{BLOCK, Lane, Packet, PacketKind, Packets, Payload, blocks};
 use super::settings::Queues;
-use super::slots::{Buffer, FlowControl};
+use super::slots::{Buffer, FlowControl, Scale};
 use super::table::{ChannelId, FlowId, Id, LinkId, MessageId, PacketId, Table};
 use super::{Picos, Rank};
 use crate::error::Error;
 use crate::fabric::{Lid, Port, SwitchId};
-use crate::routing::{Sl, Vl};
+use crate::routing::{Lft, Sl, Sl2Vl, Vl};
 use wheel::Wheel;
 
+/// Three aligned words, which the processor copies fastest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(u32)]
 pub(in crate::sim) enum Event {
     /// At a switch the packet's head has been routed; elsewhere its last bit is in.
     Arrive(PacketId, LinkId),
     /// Enough of a packet is in for it to leave by a faster link.
     Request(PacketId),
     Serve(LinkId),
-    Credits(Vl, LinkId, i32),
+    Credits(ChannelId, i32),
     Flow(FlowId),
     Due(MessageId),
     Sent(MessageId),
@@ -40,9 +48,14 @@ pub(in crate::sim) enum Event {
     Resend(PacketId),
     /// A switch drops the speculative packets that have waited too long for a channel.
     Expire(ChannelId),
-    Sample,
-    WarmedUp,
-    TimeUp,
+    /// A source that has heard nothing goes back to its first packet that has not arrived.
+    Timeout(FlowId),
+    /// The step with this number in the course of the incidents.
+    Change(u32),
+    /// The recorded queues are sampled.
+    Probe,
+    /// The kernel has run as far as it was asked to.
+    Pause,
     Stop,
 }
 
@@ -55,10 +68,24 @@ pub(in crate::sim) struct Fifo {
     pub last: PacketId,
 }
 
+impl Channel {
+    /// Whether the sender cannot run out of credits within this time. Credits that would arrive by then can
+    /// be returned at once, which changes nothing and saves a third of all events.
+    #[inline]
+    fn lasts(&self, pace: Pace, time: Picos, scale: &Scale) -> bool {
+        pace.time((self.credits - 2 * scale.packet_blocks).max(0) as u32 * scale.sparsest_block) > time
+    }
+}
+
 pub(in crate::sim) struct Net<'a> {
     pub model: &'a Model<'a>,
     pub now: Picos,
     pub wheel: Wheel<Event>,
+    /// The tables that the switches hold now.
+    pub lft: Lft,
+    pub sl2vl: &'a Sl2Vl,
+    /// What is bound for the other partition.
+    pub outgoing: Parcel,
     pub links: Table<LinkId, Link>,
     pub channels: Table<ChannelId, Channel>,
     pub packets: Table<PacketId, Packet>,
@@ -71,6 +98,8 @@ pub(in crate::sim) struct Net<'a> {
     pub flow_control: Box<dyn FlowControl + 'a>,
     /// By link: its finished stalls, summed.
     pub stalled: Table<LinkId, Picos>,
+    /// For links whose rate has changed: the bytes that they had sent by then, and the time that those took.
+    earlier_use: FxHashMap<LinkId, (u64, Picos)>,
     /// By channel: when it last waited for credits.
     pub starved: Table<ChannelId, Picos>,
     pub counts: Packets,
@@ -91,6 +120,10 @@ impl<'a> Net<'a> {
             model,
             now: Picos::ZERO,
             wheel: Wheel::new(),
+            lft: model.routing.lft.clone(),
+            sl2vl: &model.routing.sl2vl,
+            outgoing: Parcel::default(),
+            earlier_use: FxHashMap::default(),
             channels: (0..channels).map(|channel| Channel::new(buffer(channel) / BLOCK)).collect(),
             packets: Table::default(),
             payloads: Table::default(),
@@ -136,7 +169,7 @@ impl<'a> Net<'a> {
     /// The VL on which a packet in `switch` would leave by `port`.
     #[inline]
     pub fn vl_towards(&self, switch: SwitchId, packet: &Packet, port: Port) -> Vl {
-        let row = self.model.routing.sl2vl.row(switch, self.links[packet.input].far_port, port);
+        let row = self.sl2vl.row(switch, self.links[packet.input].far_port, port);
         self.model.lanes.vl(row.vl(packet.sl), packet.lane)
     }
 
@@ -154,8 +187,17 @@ impl<'a> Net<'a> {
 
     /// How long a link has been sending since time zero.
     pub fn busy_time(&self, link: LinkId) -> Picos {
-        let link = &self.links[link];
-        crate::sim::Bytes(link.sent_bytes).time_at(link.pace.rate()).since(link.busy_until.since(self.now))
+        self.time_sent(link).since(self.links[link].busy_until.since(self.now))
+    }
+
+    fn time_sent(&self, id: LinkId) -> Picos {
+        let (link, (bytes, time)) = (&self.links[id], self.earlier_use.get(&id).copied().unwrap_or_default());
+        time + crate::sim::Bytes(link.sent_bytes - bytes).time_at(link.pace.rate())
+    }
+
+    pub fn set_pace(&mut self, link: LinkId, pace: Pace) {
+        self.earlier_use.insert(link, (self.links[link].sent_bytes, self.time_sent(link)));
+        (self.links[link].pace, self.links[link].slowness) = (pace, self.model.wiring.slowness(pace));
     }
 
     /// Has an event happen at `time`, or at once if that has passed.
@@ -171,7 +213,7 @@ impl<'a> Net<'a> {
     }
 
     /// Has a link look for work at `time`, or when it is free if that is later.
-    #[inline]
+    #[inline(always)]
     pub fn wake(&mut self, id: LinkId, time: Picos) {
         let link = &mut self.links[id];
         let time = time.max(link.busy_until);
@@ -181,7 +223,7 @@ impl<'a> Net<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end_stall(&mut self, id: LinkId) {
         let since = &mut self.links[id].stalled_since;
         if *since != Picos::NEVER {
@@ -190,7 +232,7 @@ impl<'a> Net<'a> {
     }
 
     /// Counts a packet that has arrived into its buffer.
-    #[inline]
+    #[inline(always)]
     pub fn hold(&mut self, link: LinkId, vl: Vl, charge: u16) {
         let id = self.channel_id(link, vl);
         let channel = &mut self.channels[id];
@@ -204,7 +246,7 @@ impl<'a> Net<'a> {
     }
 
     /// Frees a packet's buffer, of which its last byte is out at `time`.
-    #[inline]
+    #[inline(always)]
     pub fn release(&mut self, packet: PacketId, time: Picos) {
         let packet = &mut self.packets[packet];
         let (link, vl, charge) = (packet.input, packet.vl, std::mem::take(&mut packet.charge));
@@ -213,10 +255,9 @@ impl<'a> Net<'a> {
         if charge > 0 {
             let (channel, input) = (&mut self.channels[id], &self.links[link]);
             channel.held -= u32::from(charge);
-            // If the sender cannot run out of credits before these would arrive, returning them at once
-            // changes nothing. That saves a third of all events.
-            let spare = (channel.credits - 2 * self.model.scale.packet_blocks).max(0) as u32;
-            if input.pace.time(spare * self.model.scale.sparsest_block) > time - self.now + input.delay() {
+            if input.place == Place::Border {
+                self.outgoing.credits.push((time + input.delay(), id, charge));
+            } else if channel.lasts(input.pace, time - self.now + input.delay(), &self.model.scale) {
                 channel.credits += i32::from(charge);
             } else {
                 let buffer = Buffer { id, link: input, channel, blocks: charge.into(), now: self.now };
@@ -234,7 +275,8 @@ impl<'a> Net<'a> {
     #[inline]
     fn signal(&mut self, link: LinkId, vl: Vl, change: i32, time: Picos) {
         if change != 0 {
-            self.wheel.push(time + self.links[link].delay(), Event::Credits(vl, link, change));
+            self.wheel
+                .push(time + self.links[link].delay(), Event::Credits(self.channel_id(link, vl), change));
         }
     }
 
@@ -341,6 +383,9 @@ impl<'a> Net<'a> {
         packet.transit = packet.transit.saturating_add((unloaded + flight).0 as u32);
         packet.slowness = packet.slowness.max(slowness);
         self.hops += 1;
+        if self.links[id].place == Place::Border {
+            return self.hand_over(packet_id, self.now + flight);
+        }
         self.wheel.push(self.now + flight, Event::Arrive(packet_id, id));
     }
 

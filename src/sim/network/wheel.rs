@@ -69,7 +69,7 @@ impl<E: Copy + Ord> Wheel<E> {
     }
 
     /// `time` must not be before that of the last event taken.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, time: Picos, event: E) {
         let turn = time.0 >> TICK_BITS;
         if (turn - self.turn).wrapping_sub(1) >= BUCKETS as u64 - 1 {
@@ -85,7 +85,7 @@ impl<E: Copy + Ord> Wheel<E> {
     }
 
     /// The next event of the open bucket.
-    #[inline]
+    #[inline(always)]
     pub fn pop(&mut self) -> Option<(Picos, E)> {
         if self.tick_words == 0 {
             return None;
@@ -143,6 +143,13 @@ impl<E: Copy + Ord> Wheel<E> {
             }
         }
         self.open.len()
+    }
+
+    /// No event is due before this.
+    pub fn earliest(&self) -> Picos {
+        let far = || self.far.peek().map(|far| far.0.0);
+        let turn: Option<u64> = if self.tick_words == 0 { self.next_turn() } else { Some(self.turn) };
+        turn.map(|turn| Picos(turn << TICK_BITS)).or_else(far).unwrap_or(Picos::LIMIT)
     }
 
     fn next_turn(&self) -> Option<u64> {

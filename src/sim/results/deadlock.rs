@@ -16,19 +16,24 @@ use crate::sim::results::FullBuffer;
 use crate::sim::slots::Buffer;
 use crate::sim::table::{ChannelId, FlowId, PacketId};
 
-/// Looks only at channels whose next packet has waited for `patience`.
-pub(in crate::sim) fn deadlock(net: &Net, patience: Picos) -> Option<Vec<FullBuffer>> {
+/// The channels whose next packet has waited for credits for `patience`.
+pub(in crate::sim) fn blocked(net: &Net, patience: Picos) -> impl Iterator<Item = ChannelId> {
     // Packets on the last lane time out, or wait for packets that do.
     let lossy = net.model.lanes.mask(Service::Last);
-    let blocked = net.channels.iter().filter(|&(id, channel)| {
+    let found = net.channels.iter().filter(move |&(id, channel)| {
         channel.first != PacketId::NONE && channel.credits < net.model.scale.packet_blocks && {
             let head = &net.packets[channel.first];
             let is_old = head.arrived.max(net.starved[id]) + patience <= net.now;
             channel.credits < blocks(head.bytes).into() && is_old && lossy & 1 << head.out_vl.0 == 0
         }
     });
+    found.map(|(id, _)| id)
+}
+
+/// Looks only at the channels that are `blocked`.
+pub(in crate::sim) fn deadlock(net: &Net, patience: Picos) -> Option<Vec<FullBuffer>> {
     // By channel: the blocks in its buffer that wait for channels in this map.
-    let mut stuck: BTreeMap<ChannelId, u32> = blocked.map(|(id, _)| (id, 0)).collect();
+    let mut stuck: BTreeMap<ChannelId, u32> = blocked(net, patience).map(|id| (id, 0)).collect();
     let buffers = |channel| {
         net.waiting_for(channel).map(|id| (net.channel_id(net.packets[id].input, net.packets[id].vl), id))
     };

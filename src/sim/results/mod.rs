@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use deadlock::deadlock;
+pub(super) use deadlock::{blocked, deadlock};
 pub(super) use histogram::Histogram;
 pub(super) use observer::Observer;
 pub(super) use score::Score;
@@ -40,6 +40,8 @@ pub(crate) struct Results {
     pub finished_ns: Option<f64>,
     /// False if the figures still depend on how the run began; `notes` then says why.
     pub settled: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub events: Vec<Recovery>,
     /// The heaviest first.
     pub congestion_trees: Vec<CongestionTree>,
     /// By name, what the mechanisms in use counted, such as `pfc.pause_ns`.
@@ -131,6 +133,25 @@ pub(crate) struct CongestionTree {
     /// The heaviest of each, as `source -> destination`.
     pub top_contributors: Vec<String>,
     pub top_victims: Vec<String>,
+}
+
+/// The events of one moment, and what they cost.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Recovery {
+    pub at_ns: f64,
+    pub what: String,
+    /// Whether the verifier finds that the repaired tables could be loaded without stages.
+    pub safe_at_once: bool,
+    /// The sets of tables that are loaded, the repaired ones included.
+    pub stages: usize,
+    /// From the event until the last switch has its repaired table. `None` if the run ended first.
+    pub repair_ns: Option<f64>,
+    /// The same until every message that lost a packet has arrived too.
+    pub recovery_ns: Option<f64>,
+    /// A packet counts each time that it is lost.
+    pub lost_packets: u64,
+    /// The packets that came back to a switch.
+    pub looped_packets: u64,
 }
 
 /// One step of the time series, which starts at time zero.

@@ -40,7 +40,7 @@ impl Reading {
     fn since(&self, earlier: &Reading) -> Reading {
         let links = self.links.iter().zip(&earlier.links).map(|(now, then)| Usage {
             busy: now.busy.since(then.busy),
-            stalled: now.stalled - then.stalled,
+            stalled: now.stalled.since(then.stalled),
             paused: now.paused - then.paused,
         });
         Reading { time: self.time - earlier.time, links: links.collect() }
@@ -74,11 +74,15 @@ impl Observer {
         self.last = self.start.clone();
     }
 
-    pub fn sample(&mut self, net: &Net) {
-        // A look costs as much as there are packets, so it is taken at most some twenty times
-        // per tenfold of the time, and never so often that a link's use says nothing.
+    /// A look costs as much as there are packets, so it is taken at most some twenty times
+    /// per tenfold of the time, and never so often that a link's use says nothing.
+    pub fn is_due(&self, net: &Net) -> bool {
         let (step, measured) = (net.now - self.last.time, net.now - self.start.time);
-        if net.measuring && step >= net.model.scale.packet_time * 16 && step * 8 >= measured {
+        net.measuring && step >= net.model.scale.packet_time * 16 && step * 8 >= measured
+    }
+
+    pub fn sample(&mut self, net: &Net) {
+        if self.is_due(net) {
             let reading = Reading::new(net);
             self.trees.sample(net, &reading.since(&self.last));
             self.last = reading;

@@ -149,7 +149,7 @@ impl TreeFlows {
             .nodes
             .as_ref()
             .and_then(|nodes| nodes.crossing(&net.model.wiring, flow.source, flow.destination));
-        let leads_there = |from| net.model.wiring.route(&net.model.routing.lft, from, dlid).contains(&root);
+        let leads_there = |from| net.model.wiring.route(&net.lft, from, dlid).contains(&root);
         let crosses = last == root
             || leads_there(output)
             || crossing.is_some_and(|(inner, first)| inner.contains(&root) || leads_there(first));

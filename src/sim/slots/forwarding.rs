@@ -5,27 +5,32 @@ use crate::fabric::{Lid, Port, SwitchId};
 use crate::routing::{Sl, Vl};
 use crate::sim::link::Channel;
 use crate::sim::packet::{BLOCK, Lane};
-use crate::sim::table::{ChannelId, LinkId, Table};
+use crate::sim::table::{ChannelId, LinkId, PacketId, Table};
 
 /// A data packet whose head has reached a switch.
 #[derive(Clone, Copy)]
 pub(in crate::sim) struct Request {
+    pub packet: PacketId,
     pub switch: SwitchId,
     pub input: Port,
     /// The link that ends at `input`.
     pub link: LinkId,
     pub dlid: Lid,
     pub sl: Sl,
+    /// Its VL on `link`.
+    pub vl: Vl,
     pub lane: Lane,
     /// The port that the forwarding table gives.
     pub table: Port,
 }
 
-/// The packet keeps this SL from here on. SL2VL then gives its VL.
 #[derive(Clone, Copy)]
 pub(in crate::sim) struct Choice {
     pub port: Port,
+    /// The packet keeps it from here on.
     pub sl: Sl,
+    /// `None` leaves it to SL2VL.
+    pub vl: Option<Vl>,
 }
 
 /// What one switch knows of its own outputs.

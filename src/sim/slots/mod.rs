@@ -27,7 +27,7 @@ use super::packet::Lane;
 use super::{Bytes, Picos};
 use crate::error::Result;
 use crate::fabric::{Fabric, Gbps};
-use crate::routing::{PortSets, Restriction, Routing};
+use crate::routing::{Detours, HopChoices, PortSets, Restriction, Routing, Vl};
 
 /// What the mechanisms counted, by name.
 pub(super) type Counters = BTreeMap<String, f64>;
@@ -103,6 +103,8 @@ pub(super) struct Needs {
     pub isolation_lane: bool,
     /// The ports that may stand in for the table's.
     pub port_sets: bool,
+    /// Routes of its own in place of the tables', on VLs of their own.
+    pub hop_choices: Option<Detours>,
     /// Switches write their state into each data packet, which grows by these bytes. Successive
     /// packets must then take one path.
     pub telemetry: Option<Bytes>,
@@ -121,6 +123,8 @@ pub(super) struct Setup<'a> {
     pub served: u16,
     pub scale: Scale,
     pub port_sets: Option<&'a PortSets>,
+    /// With the first of their VLs.
+    pub hop_choices: Option<(&'a HopChoices, Vl)>,
     /// Whether switches choose a port for each packet.
     pub is_adaptive: bool,
     pub isolation_lane: Option<Lane>,

@@ -115,6 +115,9 @@ pub(in crate::sim) trait RateSlot {
     /// Returns whether the window is full, if there is one.
     fn answered(&mut self, flow: FlowId, at: &FlowContext, feedback: &Feedback) -> Option<bool>;
 
+    /// So many bytes will never be answered.
+    fn lost(&mut self, flow: FlowId, bytes: u16);
+
     fn rests_at(&self, flow: FlowId, at: &FlowContext) -> Picos;
 
     fn report(&self, counters: &mut Counters);
@@ -153,6 +156,11 @@ impl<C: RateControl> RateSlot for PerFlow<C> {
         *in_flight = in_flight.saturating_sub(feedback.bytes.into());
         let window = self.control.on_feedback(state, at, feedback);
         window.map(|window| *in_flight > 0 && *in_flight as f64 >= window)
+    }
+
+    fn lost(&mut self, flow: FlowId, bytes: u16) {
+        let in_flight: &mut u64 = &mut self.flows[flow].1;
+        *in_flight = in_flight.saturating_sub(bytes.into());
     }
 
     fn rests_at(&self, flow: FlowId, at: &FlowContext) -> Picos {

@@ -1,6 +1,7 @@
 //! The kernel against closed-form results and invariants, and the bench that the mechanisms' tests share.
 
 mod mechanisms;
+mod partitions;
 mod rate_control;
 mod reservations;
 
@@ -11,7 +12,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rand::{RngExt, SeedableRng};
 
-use super::kernel::Kernel;
+use super::kernel::{Kernel, run::Run};
 use super::packet::BLOCK;
 use super::workload::{Environment, Mix};
 use super::*;
@@ -65,7 +66,10 @@ impl Bench {
     }
 
     pub fn model(&self, settings: &str) -> Result<Model<'_>> {
-        Model::new(&self.fabric, &self.routing, &self.servers, &toml::from_str(settings).unwrap())
+        Model::new(
+            Inputs::new(&self.fabric, &self.routing, &self.servers),
+            &toml::from_str(settings).unwrap(),
+        )
     }
 
     /// `classes` is a TOML table of classes by name.
@@ -74,7 +78,7 @@ impl Bench {
         let classes = classes.into_iter().collect_vec();
         let (model, files) = (self.model(settings)?, traffic::Files::default());
         let stage = Environment::new(&model, &files);
-        model.run(&mut Mix::new(stage, &classes, seed)?, seed, SILENT)
+        model.run(&mut Mix::new(stage, &classes, seed)?, seed, Options::default())
     }
 
     pub fn run(&self, settings: &str, classes: &str) -> Results {
@@ -95,7 +99,7 @@ impl Bench {
         let mut batch = Batch::random(model.terminals.count() as u32, seed);
         let (outline, window) = (batch.outline(), model.window(&batch.outline()).unwrap());
         let mut kernel = Kernel::new(&model, &mut batch, outline, window, seed);
-        let results = kernel.run(SILENT).unwrap();
+        let results = Run::new(&mut kernel).run(SILENT).unwrap();
         let net = &kernel.net;
         assert_eq!(results.deadlock, None);
         assert_eq!(
@@ -323,7 +327,7 @@ fn memory_does_not_grow_past_saturation() {
         let mut mix = Mix::new(stage, &classes, 1).unwrap();
         let (outline, window) = (mix.outline(), model.window(&mix.outline()).unwrap());
         let mut kernel = Kernel::new(&model, &mut mix, outline, window, 1);
-        assert!(kernel.run(SILENT).unwrap().total.throughput < 0.3);
+        assert!(Run::new(&mut kernel).run(SILENT).unwrap().total.throughput < 0.3);
         let net = &kernel.net;
         (net.packets.iter().count() + net.flows.iter().count() + net.messages.iter().count()) as f64
     };
@@ -427,9 +431,20 @@ proptest! {
     fn credits_that_return_early_change_nothing(devices in devices(), seed: u64) {
         let bench = Bench::shortest(&Spec::fat_tree(4, 3));
         let mut model = bench.model(&devices).unwrap();
-        let early = model.run(&mut Batch::random(16, seed), seed, SILENT).unwrap();
+        let early = model.run(&mut Batch::random(16, seed), seed, Options::default()).unwrap();
         prop_assert!(std::mem::take(&mut model.scale.sparsest_block) > 0);
-        prop_assert_eq!(early, model.run(&mut Batch::random(16, seed), seed, SILENT).unwrap());
+        prop_assert_eq!(early, model.run(&mut Batch::random(16, seed), seed, Options::default()).unwrap());
+    }
+
+    #[test]
+    fn going_back_delivers_each_sprayed_packet_once_and_in_order(
+        devices in devices(),
+        cc in prop::sample::select(vec!["none", "ib", "timely"]),
+        seed: u64,
+    ) {
+        let settings = format!("{devices}adaptive = 'oblivious'\ncc = '{cc}'\nadapter.reordering = 'go-back-n'");
+        let packets = Bench::routed(&Spec::fat_tree(4, 3), "").conserves(&settings, seed).packets;
+        prop_assert!(packets.out_of_order == 0 && packets.dropped > 0);
     }
 
     #[test]

@@ -21,7 +21,7 @@ pub(super) fn build<'a>(members: Members<'a>, algorithm: &Algorithm) -> Result<B
     if class.schedule == Schedule::Cams {
         if !collective.is_batch() {
             return Err(Error::Refused(
-                "an all-reduce is no batch: each step needs the data of the last".into(),
+                "this collective is no batch: each step needs the data of the last".into(),
             ));
         }
         if collective.steps() * ranks.len() > MAX_BATCH {
@@ -33,6 +33,11 @@ pub(super) fn build<'a>(members: Members<'a>, algorithm: &Algorithm) -> Result<B
         let batch =
             batch::Batch::new(&members, collective.pairs().into_iter().map(message).collect(), rounds)?;
         return Ok(Built::driven(batch, ranks, rounds.count.is_some()));
+    }
+    if collective.most_at_once() > MAX_BATCH {
+        return Err(Error::Refused(format!(
+            "one step would have more than {MAX_BATCH} messages, which is the limit"
+        )));
     }
     let mut place_of = vec![0; members.environment.terminals.count()];
     ranks.iter().enumerate().for_each(|(place, rank)| place_of[rank.index()] = place);

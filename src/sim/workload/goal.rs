@@ -28,7 +28,9 @@ struct Goal<'a> {
     cpu_free: FxHashMap<(u32, u8), Picos>,
     /// Messages and timers that have yet to come back.
     pending: usize,
-    last_end: Picos,
+    /// By rank: when its last task ended.
+    ends: Vec<Picos>,
+    open_tasks: Vec<u32>,
 }
 
 pub(super) fn build<'a>(members: Members, program: &'a Program) -> Result<Built<'a>> {
@@ -39,7 +41,10 @@ pub(super) fn build<'a>(members: Members, program: &'a Program) -> Result<Built<
     });
     let sources = adapters.concat();
     let waits: Vec<u32> = program.tasks.iter().map(|task| task.waits).collect();
+    let mut open_tasks: Vec<u32> = vec![0; program.ranks];
+    program.tasks.iter().for_each(|task| open_tasks[task.rank as usize] += 1);
     let goal = Goal {
+        open_tasks,
         program,
         adapters,
         wildcard_matches: Vec::new(),
@@ -50,7 +55,7 @@ pub(super) fn build<'a>(members: Members, program: &'a Program) -> Result<Built<
         unexpected: vec![VecDeque::new(); program.ranks],
         cpu_free: FxHashMap::default(),
         pending: 0,
-        last_end: members.class.start,
+        ends: vec![members.class.start; program.ranks],
     };
     Ok(Built { note, ..Built::driven(goal, sources, true) })
 }
@@ -76,7 +81,8 @@ fn place_ranks(members: &Members, program: &Program) -> Result<Vec<Vec<Rank>>> {
 impl Goal<'_> {
     fn reach(&mut self, task: u32, milestone: Milestone, now: Picos) {
         if milestone == Milestone::End {
-            self.last_end = now;
+            let rank: usize = self.program.tasks[task as usize].rank as usize;
+            (self.ends[rank], self.open_tasks[rank]) = (now, self.open_tasks[rank] - 1);
         }
         for &(follower, _) in self.program.tasks[task as usize].followers.iter().filter(|f| f.1 == milestone)
         {
@@ -186,7 +192,16 @@ impl Driver for Goal<'_> {
     }
 
     fn end(&self) -> Option<Picos> {
-        (self.pending == 0).then_some(self.last_end)
+        (self.pending == 0).then(|| self.ends.iter().copied().fold(self.start, Picos::max))
+    }
+
+    fn rank_ends(&self) -> Vec<(Rank, Option<Picos>)> {
+        let ends = self.ends.iter().zip(&self.open_tasks).map(|(&end, &open)| (open == 0).then_some(end));
+        self.adapters
+            .iter()
+            .zip(ends)
+            .flat_map(|(own, end)| own.iter().map(move |&rank| (rank, end)))
+            .collect()
     }
 
     fn class_figures(&self, _: Picos) -> std::result::Result<ClassFigures, String> {

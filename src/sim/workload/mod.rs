@@ -12,6 +12,7 @@ mod shmem;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod training;
 
 use std::collections::BTreeMap;
 
@@ -63,6 +64,11 @@ trait Driver {
 
     /// When the class ended, if it has.
     fn end(&self) -> Option<Picos>;
+
+    /// When each rank ended, if it has, for a class whose ranks also compute.
+    fn rank_ends(&self) -> Vec<(Rank, Option<Picos>)> {
+        Vec::new()
+    }
 
     /// After a run whose measured time ended at `now`.
     fn class_figures(&self, _now: Picos) -> std::result::Result<ClassFigures, String> {
@@ -195,8 +201,9 @@ impl<'a> Mix<'a> {
         let unread = || Error::Refused("its file has not been read".into());
         let built = match &class.pattern {
             Pattern::Collective(algorithm) => collective::build(members, algorithm)?,
-            Pattern::Trace(path) => {
-                let trace = files.traces.get(path).ok_or_else(unread)?;
+            Pattern::Training(sizes) => training::build(members, *sizes)?,
+            Pattern::Trace(path, format) => {
+                let trace = files.traces.get(&(path.clone(), *format)).ok_or_else(unread)?;
                 match class.schedule {
                     Schedule::None => replay::build(members, trace, directory)?,
                     Schedule::Cams => replay::build_batch(members, trace, directory)?,
@@ -219,6 +226,14 @@ impl<'a> Mix<'a> {
         self.finite.extend((finite && driver.is_some()).then_some(self.drivers.len()));
         self.drivers.push(driver);
         Ok(())
+    }
+
+    /// For the classes whose ranks also compute: each class's number, a rank, and when that ended.
+    pub fn rank_ends(&self) -> impl Iterator<Item = (u16, Rank, Option<Picos>)> {
+        let drivers = (0..).zip(&self.drivers).filter_map(|(class, driver)| Some((class, driver.as_ref()?)));
+        drivers.flat_map(|(class, driver)| {
+            driver.rank_ends().into_iter().map(move |(rank, end)| (class, rank, end))
+        })
     }
 
     /// What to know about the classes, after the run.

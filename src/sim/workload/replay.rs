@@ -1,4 +1,4 @@
-//! Replays a trace: each message at its time, whatever became of the others.
+//! Replays a trace: each message at its time, or when its trigger starts it.
 
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -8,11 +8,13 @@ use super::collective::Rounds;
 use super::{Built, Driver, Members, Outlet};
 use crate::error::Result;
 use crate::sim::{Message, Rank};
-use crate::traffic::{Directory, Party, Picos, Record, Trace};
+use crate::traffic::{Directory, Party, Picos, Record, Trace, Triggers};
 
 struct Replay<'a> {
-    /// Those still to be posted, the earliest last.
-    records: Vec<&'a Record>,
+    /// The records that are still to be posted at their time, the earliest last.
+    timed: Vec<usize>,
+    records: &'a [Record],
+    triggers: Triggers,
     /// By party.
     ranks: Vec<Rank>,
     start: Picos,
@@ -22,13 +24,31 @@ struct Replay<'a> {
 
 pub(super) fn build<'a>(members: Members, trace: &'a Trace, directory: &Directory) -> Result<Built<'a>> {
     let (ranks, sources) = ranks_of(&members, trace, directory)?;
-    let records = trace.records.iter().sorted_by_key(|record| record.time).rev().collect_vec();
+    let (records, triggers) = (&trace.records[..], trace.triggers.clone());
+    let timed =
+        triggers.timed(records.len()).into_iter().sorted_by_key(|&own| records[own].time).rev().collect();
     let start = members.class.start;
-    Ok(Built::driven(
-        Replay { undelivered: records.len(), records, ranks, start, last_arrival: start },
-        sources,
-        true,
-    ))
+    let local: usize =
+        records.iter().filter(|own| ranks[own.source as usize] == ranks[own.destination as usize]).count();
+    let note: Option<String> = (local > 0).then(|| {
+        format!("{local} of its messages go to their own source, so they arrive at once and are not measured")
+    });
+    Ok(Built {
+        note,
+        ..Built::driven(
+            Replay {
+                undelivered: records.len(),
+                timed,
+                records,
+                triggers,
+                ranks,
+                start,
+                last_arrival: start,
+            },
+            sources,
+            true,
+        )
+    })
 }
 
 pub(super) fn build_batch<'a>(members: Members, trace: &Trace, directory: &Directory) -> Result<Built<'a>> {
@@ -55,26 +75,29 @@ fn ranks_of(members: &Members, trace: &Trace, directory: &Directory) -> Result<(
     Ok((ranks, sources))
 }
 
+impl Replay<'_> {
+    fn post(&self, number: usize, out: &mut Outlet) {
+        let Record { source, destination, size, .. } = self.records[number];
+        out.post(self.ranks[source as usize], self.ranks[destination as usize], size, number as u64);
+    }
+}
+
 impl Driver for Replay<'_> {
     fn start(&mut self, out: &mut Outlet) {
-        if let Some(next) = self.records.last() {
-            out.wake_at(self.start + next.time, 0);
+        if let Some(&next) = self.timed.last() {
+            out.wake_at(self.start + self.records[next].time, 0);
         }
     }
 
     fn timer(&mut self, _: u64, out: &mut Outlet) {
-        while let Some(record) = self.records.pop_if(|record| self.start + record.time <= out.now()) {
-            out.post(
-                self.ranks[record.source as usize],
-                self.ranks[record.destination as usize],
-                record.size,
-                0,
-            );
+        while let Some(next) = self.timed.pop_if(|next| self.start + self.records[*next].time <= out.now()) {
+            self.post(next, out);
         }
         self.start(out);
     }
 
-    fn delivered(&mut self, _: &Message, out: &mut Outlet) {
+    fn delivered(&mut self, message: &Message, out: &mut Outlet) {
+        self.triggers.signal(message.tag as usize).into_iter().for_each(|next| self.post(next, out));
         self.undelivered -= 1;
         self.last_arrival = out.now();
     }

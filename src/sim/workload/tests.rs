@@ -3,10 +3,9 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::fabric::{Node, SwitchId};
-use crate::progress::SILENT;
 use crate::routing::{Lft, PathSl, Sl};
 use crate::sim::tests::cases;
-use crate::sim::{Model, Results};
+use crate::sim::{Inputs, Model, Options, Results};
 use crate::topology::Spec;
 
 /// Sixteen EDR hosts on one switch.
@@ -36,7 +35,7 @@ impl Star {
     fn with<T>(&self, class: &str, then: impl FnOnce(&Model, Mix) -> T) -> Result<T> {
         let classes = toml::from_str::<traffic::Class>(class).unwrap().expand(None);
         let Star { fabric, routing, settings, files } = self;
-        let model = Model::new(fabric, routing, &[], settings)?;
+        let model = Model::new(Inputs::new(fabric, routing, &[]), settings)?;
         let environment = Environment::new(&model, files);
         Ok(then(&model, Mix::new(environment, &classes, 7)?))
     }
@@ -59,7 +58,7 @@ impl Star {
 
     fn class_figures(&self, class: &str) -> Value {
         let run = |model: &Model, mut mix: Mix| {
-            let results = model.run(&mut mix, 7, SILENT).unwrap();
+            let results = model.run(&mut mix, 7, Options::default()).unwrap();
             let mut class_figures = mix
                 .class_figures(Picos((results.simulated_ns * 1e3) as u64))
                 .unwrap()
@@ -258,10 +257,10 @@ impl Star {
     fn run(&mut self, settings: &str, class: &str, seed: u64) -> (Results, Picos) {
         self.settings = toml::from_str(settings).unwrap();
         let classes = toml::from_str::<traffic::Class>(class).unwrap().expand(None);
-        let model = Model::new(&self.fabric, &self.routing, &[], &self.settings).unwrap();
+        let model = Model::new(Inputs::new(&self.fabric, &self.routing, &[]), &self.settings).unwrap();
         let mix = Mix::new(Environment::new(&model, &self.files), &classes, seed).unwrap();
         let mut watched = Watched { mix, latest: Picos::ZERO };
-        (model.run(&mut watched, seed, SILENT).unwrap(), watched.latest)
+        (model.run(&mut watched, seed, Options::default()).unwrap(), watched.latest)
     }
 }
 
@@ -293,7 +292,8 @@ fn star_with_files() -> Star {
     use crate::traffic::{Action, Milestone, Program, Record, Task, Trace};
     let record = |us| Record { time: Picos::us(us), source: 0, destination: 1, size: Bytes(64) };
     let parties = vec![("0".into(), 1), ("1".into(), 1)];
-    let trace = Trace { path: "file".into(), parties, records: (0..1000).map(record).collect() };
+    let trace =
+        Trace { path: "file".into(), parties, records: (0..1000).map(record).collect(), ..Trace::default() };
     let task = |index: u32| Task {
         rank: 0,
         action: match index % 2 {
@@ -305,7 +305,7 @@ fn star_with_files() -> Star {
         followers: Vec::from_iter((index < 1999).then_some((index + 1, Milestone::End))),
     };
     let mut star = Star::new();
-    star.files.traces.insert("file".into(), trace);
+    star.files.traces.insert(("file".into(), traffic::TraceFormat::Sheet), trace);
     star.files.programs.insert("file".into(), Program { ranks: 2, tasks: (0..2000).map(task).collect() });
     star
 }

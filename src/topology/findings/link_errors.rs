@@ -21,6 +21,8 @@ const PER_REBOOT: [(Counter, u64); 3] =
     [(Counter::SymbolErrors, 500), (Counter::ReceiveErrors, 5), (Counter::Recoveries, 2)];
 /// More link downs than this between two readings are no reboots.
 const MOST_REBOOTS: u64 = 5;
+/// The same in a total of unknown age.
+const MOST_REBOOTS_EVER: u64 = 100;
 
 type End = (Position, bool);
 
@@ -40,7 +42,7 @@ pub(super) fn report(collector: &mut Collector, counters: &Counters) {
         };
         let is_timed: bool = ends.iter().any(|&end| counters[(end, Counter::LinkDowns)].rise.is_some());
         let excused: u64 = match is_to_host {
-            true if is_timed && downs(Count::recent) > MOST_REBOOTS => 0,
+            true if downs(Count::recent) > if is_timed { MOST_REBOOTS } else { MOST_REBOOTS_EVER } => 0,
             true => downs(Count::recent),
             false => downs(Count::recent).min(reboots[at.switch.index()] + reboots[far.switch.index()]),
         };
@@ -132,7 +134,9 @@ fn report_cable(collector: &mut Collector, counters: &Counters, at: Position, ba
         });
     let finding =
         collector.add(FindingKind::LinkErrors, collector.key(at), collector.ports_of_cable(at), message);
-    finding.extent = bad.iter().fold(0, |sum: u64, own| sum.saturating_add(own.2.total));
+    finding.extent = bad.iter().fold(0, |sum: u64, own| {
+        sum.saturating_add(if own.2.is_saturated { own.2.total } else { own.2.recent() })
+    });
     finding
         .advice
         .insert_str(0, &drain.unwrap_or_else(|| "take the host out of the scheduler, then ".into()));

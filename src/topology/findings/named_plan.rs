@@ -6,7 +6,7 @@
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::collector::{Collector, listed, whole};
+use super::collector::{Collector, family, listed, whole};
 use super::pairing::{Gap, Surplus, explain};
 use super::{FindingKind, cabling, rates};
 use crate::fabric::{
@@ -163,7 +163,9 @@ pub(super) fn compare(collector: &mut Collector, plan: &[NamedCable]) -> bool {
         collector.add(FindingKind::PlanMismatch, "names", Vec::new(), message);
         return false;
     }
-    // A device that is absent is a switch if it has more cables than any server, or a cable to a server.
+    // A device that is absent is a switch if it is named like one, has more cables than any server, or has a
+    // cable to a server.
+    let switch_names: FxHashSet<String> = devices.switches.keys().map(|name| family(name)).collect();
     let degree = cables.iter().flat_map(|cable| &cable.ends).counts_by(|end| &end.device);
     let is_server = |end: &NamedEnd| {
         devices.chips(end).is_empty() && (end.port.is_none() || !devices.hosts(end).is_empty())
@@ -183,6 +185,7 @@ pub(super) fn compare(collector: &mut Collector, plan: &[NamedCable]) -> bool {
         !devices.chips(end).is_empty()
             || (!is_server(end)
                 && (degree[&end.device] > 16
+                    || switch_names.contains(&family(&end.device.to_lowercase()))
                     || with_servers.contains(&end.device)
                     || high_port.contains(&end.device)))
     };

@@ -64,6 +64,7 @@ pub(super) fn missing(collector: &mut Collector) {
         let rails = |server: &Server| {
             server.adapters.iter().map(|&(rail, _)| (rail.0.to_owned(), rail.1)).collect_vec()
         };
+        let leaf = |server: &Server| fabric[server.adapters[0].1].position.switch;
         let usual: usize =
             crate::topology::graph::mode(similar.iter().map(|server| server.adapters.len())).unwrap_or(0);
         let full: Vec<&Server> = similar.iter().filter(|server| server.adapters.len() == usual).collect();
@@ -77,32 +78,58 @@ pub(super) fn missing(collector: &mut Collector) {
             .into_iter()
             .sorted_by_key(|(set, count)| (Reverse(*count), set.clone()))
             .collect_vec();
-        for server in similar.iter().filter(|server| server.adapters.len() < usual) {
+        let short = similar.iter().filter(|server| server.adapters.len() < usual).filter_map(|server| {
             let own = rails(server);
-            let Some((set, _)) = sets.iter().find(|(set, _)| own.iter().all(|rail| set.contains(rail)))
-            else {
-                continue;
-            };
+            let (set, _) = sets.iter().find(|(set, _)| own.iter().all(|rail| set.contains(rail)))?;
             let has_ports: bool = !set.iter().map(|rail| &rail.0).all_unique();
             let name = |(adapter, port): &(String, Port)| {
                 if has_ports { format!("{} port {port}", one_line(adapter)) } else { one_line(adapter) }
             };
             let lacking: Vec<String> = set.iter().filter(|rail| !own.contains(rail)).map(name).collect();
-            let first: EndpointId = server.adapters[0].1;
-            let message = format!(
-                "server {} has {} of the {usual} adapter ports that most of its kind have: it lacks {}; its {} is on {}",
-                one_line(server.name),
-                own.len(),
-                listed(lacking.iter().cloned(), "and"),
-                name(&own[0]),
-                collector.port(fabric[first].position),
-            );
-            let positions = server.adapters.iter().map(|&(_, host)| fabric[host].position).collect();
-            let finding =
-                collector.add(FindingKind::MissingRail, fabric[first].port_guid, positions, message);
-            (finding.hosts, finding.impact, finding.extent) =
-                (own.len(), lacking.len() as f64, lacking.len() as u64);
+            Some(((leaf(server), name(&own[0]), lacking), server))
+        });
+        for ((on, first_rail, lacking), servers) in short.into_group_map() {
+            // If all servers of one leaf lack the same rail, they most likely share the cause.
+            let are_all: bool = similar.iter().filter(|server| leaf(server) == on).count() == servers.len();
+            for servers in servers
+                .into_iter()
+                .sorted_by_key(|server| server.name)
+                .collect_vec()
+                .chunks(if are_all { usize::MAX } else { 1 })
+            {
+                report_missing(collector, servers, &first_rail, &lacking);
+            }
         }
+    }
+}
+
+/// The servers lack the same rails, and have `first_rail` on the same leaf.
+fn report_missing(collector: &mut Collector, servers: &[&Server], first_rail: &str, lacking: &[String]) {
+    let (fabric, present) = (collector.fabric, servers[0].adapters.len());
+    let (first, usual) = (&fabric[servers[0].adapters[0].1], present + lacking.len());
+    let mut message = format!(
+        "server {} has {present} of the {usual} adapter ports that most of its kind have: it lacks {}; its {first_rail} is on {}",
+        one_line(servers[0].name),
+        listed(lacking.iter().cloned(), "and"),
+        collector.port(first.position),
+    );
+    if let [_, others @ ..] = servers
+        && !others.is_empty()
+    {
+        let names: String = listed(others.iter().map(|server| one_line(server.name)), "and");
+        message += &format!(
+            "; all others of its kind on that leaf lack the same, so a leaf may be missing: {names}"
+        );
+    }
+    let positions =
+        servers.iter().flat_map(|server| &server.adapters).map(|&(_, host)| fabric[host].position);
+    let (finding, lost) = (
+        collector.add(FindingKind::MissingRail, first.port_guid, positions.collect(), message),
+        servers.len() * lacking.len(),
+    );
+    (finding.hosts, finding.impact, finding.extent) = (servers.len() * present, lost as f64, lost as u64);
+    if servers.len() > 1 {
+        finding.advice = "check the power and the uplinks of the leaf that serves that rail".into();
     }
 }
 

@@ -3,14 +3,11 @@
 //! A hop is a chain of cache misses: the packet, its table entry, its output. So an event passes three
 //! stages before it is due, and each stage reads only what the one before has prefetched.
 
-use std::hint::black_box;
-
 use super::Kernel;
 use crate::fabric::SwitchId;
 use crate::routing::Vl;
 use crate::sim::Picos;
 use crate::sim::link::End;
-use crate::sim::network::flow_key;
 use crate::sim::network::wheel::BUCKET;
 use crate::sim::network::{Event, Net};
 use crate::sim::packet::PacketKind;
@@ -48,7 +45,7 @@ impl<T: Copy> Line<T> {
     }
 }
 
-pub(in crate::sim) struct Lookahead {
+pub(in crate::sim) struct Prefetcher {
     /// When `step` is next wanted.
     pub due: Picos,
     stride: Picos,
@@ -58,8 +55,8 @@ pub(in crate::sim) struct Lookahead {
     others: Line<Event>,
 }
 
-impl Lookahead {
-    pub const IDLE: Lookahead = Lookahead {
+impl Prefetcher {
+    pub const IDLE: Prefetcher = Prefetcher {
         due: Picos::NEVER,
         stride: BUCKET,
         arrivals: Line::EMPTY,
@@ -98,7 +95,7 @@ impl Lookahead {
         self.grants.pass(0, until, |link| prefetch_link(net, link));
         self.messages.pass(0, until, |message| net.messages.prefetch(message));
         self.others.pass(0, until, |event| match event {
-            Event::Credits(vl, link, _) => net.channels.prefetch(net.channel_id(link, vl)),
+            Event::Credits(channel, _) => net.channels.prefetch(channel),
             Event::Flow(flow) => net.flows.prefetch(flow),
             Event::Request(packet) => net.packets.prefetch(packet),
             _ => {}
@@ -114,7 +111,7 @@ impl Lookahead {
             kernel.prefetch_stream(sending.stream);
             let uplink = net.model.wiring.uplinks.get(sending.message.source.index());
             uplink.into_iter().for_each(|&link| prefetch_link(net, link));
-            probe_flow(kernel, id);
+            kernel.flow_ids.prefetch(sending.message.source);
         });
         self.arrivals.pass(2, until, |(packet, link)| prefetch_output(kernel, packet, link));
         self.grants.pass(2, until, |link| prefetch_granted(net, link));
@@ -130,9 +127,11 @@ fn prefetch_link(net: &Net, link: LinkId) {
 #[inline]
 fn prefetch_entry(net: &Net, packet: PacketId, input: LinkId) {
     let (packet, link) = (&net.packets[packet], &net.links[input]);
-    net.channels.prefetch(net.channel_id(input, packet.vl));
+    if packet.vl != Vl(0) {
+        net.channels.prefetch(net.channel_id(input, packet.vl));
+    }
     if link.end == End::Switch {
-        net.model.routing.lft.prefetch(SwitchId(link.device), packet.dlid);
+        net.lft.prefetch(SwitchId(link.device), packet.dlid);
     } else {
         net.flows.prefetch(packet.flow);
         net.messages.prefetch(packet.message);
@@ -144,19 +143,13 @@ fn prefetch_output(kernel: &Kernel, packet: PacketId, input: LinkId) {
     let net = &kernel.net;
     let (packet, link) = (&net.packets[packet], &net.links[input]);
     if link.end == End::Switch {
-        let output = link.output(net.model.routing.lft.get(SwitchId(link.device), packet.dlid));
+        let output = link.output(net.lft.get(SwitchId(link.device), packet.dlid));
         net.links.prefetch(output);
         net.channels.prefetch(net.channel_id(output, packet.vl));
     } else if packet.kind == PacketKind::Data {
-        probe_flow(kernel, packet.message);
+        let message = &net.messages[packet.message].message;
+        kernel.flow_ids.prefetch(message.source);
     }
-}
-
-/// A hash map gives no address to prefetch, so the flow is looked up.
-#[inline]
-fn probe_flow(kernel: &Kernel, message: MessageId) {
-    let message = &kernel.net.messages[message].message;
-    black_box(kernel.flow_ids.get(&flow_key(message.source, message.destination, message.class)));
 }
 
 #[inline]
