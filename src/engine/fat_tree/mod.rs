@@ -17,7 +17,7 @@ mod pods;
 use super::balance::{self, Reservation};
 use super::columns::Target;
 use super::tuning::balance::{LONGER_PATHS_MARGIN, NEAR_THE_FLOOR};
-use super::tuning::mend::GOOD_ENOUGH;
+use super::tuning::mend::good_enough;
 use super::up_down::{self, UpDown};
 use super::{Engine, Problem, Routed, columns, multipath};
 use crate::error::Result;
@@ -71,7 +71,7 @@ impl Engine for FatTreeEngine {
             pivot::keeps_all_paths(links, &levels, &ranks).then(|| tree.route(&mut targets))?;
             let floor = floor();
             let peak = mend::mend(problem, &tree, (&levels, &ranks), floor, &mut targets)?;
-            (peak <= floor * GOOD_ENOUGH)
+            (peak <= floor * good_enough(fabric.host_count()))
                 .then_some("the fabric is a regular fat-tree with faults: D-mod-K, mended around them")
         });
         let reason = by_formula.unwrap_or_else(|| {
