@@ -27,10 +27,9 @@ const DRAGONFLY_16512: &str = "dragonfly -p 8 -a 16 -g 8 --shuffle";
 
 type Case = (&'static str, fn() -> Vec<Row>);
 
-const CASES: [Case; 26] = [
+const CASES: [Case; 25] = [
     ("selene-compute", || imperfect::production("Selene compute", "selene-compute.topo.xz")),
     ("selene-storage", || imperfect::production("Selene storage", "selene-storage.topo")),
-    ("director", || imperfect::production("the UFM sample with a director", "director-putty.topo.xz")),
     ("tree-damaged", || {
         imperfect::generated("a fat-tree, 3,456 hosts, 5% of cables failed", &format!("{TREE_3456} --fail 5"))
     }),
