@@ -52,10 +52,12 @@ pub(super) mod balance {
 /// 1,024 to 11,664 hosts with up to 5% of their cables and 10% of their hosts missing.
 pub(super) mod mend {
     /// Mended routes are kept if their busiest link is within this factor of the floor. Otherwise
-    /// the balancer routes all hosts anew, which takes ten times as long. On a large tree that is
-    /// seconds, and the balancer itself ends 5 to 8% above the floor there.
-    pub fn good_enough(hosts: usize) -> f32 {
-        if hosts > 4096 { 1.08 } else { 1.03 }
+    /// the balancer routes all hosts anew, which takes ten times as long.
+    ///
+    /// While every leaf has all its uplinks, the floor is that of the whole tree, and the balancer itself
+    /// ends 5 to 8% above it. On a large tree that is not worth its seconds.
+    pub fn good_enough(hosts: usize, leaves_have_all_uplinks: bool) -> f32 {
+        if hosts > 4096 && leaves_have_all_uplinks { 1.08 } else { 1.03 }
     }
     /// Passes end once the busiest link is within this factor of the floor.
     pub const SETTLED: f32 = 1.02;

@@ -173,3 +173,14 @@ fn shapes_that_mislead_are_recognised_and_routed_well() {
     let notes = route("slim-fly").unwrap()["notes"].to_string();
     assert!(notes.contains("--vls 2"), "{notes}");
 }
+
+#[test]
+fn a_large_tree_without_one_core_cable_is_mended_and_not_routed_anew() {
+    let scratch = Scratch::new();
+    scratch.lanewright("generate fat-tree --radix 28 --levels 3 -o tree.topo").exits(0);
+    let summary =
+        scratch.lanewright("route tree.topo --fail core0:1 -o out --emit bundle --json").exits(0).json();
+    assert!(summary["reason"].as_str().unwrap().contains("mended"), "{summary}");
+    // The balancer reaches 5,936.
+    assert!(summary["load"]["max_load"].as_u64().unwrap() <= 5866, "{summary}");
+}

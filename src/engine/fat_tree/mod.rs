@@ -71,7 +71,9 @@ impl Engine for FatTreeEngine {
             pivot::keeps_all_paths(links, &levels, &ranks).then(|| tree.route(&mut targets))?;
             let floor = floor();
             let peak = mend::mend(problem, &tree, (&levels, &ranks), floor, &mut targets)?;
-            (peak <= floor * good_enough(fabric.host_count()))
+            let leaves = links.switches().filter(|&switch| levels[switch] == 0);
+            let leaves_have_all_uplinks = leaves.map(|leaf| links.leaving(leaf).len()).all_equal();
+            (peak <= floor * good_enough(fabric.host_count(), leaves_have_all_uplinks))
                 .then_some("the fabric is a regular fat-tree with faults: D-mod-K, mended around them")
         });
         let reason = by_formula.unwrap_or_else(|| {
