@@ -255,6 +255,11 @@ impl Fabric {
         }
     }
 
+    /// The same port of that switch.
+    pub(crate) fn same_position(&self, other: &Fabric, at: Position) -> Option<Position> {
+        Some(Position { switch: self.same_switch(other, at.switch)?, ..at })
+    }
+
     /// The node's description: a label, neither unique nor safe to print as it is.
     pub(crate) fn name(&self, node: Node) -> &str {
         match node {

@@ -49,6 +49,11 @@ impl<'a> Labels<'a> {
     pub fn of(&self, node: Node) -> String {
         self.fabric.shown(node, self.repeated.contains(self.fabric.name(node)))
     }
+
+    /// As `Fabric::port_label`.
+    pub fn port(&self, at: Position) -> String {
+        format!("{} port {}", self.of(Node::Switch(at.switch)), at.port)
+    }
 }
 
 impl Fabric {

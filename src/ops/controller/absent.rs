@@ -25,7 +25,7 @@ pub(super) fn rows(
     if built.switch_count() == core.fabric.switch_count() {
         return Ok(core);
     }
-    let in_core = |at: Position| Some(Position { switch: core.fabric.same_switch(built, at.switch)?, ..at });
+    let in_core = |at: Position| core.fabric.same_position(built, at);
     let links = Links::new(built);
     let out_of_use = links.all().iter().filter(|link| {
         in_core(link.near())

@@ -56,7 +56,7 @@ impl Flaps {
     /// absent switch do not count, so a reboot holds none out.
     pub fn observe(&mut self, routed: &RoutedFabric, fabric: &Fabric, time: u64) -> bool {
         let (built, before, hold_down) = (&routed.baseline().fabric, self.clone(), hold_down(routed));
-        let here = |at: Position| Some(Position { switch: fabric.same_switch(built, at.switch)?, ..at });
+        let here = |at: Position| fabric.same_position(built, at);
         for link in Links::new(built).all().iter().filter(|link| link.from < link.to) {
             let Some((near, far)) = here(link.near()).zip(here(link.far())) else { continue };
             let part = Part::at(built, link.near());

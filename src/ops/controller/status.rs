@@ -41,7 +41,7 @@ impl Status {
     pub(super) fn new(built: &Fabric, fabric: &Fabric, state: &State, set_aside: &SetAside) -> Status {
         let (labels, mut status) = (Labels::new(built), Status::default());
         let name = |at| label_by(&labels, built, at);
-        let here = |at: Position| Some(Position { switch: fabric.same_switch(built, at.switch)?, ..at });
+        let here = |at: Position| fabric.same_position(built, at);
         for node in built.nodes().filter(|&node| fabric.by_port_guid(built.port_guid(node)).is_none()) {
             match node {
                 Node::Switch(_) => status.missing_switches.push(labels.of(node)),
@@ -92,11 +92,10 @@ pub(crate) fn label(fabric: &Fabric, at: Position) -> String {
 }
 
 fn label_by(labels: &Labels, fabric: &Fabric, at: Position) -> String {
-    let end = |at: Position| format!("{} port {}", labels.of(Node::Switch(at.switch)), at.port);
     match fabric.cable(at).map(|cable| cable.peer) {
         _ if at.port == Port::MANAGEMENT => labels.of(Node::Switch(at.switch)),
-        Some(Peer::Switch(far)) => format!("{} to {}", end(at), end(far)),
-        Some(Peer::Endpoint(host)) => format!("{} to {}", end(at), labels.of(Node::Endpoint(host))),
-        None => end(at),
+        Some(Peer::Switch(far)) => format!("{} to {}", labels.port(at), labels.port(far)),
+        Some(Peer::Endpoint(host)) => format!("{} to {}", labels.port(at), labels.of(Node::Endpoint(host))),
+        None => labels.port(at),
     }
 }

@@ -106,8 +106,7 @@ fn rate_shares(built: &Fabric, fabric: &Fabric, cables: &[&Link], ignores_rates:
     let assumed = built.assumed_rate();
     let share = |link: &&Link| {
         let now = fabric.cable(link.near())?.rate.filter(|_| !ignores_rates)?;
-        let before =
-            built.cable(Position { switch: built.same_switch(fabric, link.from)?, port: link.port })?;
+        let before = built.cable(built.same_position(fabric, link.near())?)?;
         Some(now.gbps().0 / before.rate.unwrap_or(assumed).gbps().0)
     };
     let shares = cables.iter().map(share).collect_vec();

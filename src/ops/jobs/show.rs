@@ -181,11 +181,10 @@ fn slow_cables(routed: &RoutedFabric, preset: &Preset) -> Vec<(Vec<Position>, St
 }
 
 fn ends(fabric: &Fabric, labels: &Labels, link: SharedLink) -> (String, String) {
-    let port = |at: Position| format!("{} port {}", labels.of(Node::Switch(at.switch)), at.port);
     let far: String = match fabric.cable(link.at).map(|cable| cable.peer) {
-        Some(Peer::Switch(far)) => port(far),
+        Some(Peer::Switch(far)) => labels.port(far),
         Some(Peer::Endpoint(host)) => labels.of(Node::Endpoint(host)),
         None => String::new(),
     };
-    if link.is_inbound { (far, port(link.at)) } else { (port(link.at), far) }
+    if link.is_inbound { (far, labels.port(link.at)) } else { (labels.port(link.at), far) }
 }
